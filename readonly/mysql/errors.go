@@ -8,8 +8,8 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // The servers' error numbers that are told apart.

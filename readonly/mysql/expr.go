@@ -7,7 +7,7 @@ import (
 	"github.com/sqlc-dev/marino/opcode"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // expr is the list of allowed expression nodes. Every operator and cast is

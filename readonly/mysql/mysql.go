@@ -23,8 +23,8 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // Open connects to the server at a URL such as

@@ -11,8 +11,8 @@ import (
 	"github.com/sqlc-dev/marino/parser"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // A statement has passed every check that needs no catalog. What is sent is

@@ -4,7 +4,7 @@ import (
 	"github.com/sqlc-dev/marino/ast"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // A walker turns the parser's tree into the neutral form, and refuses every

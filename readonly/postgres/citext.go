@@ -7,8 +7,8 @@ import (
 	"github.com/sqlc-dev/oliphant/ast"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // The operators of citext are outside the search path. Without them the server

@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // SQLSTATE codes, and the classes that their first two characters name.

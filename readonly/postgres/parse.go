@@ -8,8 +8,8 @@ import (
 	"github.com/sqlc-dev/oliphant/ast"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // An origin says where a statement comes from, and so what it may contain.

@@ -23,8 +23,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // cancelGrace is how long a cancelled statement has to end before its

@@ -9,8 +9,8 @@ import (
 	"github.com/sqlc-dev/oliphant/ast"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // A statement is a checked SELECT, with the places that the rewrite may change.

@@ -10,7 +10,7 @@ import (
 	"modernc.org/libc"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 var errDriverChanged = errors.New("this version of modernc.org/sqlite is not supported")

@@ -11,8 +11,8 @@ import (
 	"github.com/sqlc-dev/meyer/token"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 func (*database) Tokens(sql string) []engine.Token {

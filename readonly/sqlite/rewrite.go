@@ -9,8 +9,8 @@ import (
 	"github.com/sqlc-dev/meyer/ast"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // cteSuffix is added to the name of every CTE. If SQLite should scope a name

@@ -16,8 +16,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/abspath"
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/sqlconn"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
 // Open opens the database file at path, which is a plain file name and not a
