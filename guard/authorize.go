@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
+	"github.com/mcpguard/mcpguard/internal/authz"
 	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
@@ -31,15 +31,16 @@ const authorizeName = "Authorize"
 // arrives. Only a handler that reads through [FSFrom] is also safe from a link
 // that changes after that.
 func Authorize(p policy.Policy) Guard {
-	a, err := newAuthorizer(p, true)
+	compiled, err := authz.Local(p)
 	if err != nil {
 		return newGuard(part{name: authorizeName, err: err})
 	}
+	a := &authorizer{compiled}
 	return newGuard(part{
 		name:        authorizeName,
 		vets:        true,
-		names:       &toolNames{list: func() []string { return slices.Sorted(maps.Keys(a.tools)) }},
-		fits:        a.fits,
+		names:       &toolNames{list: a.ToolNames},
+		fits:        a.CheckSchema,
 		prepare:     a.prepare,
 		view:        a.view,
 		admit:       a.admit,
@@ -57,11 +58,11 @@ func (a *authorizer) prepare(ctx context.Context, req mcp.Request, caller string
 	if extra := req.GetExtra(); extra != nil {
 		token = extra.TokenInfo
 	}
-	return context.WithValue(ctx, holdingKey{a}, sync.OnceValues(func() (*holding, error) { return a.hold(ctx, caller, token) }))
+	return context.WithValue(ctx, holdingKey{a}, sync.OnceValues(func() (*authz.Grants, error) { return a.hold(ctx, caller, token) }))
 }
 
-func (a *authorizer) held(ctx context.Context) (*holding, error) {
-	get, ok := ctx.Value(holdingKey{a}).(func() (*holding, error))
+func (a *authorizer) held(ctx context.Context) (*authz.Grants, error) {
+	get, ok := ctx.Value(holdingKey{a}).(func() (*authz.Grants, error))
 	if !ok {
 		return nil, errors.New("an earlier guard did not pass on its context")
 	}
@@ -69,16 +70,16 @@ func (a *authorizer) held(ctx context.Context) (*holding, error) {
 }
 
 // permit returns nil if the tool is hidden from the caller.
-func (a *authorizer) permit(ctx context.Context, tool string) (*permit, error) {
-	declared := a.tools[tool]
-	if declared == nil {
+func (a *authorizer) permit(ctx context.Context, tool string) (*authz.Permit, error) {
+	if !a.Declares(tool) {
 		return nil, nil
 	}
 	h, err := a.held(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return h.permit(declared), nil
+	p, _ := h.Permit(tool)
+	return p, nil
 }
 
 func (a *authorizer) view(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
@@ -93,15 +94,15 @@ func (a *authorizer) admit(ctx context.Context, call *Call) (context.Context, er
 	if p == nil {
 		return ctx, unknownTool(authorizeName, err)
 	}
-	if err := p.check(call.Arguments); err != nil {
+	if err := refusalFor(p.Check(call.Arguments)); err != nil {
 		return ctx, err
 	}
 	trail.Note(ctx, func(f *trail.Facts) {
-		if !slices.Contains(f.Capabilities, p.tool.capability) {
-			f.Capabilities = append(f.Capabilities, p.tool.capability)
+		if !slices.Contains(f.Capabilities, p.Capability()) {
+			f.Capabilities = append(f.Capabilities, p.Capability())
 		}
 	})
-	return withFS(ctx, p.files()), nil
+	return withFS(ctx, p.Files()), nil
 }
 
 // shadowAdmit gives the handler the whole root, whatever the verdict: a shadowed
@@ -115,7 +116,7 @@ func (a *authorizer) shadowAdmit(ctx context.Context, call *Call) (context.Conte
 	return unfiltered, err
 }
 
-func (a *authorizer) readable(ctx context.Context, shadow bool) (context.Context, *reader, error) {
+func (a *authorizer) readable(ctx context.Context, shadow bool) (context.Context, *authz.Reader, error) {
 	if shadow {
 		ctx = a.withUnfilteredFS(ctx)
 	}
@@ -123,9 +124,9 @@ func (a *authorizer) readable(ctx context.Context, shadow bool) (context.Context
 	if err != nil {
 		return ctx, nil, err
 	}
-	r := h.reader()
+	r := h.Reader()
 	if !shadow {
-		ctx = withFS(ctx, r.tree.FS(r.scope))
+		ctx = withFS(ctx, r.Files())
 	}
 	return ctx, r, nil
 }

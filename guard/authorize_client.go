@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
+	"github.com/mcpguard/mcpguard/internal/authz"
 	"github.com/mcpguard/mcpguard/internal/schema"
 	"github.com/mcpguard/mcpguard/internal/strictjson"
 )
@@ -25,7 +26,8 @@ import (
 // Call it before adding sending middleware that edits requests, so that the
 // policy sees their final form. After an error the client sends nothing at all.
 func AuthorizeClient(client *mcp.Client, p policy.Policy) error {
-	a, setupErr := newAuthorizer(p, false)
+	compiled, setupErr := authz.Remote(p)
+	a := &authorizer{compiled}
 	if setupErr != nil {
 		setupErr = fmt.Errorf("guard: AuthorizeClient: %w", setupErr)
 	}
@@ -41,7 +43,7 @@ func AuthorizeClient(client *mcp.Client, p policy.Policy) error {
 }
 
 func (a *authorizer) send(ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
-	uris, aboutResources := requestedResources(method, req.GetParams())
+	uris, aboutResources := authz.RequestedResources(method, req.GetParams())
 	if !aboutResources && method != methodCallTool && method != methodListTools {
 		return next(ctx, method, req)
 	}
@@ -49,7 +51,7 @@ func (a *authorizer) send(ctx context.Context, method string, req mcp.Request, n
 	if err == nil && method == methodCallTool {
 		req, err = a.vetCall(h, req)
 	} else if err == nil {
-		if i := slices.IndexFunc(uris, readers{h.reader()}.deny); i >= 0 {
+		if i := slices.IndexFunc(uris, authz.Readers{h.Reader()}.Deny); i >= 0 {
 			err = resourceDenied(uris[i])
 		}
 	}
@@ -66,19 +68,16 @@ func (a *authorizer) send(ctx context.Context, method string, req mcp.Request, n
 	if list, ok := result.(*mcp.ListToolsResult); ok {
 		return a.filterTools(ctx, h, list), nil
 	}
-	return readers{h.reader()}.filter(req.GetParams(), result), nil
+	return authz.Readers{h.Reader()}.Filter(req.GetParams(), result), nil
 }
 
 // vetCall returns a request that carries the very bytes that were judged.
-func (a *authorizer) vetCall(h *holding, req mcp.Request) (_ mcp.Request, err error) {
+func (a *authorizer) vetCall(h *authz.Grants, req mcp.Request) (_ mcp.Request, err error) {
 	defer catchPanic(&err)
 	params := *req.GetParams().(*mcp.CallToolParams)
-	var p *permit
-	if declared := a.tools[params.Name]; declared != nil {
-		p = h.permit(declared)
-	}
+	p, verdict := h.Permit(params.Name)
 	if p == nil {
-		return nil, unknownTool(authorizeName, nil)
+		return nil, refusalFor(verdict)
 	}
 	raw, err := encode(params.Arguments)
 	if err != nil {
@@ -88,7 +87,7 @@ func (a *authorizer) vetCall(h *holding, req mcp.Request) (_ mcp.Request, err er
 	if err != nil {
 		return nil, malformed(err)
 	}
-	if err := p.check(arguments); err != nil {
+	if err := refusalFor(p.Check(arguments)); err != nil {
 		return nil, err
 	}
 	if rewritten {
@@ -98,18 +97,16 @@ func (a *authorizer) vetCall(h *holding, req mcp.Request) (_ mcp.Request, err er
 	return &mcp.ClientRequest[mcp.Params]{Session: req.GetSession().(*mcp.ClientSession), Params: &params}, err
 }
 
-func (a *authorizer) filterTools(ctx context.Context, h *holding, list *mcp.ListToolsResult) *mcp.ListToolsResult {
-	out := *list
-	out.Cacheable = private
-	out.Tools = without(list.Tools, func(t *mcp.Tool) bool { return a.tools[t.Name] == nil || h.permit(a.tools[t.Name]) == nil })
+func (a *authorizer) filterTools(ctx context.Context, h *authz.Grants, list *mcp.ListToolsResult) *mcp.ListToolsResult {
+	out := h.FilterTools(list)
 	for _, tool := range out.Tools {
 		s, err := schema.Parse(tool.InputSchema)
 		if err == nil {
-			err = a.fits(tool.Name, s)
+			err = a.CheckSchema(tool.Name, s)
 		}
 		if err != nil {
 			slog.WarnContext(ctx, "the tool's input schema does not fit the policy", "tool", tool.Name, "error", err)
 		}
 	}
-	return &out
+	return out
 }

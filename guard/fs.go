@@ -55,7 +55,7 @@ func withFS(ctx context.Context, files scopefs.FS) context.Context {
 
 // withUnfilteredFS never replaces the files of another policy.
 func (a *authorizer) withUnfilteredFS(ctx context.Context) context.Context {
-	tree, err := a.tree()
+	tree, err := a.Tree()
 	if err != nil || FSFrom(ctx).state != fsAbsent {
 		return ctx
 	}

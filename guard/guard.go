@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/authz"
 	"github.com/mcpguard/mcpguard/internal/schema"
 )
 
@@ -36,7 +37,7 @@ type part struct {
 	shadowAdmit func(context.Context, *Call) (context.Context, error)
 	wrap        func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next mcp.ToolHandler) (*mcp.CallToolResult, error)
 	// readable says what the resources/* methods may show.
-	readable func(ctx context.Context, shadow bool) (context.Context, *reader, error)
+	readable func(ctx context.Context, shadow bool) (context.Context, *authz.Reader, error)
 	// fits says at set-up what a tool's schema lacks for this guard.
 	fits func(tool string, s *schema.Schema) error
 

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/authz"
 )
 
 // An Installation is the guards of one server.
@@ -56,7 +58,7 @@ func (in *Installation) handle(ctx context.Context, method string, req mcp.Reque
 		in.watch()
 	}
 	if in.pipeline.guardsResources() {
-		if uris, ok := requestedResources(method, req.GetParams()); ok {
+		if uris, ok := authz.RequestedResources(method, req.GetParams()); ok {
 			return in.serveResources(ctx, method, req, uris)
 		}
 	}

@@ -33,7 +33,7 @@ func TestGuardLinksNothingHeavy(t *testing.T) {
 }
 
 func TestMechanismsDoNotImportGuard(t *testing.T) {
-	for _, name := range []string{"allowlist", "confirm", "readonly", "readonly/sqlite", "readonly/postgres", "readonly/mysql", "guard/audit", "guard/policy"} {
+	for _, name := range []string{"allowlist", "confirm", "readonly", "readonly/sqlite", "readonly/postgres", "readonly/mysql", "guard/audit", "guard/policy", "internal/authz"} {
 		if strings.Contains(run(t, "", nil, "go", "list", "-deps", module+"/"+name), module+"/guard\n") {
 			t.Errorf("%s imports guard", name)
 		}

@@ -1,4 +1,10 @@
-package guard
+// Package authz decides what a policy permits. Grants and resources go in; a
+// [Verdict] and the rule that gave it come out. It keeps no state between
+// requests, sends and logs nothing, and looks at the disk only to follow links.
+//
+// A decision takes three steps: [Policy.GrantsOf] a caller, [Grants.Permit] for a
+// tool, and [Permit.Check] of a call's arguments.
+package authz
 
 import (
 	"cmp"
@@ -22,8 +28,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/scopefs"
 )
 
-// An authorizer is a checked copy of a policy.
-type authorizer struct {
+// A Policy is a checked copy of a policy.Policy.
+type Policy struct {
 	root resource.Root
 	dir  string // the root's path; empty in a client, where the files are elsewhere
 
@@ -46,6 +52,7 @@ type declaredTool struct {
 // A need is one of a tool's resources.
 type need struct {
 	resource.Template
+	place     string
 	access    resource.Access
 	arguments []neededArgument // one for each hole
 }
@@ -56,20 +63,27 @@ type neededArgument struct {
 }
 
 type rule struct {
+	place   string
 	path    argpath.Path
 	refuses func(value any) bool
 	message string
 }
 
 type grant struct {
+	place                        string // in the policy, such as "Grants[0]"
 	capabilities, tools          []string
 	operations, deniedOperations []policy.Operation
 	resources                    resource.Scope
 }
 
-// newAuthorizer reports all of a policy's mistakes. local says that its files are on this machine.
-func newAuthorizer(p policy.Policy, local bool) (*authorizer, error) {
-	a := &authorizer{tools: map[string]*declaredTool{}, byScope: map[string][]grant{}, lookup: p.Lookup}
+// Local checks a policy whose files are on this machine, and reports all its mistakes.
+func Local(p policy.Policy) (*Policy, error) { return compile(p, true) }
+
+// Remote is like [Local] for another program's files, whose paths are judged as text.
+func Remote(p policy.Policy) (*Policy, error) { return compile(p, false) }
+
+func compile(p policy.Policy, local bool) (*Policy, error) {
+	a := &Policy{tools: map[string]*declaredTool{}, byScope: map[string][]grant{}, lookup: p.Lookup}
 	tree, err := a.setRoot(p.Root, local)
 	if err != nil {
 		return nil, fmt.Errorf("Root %q: %w", p.Root, err) //nolint:staticcheck // the field's name
@@ -86,6 +100,7 @@ func newAuthorizer(p policy.Policy, local bool) (*authorizer, error) {
 			if err = cmp.Or(err, findTypo(g, p.Tools)); err != nil {
 				errs = append(errs, fmt.Errorf("%s[%d]: %w", where, i, err))
 			}
+			parsed.place = fmt.Sprintf("%s[%d]", where, i)
 			grants = append(grants, parsed)
 		}
 		return grants
@@ -100,7 +115,7 @@ func newAuthorizer(p policy.Policy, local bool) (*authorizer, error) {
 	return a, errors.Join(errs...)
 }
 
-func (a *authorizer) setRoot(dir string, local bool) (tree scopefs.Tree, err error) {
+func (a *Policy) setRoot(dir string, local bool) (tree scopefs.Tree, err error) {
 	name := dir
 	if local {
 		if a.dir, err = abspath.Of(cmp.Or(dir, "/")); err != nil {
@@ -116,24 +131,24 @@ func (a *authorizer) setRoot(dir string, local bool) (tree scopefs.Tree, err err
 			return tree, err
 		}
 	}
-	return a.tree()
+	return a.Tree()
 }
 
-// tree looks afresh, because a root that is a link may be pointed elsewhere.
-func (a *authorizer) tree() (scopefs.Tree, error) {
+// Tree returns the directory that holds the policy's files. It looks afresh, because a root that is a link may be pointed elsewhere.
+func (a *Policy) Tree() (scopefs.Tree, error) {
 	if a.dir == "" {
 		return scopefs.Remote(a.root), nil
 	}
 	return scopefs.Local(a.root, a.dir)
 }
 
-func (a *authorizer) parseTool(name string, t policy.Tool, tree scopefs.Tree) (*declaredTool, error) {
+func (a *Policy) parseTool(name string, t policy.Tool, tree scopefs.Tree) (*declaredTool, error) {
 	if t.Capability == "" || t.Operation == "" {
 		return nil, errors.New("it needs a capability and an operation")
 	}
 	tool := &declaredTool{name: name, capability: t.Capability, operation: t.Operation}
 	namesFiles := false
-	for _, template := range t.Resources {
+	for i, template := range t.Resources {
 		n, err := a.parseNeed(template, tree)
 		if err != nil {
 			return nil, fmt.Errorf("resource %q: %w", template, err)
@@ -146,6 +161,7 @@ func (a *authorizer) parseTool(name string, t policy.Tool, tree scopefs.Tree) (*
 		} else if n.Above.IsFile() || n.TakesWhole() {
 			namesFiles = true
 		}
+		n.place = fmt.Sprintf("Tools[%q].Resources[%d]", name, i)
 		tool.needs = append(tool.needs, n)
 	}
 	if namesFiles {
@@ -156,6 +172,7 @@ func (a *authorizer) parseTool(name string, t policy.Tool, tree scopefs.Tree) (*
 		if err != nil {
 			return nil, fmt.Errorf("Refuse[%d]: %w", i, err) //nolint:staticcheck // the field's name
 		}
+		parsed.place = fmt.Sprintf("Tools[%q].Refuse[%d]", name, i)
 		tool.rules = append(tool.rules, parsed)
 	}
 	return tool, nil
@@ -163,7 +180,7 @@ func (a *authorizer) parseTool(name string, t policy.Tool, tree scopefs.Tree) (*
 
 var errOutsideRoot = errors.New("it lies outside Root")
 
-func (a *authorizer) parseNeed(template string, tree scopefs.Tree) (n need, err error) {
+func (a *Policy) parseNeed(template string, tree scopefs.Tree) (n need, err error) {
 	if n.Template, err = a.root.Template(template); err != nil {
 		return n, err
 	}
@@ -203,7 +220,7 @@ func parseRule(r policy.Rule) (rule, error) {
 	return parsed, err
 }
 
-func (a *authorizer) parseGrant(g policy.Grant, tree scopefs.Tree) (grant, error) {
+func (a *Policy) parseGrant(g policy.Grant, tree scopefs.Tree) (grant, error) {
 	parsed := grant{
 		capabilities:     slices.Clone(g.Capabilities),
 		tools:            slices.Clone(g.Tools),
@@ -255,8 +272,14 @@ func undeclared[S ~string](kind string, used, declared []S) error {
 	return nil
 }
 
-// fits reports the arguments that the policy names and a tool's schema lacks.
-func (a *authorizer) fits(tool string, s *schema.Schema) error {
+// ToolNames returns the declared tools, sorted.
+func (a *Policy) ToolNames() []string { return slices.Sorted(maps.Keys(a.tools)) }
+
+// Declares reports whether the policy has a word on the tool.
+func (a *Policy) Declares(tool string) bool { return a.tools[tool] != nil }
+
+// CheckSchema reports the arguments that the policy names and a tool's schema lacks.
+func (a *Policy) CheckSchema(tool string, s *schema.Schema) error {
 	declared := a.tools[tool]
 	if declared == nil {
 		return nil
