@@ -34,6 +34,7 @@ var sharedMySQL, sharedMariaDB mysqlFamily
 // starts on first use.
 func MariaDB(tb testing.TB) *Database {
 	tb.Helper()
+	skipUnlessChosen(tb, "mariadb")
 	install, mariadbd := testenv.Program(tb, "mariadb-install-db"), testenv.Program(tb, "mariadbd")
 	return sharedMariaDB.database(tb, func() (*Server, error) {
 		return startMySQL("mariadb",
@@ -46,6 +47,7 @@ func MariaDB(tb testing.TB) *Database {
 // starts on first use.
 func MySQL(tb testing.TB) *Database {
 	tb.Helper()
+	skipUnlessChosen(tb, "mysql")
 	mysqld := findMySQL()
 	if mysqld == "" {
 		testenv.Missing(tb, "a program mysqld that is MySQL's, not MariaDB's,")

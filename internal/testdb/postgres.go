@@ -44,6 +44,7 @@ var sharedPostgres struct {
 // which it starts on first use. The server trusts every role.
 func Postgres(tb testing.TB) *Database {
 	tb.Helper()
+	skipUnlessChosen(tb, "postgres")
 	initdb, postgres := testenv.Program(tb, "initdb"), testenv.Program(tb, "postgres")
 	shared := &sharedPostgres
 	shared.once.Do(func() { shared.server, shared.err = startPostgres(initdb, postgres) })
@@ -51,7 +52,7 @@ func Postgres(tb testing.TB) *Database {
 		tb.Fatal(shared.err)
 	}
 	s, name := shared.server, fmt.Sprintf("test%d", shared.databases.Add(1))
-	if err := postgresExec(tb.Context(), s, "CREATE DATABASE "+name); err != nil {
+	if err := postgresExec(tb.Context(), PostgresURL(s, "postgres", "postgres"), "CREATE DATABASE "+name); err != nil {
 		tb.Fatal(err)
 	}
 	url := PostgresURL(s, "postgres", name)
@@ -89,12 +90,14 @@ func startPostgres(initdb, postgres string) (*Server, error) {
 		"-c", "dynamic_shared_memory_type=mmap",
 	}
 	s.StopSignal = os.Interrupt // fast shutdown: does not wait for clients
-	s.Ready = func(ctx context.Context) error { return postgresExec(ctx, s, "SELECT 1") }
+	s.Ready = func(ctx context.Context) error {
+		return postgresExec(ctx, PostgresURL(s, "postgres", "postgres"), "SELECT 1")
+	}
 	return s, s.Start()
 }
 
-func postgresExec(ctx context.Context, s *Server, statement string) error {
-	conn, err := pgconn.Connect(ctx, PostgresURL(s, "postgres", "postgres"))
+func postgresExec(ctx context.Context, url, statement string) error {
+	conn, err := pgconn.Connect(ctx, url)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -40,6 +42,15 @@ func Main(m *testing.M) {
 		s.Close()
 	}
 	os.Exit(code)
+}
+
+// skipUnlessChosen lets a run on another version of one server leave out the
+// other servers: MCPGUARD_ENGINES, if set, lists those to test, with commas.
+func skipUnlessChosen(tb testing.TB, engine string) {
+	tb.Helper()
+	if chosen := os.Getenv("MCPGUARD_ENGINES"); chosen != "" && !slices.Contains(strings.Split(chosen, ","), engine) {
+		tb.Skipf("skipped: MCPGUARD_ENGINES leaves out %s", engine)
+	}
 }
 
 // A Server is one server process and its directory. Get one from NewServer,
