@@ -1,0 +1,192 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/bucket"
+)
+
+// A Budget adds up amounts for each caller, so that no stretch of time as long
+// as Period holds more than Limit. Amounts add up as the decimals that they print
+// as: 0.1 and 0.2 fit a limit of 0.3.
+//
+// Spending is kept by Name and Period, so it still counts after Limit is changed.
+// An amount counts for up to a sixtieth longer than Period, by the clock of the
+// process that asks.
+type Budget struct {
+	Name   string
+	Limit  float64
+	Period time.Duration
+}
+
+// ErrAmount is the error for an amount that no budget takes.
+var ErrAmount = errors.New("state: the amount is negative or not a finite number")
+
+// An ExceededError says that a budget has too little left.
+type ExceededError struct {
+	Left float64
+	// RetryAfter is when the amount will fit, or 0 if it is above the whole limit.
+	RetryAfter time.Duration
+}
+
+func (e *ExceededError) Error() string {
+	return "state: the budget has only " + strconv.FormatFloat(e.Left, 'f', -1, 64) + " left"
+}
+
+// Validate reports a limit or period that is out of range.
+func (b Budget) Validate() error {
+	if _, err := bucket.Cost(1, b.Period); err != nil || !isAmount(b.Limit) {
+		return errors.New("state: a budget's limit must be a number that is not negative, and its period positive and at most ten years")
+	}
+	return nil
+}
+
+// Check returns the error that [Budget.Spend] would, and spends nothing.
+func (b Budget) Check(ctx context.Context, records Records, caller string, amount float64) error {
+	exact, err := b.exact(amount)
+	if err != nil {
+		return err
+	}
+	stored, err := records.Get(ctx, b.key(caller))
+	if err != nil {
+		return err
+	}
+	spent, err := readLedger(stored)
+	if err != nil {
+		return err
+	}
+	return spent.admit(exact, decimal(b.Limit))
+}
+
+// Spend takes amount from the caller's budget in one step, or takes nothing and
+// returns an [*ExceededError]. refund gives it back, for a call that did not run
+// after all; only its first use counts.
+func (b Budget) Spend(ctx context.Context, records Records, caller string, amount float64) (refund func(context.Context) error, err error) {
+	exact, err := b.exact(amount)
+	if err != nil {
+		return nil, err
+	}
+	var until time.Time
+	err = b.update(ctx, records, caller, func(spent *ledger) error {
+		until = time.Now().Truncate(b.slot()).Add(b.slot() + b.Period).UTC()
+		if err := spent.admit(exact, decimal(b.Limit)); err != nil {
+			return err
+		}
+		spent.add(until, exact)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	var refunded atomic.Bool
+	return func(ctx context.Context) error {
+		if refunded.Swap(true) {
+			return nil
+		}
+		return b.update(ctx, records, caller, func(spent *ledger) error {
+			spent.add(until, new(big.Rat).Neg(exact))
+			return nil
+		})
+	}, nil
+}
+
+// slot is the time within which amounts are merged, which bounds a ledger's size.
+func (b Budget) slot() time.Duration { return max(b.Period/60, 1) }
+
+func (b Budget) key(caller string) Key {
+	return Key{Kind: "budget", Caller: caller, Name: fmt.Sprintf("%s/%d", b.Name, b.Period)}
+}
+
+func (b Budget) exact(amount float64) (*big.Rat, error) {
+	if !isAmount(amount) {
+		return nil, ErrAmount
+	}
+	return decimal(amount), b.Validate()
+}
+
+func (b Budget) update(ctx context.Context, records Records, caller string, change func(*ledger) error) error {
+	return Update(ctx, records, b.key(caller), b.Period+b.slot(), func(stored []byte) ([]byte, error) {
+		spent, err := readLedger(stored)
+		if err == nil {
+			err = change(spent)
+		}
+		if err != nil || len(spent.Slots) == 0 {
+			return nil, err
+		}
+		return json.Marshal(spent)
+	})
+}
+
+func isAmount(x float64) bool { return x >= 0 && !math.IsInf(x, 0) }
+
+func decimal(finite float64) *big.Rat {
+	exact, _ := new(big.Rat).SetString(strconv.FormatFloat(finite, 'g', -1, 64))
+	return exact
+}
+
+// A ledger is the stored form of what one caller has spent.
+type ledger struct {
+	Version int    `json:"version"`
+	Slots   []slot `json:"slots"` // sorted by Until
+}
+
+type slot struct {
+	Until  time.Time `json:"until"`
+	Amount *big.Rat  `json:"amount"`
+}
+
+// readLedger leaves out the slots that no longer count.
+func readLedger(stored []byte) (*ledger, error) {
+	if len(stored) == 0 {
+		return &ledger{Version: 1}, nil
+	}
+	var l ledger
+	if err := json.Unmarshal(stored, &l); err != nil {
+		return nil, fmt.Errorf("state: reading a budget: %w", err)
+	}
+	if l.Version != 1 || slices.ContainsFunc(l.Slots, func(s slot) bool { return s.Amount == nil }) {
+		return nil, errors.New("state: a stored budget is not in the format of version 1")
+	}
+	now := time.Now()
+	l.Slots = slices.DeleteFunc(l.Slots, func(s slot) bool { return !s.Until.After(now) })
+	return &l, nil
+}
+
+func (l *ledger) admit(amount, limit *big.Rat) error {
+	left := new(big.Rat).Set(limit)
+	for _, s := range l.Slots {
+		left.Sub(left, s.Amount)
+	}
+	if amount.Cmp(left) <= 0 {
+		return nil
+	}
+	leftNow, _ := left.Float64()
+	exceeded := &ExceededError{Left: max(leftNow, 0)}
+	for _, s := range l.Slots {
+		if amount.Cmp(left.Add(left, s.Amount)) <= 0 {
+			exceeded.RetryAfter = max(time.Until(s.Until), 1)
+			break
+		}
+	}
+	return exceeded
+}
+
+// add never takes a slot below zero, so a late refund cannot pay for other calls.
+func (l *ledger) add(until time.Time, amount *big.Rat) {
+	i, found := slices.BinarySearchFunc(l.Slots, until, func(s slot, t time.Time) int { return s.Until.Compare(t) })
+	if !found {
+		l.Slots = slices.Insert(l.Slots, i, slot{until, new(big.Rat)})
+	}
+	if sum := l.Slots[i].Amount; sum.Add(sum, amount).Sign() <= 0 {
+		l.Slots = slices.Delete(l.Slots, i, i+1)
+	}
+}
