@@ -19,6 +19,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/follow"
 )
 
 // refreshEvery is how stale a list's view of its file and windows may get.
@@ -28,9 +30,10 @@ const refreshEvery = 500 * time.Millisecond
 // in the background and needs no closing. The zero List enables nothing.
 type List struct {
 	decide func(ctx context.Context, caller, tool string) (bool, error)
-	file   *file
+	file   *follow.Follower[*rules]
 
 	mu        sync.Mutex
+	loaded    *rules // what the file gave last
 	rules     rules
 	refreshed time.Time
 	open      []string
@@ -96,7 +99,8 @@ func (l *List) refresh() (rules, uint64) {
 	l.refreshed = now
 	edited := false
 	if l.file != nil {
-		l.rules, edited = l.file.reload(l.rules)
+		current := l.file.Current()
+		edited, l.loaded, l.rules = current != l.loaded, current, *current
 	}
 	open := slices.DeleteFunc(slices.Sorted(maps.Keys(l.rules)), func(tool string) bool { return !l.rules.allow(tool, now) })
 	if edited || !slices.Equal(open, l.open) {

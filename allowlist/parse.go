@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 const maxBytes = 1 << 20
@@ -63,7 +64,7 @@ func parseAt(data []byte) (_ rules, offset int64, _ error) {
 	var parsed rules
 	for dec.More() {
 		if key, _ := next().(string); !strings.EqualFold(key, "tools") {
-			return nil, dec.InputOffset(), fmt.Errorf("unknown key %q: %w", key, errShape)
+			return nil, dec.InputOffset(), fmt.Errorf("unknown key %q%s: %w", key, text.DidYouMean(key, []string{"tools"}), errShape)
 		}
 		if next() != json.Delim('[') {
 			return nil, dec.InputOffset(), errShape
@@ -128,7 +129,7 @@ func (e *entry) decode(object json.RawMessage) error {
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		field, known := fields[strings.ToLower(key)]
 		if !known {
-			return fmt.Errorf("unknown key %q; a tool has name, days, from, to and timezone", key)
+			return fmt.Errorf("unknown key %q%s; a tool has name, days, from, to and timezone", key, text.DidYouMean(key, slices.Sorted(maps.Keys(fields))))
 		}
 		// A template's unset value would otherwise open the window wide.
 		if string(members[key]) == "null" {

@@ -20,14 +20,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/document"
 	"github.com/mcpguard/mcpguard/readonly"
 )
-
-const maxFileBytes = 1 << 20
 
 // A Config is the content of a file. Its fields may be changed before
 // [Config.Open]. Printing it shows no password and no salt.
@@ -53,11 +51,11 @@ func Load(path string) (*Config, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	c, err := parse(data, strings.EqualFold(filepath.Ext(path), ".json"), os.LookupEnv)
+	c, err := parse(data, document.IsJSON(path), os.LookupEnv)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

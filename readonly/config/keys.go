@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/document"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -15,96 +16,96 @@ const (
 )
 
 func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Config, error) {
-	root, err := readDocument(data, isJSON, lookup)
+	root, err := document.Parse(data, isJSON, lookup)
 	if err != nil {
 		return nil, err
 	}
 	c := &Config{lines: map[string][]int{}}
-	top := root.section("database", "safety", "access", "masking", "audit")
-	c.readDatabase(top.get("database"))
-	c.readSafety(top.get("safety"))
-	c.readMasking(top.get("masking"))
-	c.readAccess(top.get("access"))
-	c.AuditPath = cmp.Or(top.get("audit").section("path").get("path").name(), "safedb-audit.jsonl")
-	if root.err != nil {
-		return nil, root.err
+	top := root.Section("database", "safety", "access", "masking", "audit")
+	c.readDatabase(top.Get("database"))
+	c.readSafety(top.Get("safety"))
+	c.readMasking(top.Get("masking"))
+	c.readAccess(top.Get("access"))
+	c.AuditPath = cmp.Or(top.Get("audit").Section("path").Get("path").Name(), "safedb-audit.jsonl")
+	if root.Err() != nil {
+		return nil, root.Err()
 	}
 	return c, nil
 }
 
-func (c *Config) readSafety(v value) {
-	s := v.section("default_limit", "max_limit", "statement_timeout_ms", "allow_explain",
+func (c *Config) readSafety(v document.Value) {
+	s := v.Section("default_limit", "max_limit", "statement_timeout_ms", "allow_explain",
 		"max_result_bytes", "max_concurrent_queries", "extra_functions")
 	p := &c.Policy
-	p.MaxRows = cmp.Or(s.get("max_limit").number(maxRows), 1000)
-	p.DefaultRows = cmp.Or(s.get("default_limit").number(maxRows), min(100, p.MaxRows))
+	p.MaxRows = cmp.Or(s.Get("max_limit").Number(maxRows), 1000)
+	p.DefaultRows = cmp.Or(s.Get("default_limit").Number(maxRows), min(100, p.MaxRows))
 	if p.DefaultRows > p.MaxRows {
-		s.get("default_limit").fail("is above max_limit, which is %d", p.MaxRows)
+		s.Get("default_limit").Fail("is above max_limit, which is %d", p.MaxRows)
 	}
-	p.Timeout = time.Duration(cmp.Or(s.get("statement_timeout_ms").number(maxTimeoutMS), 5000)) * time.Millisecond
-	p.AllowExplain = s.get("allow_explain").flag(true)
-	p.MaxBytes = s.get("max_result_bytes").number(1 << 30)
-	p.MaxConcurrent = s.get("max_concurrent_queries").number(1000)
-	p.Functions = c.names(s.get("extra_functions"))
+	p.Timeout = time.Duration(cmp.Or(s.Get("statement_timeout_ms").Number(maxTimeoutMS), 5000)) * time.Millisecond
+	p.AllowExplain = s.Get("allow_explain").Flag(true)
+	p.MaxBytes = s.Get("max_result_bytes").Number(1 << 30)
+	p.MaxConcurrent = s.Get("max_concurrent_queries").Number(1000)
+	p.Functions = c.names(s.Get("extra_functions"))
 }
 
-func (c *Config) readMasking(v value) {
-	s := v.section("hash_salt", "allow_masked_keys")
-	if salt := s.get("hash_salt").text(); salt != "" {
+func (c *Config) readMasking(v document.Value) {
+	s := v.Section("hash_salt", "allow_masked_keys")
+	if salt := s.Get("hash_salt").Text(); salt != "" {
 		c.Policy.HashSalt = readonly.NewSalt(salt)
 	}
-	c.Policy.AllowMaskedKeys = s.get("allow_masked_keys").flag(false)
+	c.Policy.AllowMaskedKeys = s.Get("allow_masked_keys").Flag(false)
 }
 
-func (c *Config) readAccess(v value) {
-	schemas := v.section("schemas").get("schemas")
+func (c *Config) readAccess(v document.Value) {
+	schemas := v.Section("schemas").Get("schemas")
 	c.Policy.Schemas = map[string]readonly.SchemaPolicy{}
-	for _, e := range schemas.entries() {
-		name := c.name(e.key)
+	for _, e := range schemas.Entries() {
+		name := c.name(e.Key)
 		if _, twice := c.Policy.Schemas[name]; twice {
-			e.value.fail("is given twice")
+			e.Value.Fail("is given twice")
 		}
-		s := e.value.section("allow_tables", "deny_tables", "column_masks", "allow_all_but_denied", "trusted_views")
+		s := e.Value.Section("allow_tables", "deny_tables", "column_masks", "allow_all_but_denied", "trusted_views")
 		c.Policy.Schemas[name] = readonly.SchemaPolicy{
-			Allow:             c.names(s.get("allow_tables")),
-			Deny:              c.names(s.get("deny_tables")),
-			AllowAllButDenied: s.get("allow_all_but_denied").flag(false),
-			Masks:             c.masks(s.get("column_masks")),
-			TrustedViews:      c.names(s.get("trusted_views")),
+			Allow:             c.names(s.Get("allow_tables")),
+			Deny:              c.names(s.Get("deny_tables")),
+			AllowAllButDenied: s.Get("allow_all_but_denied").Flag(false),
+			Masks:             c.masks(s.Get("column_masks")),
+			TrustedViews:      c.names(s.Get("trusted_views")),
 		}
 	}
 	if len(c.Policy.Schemas) == 0 {
-		schemas.fail("must name at least one schema")
+		schemas.Fail("must name at least one schema")
 	}
 }
 
-func (c *Config) masks(v value) map[string]readonly.Mask {
+func (c *Config) masks(v document.Value) map[string]readonly.Mask {
 	masks, seen := map[string]readonly.Mask{}, map[string]bool{}
-	for _, e := range v.entries() {
-		column := c.name(e.key)
+	for _, e := range v.Entries() {
+		column := c.name(e.Key)
 		if seen[strings.ToLower(column)] {
-			e.value.fail("is given twice")
+			e.Value.Fail("is given twice")
 		}
 		seen[strings.ToLower(column)] = true
-		masks[column] = readonly.Mask(e.value.oneOf("redact", "email", "partial", "hash", "hide"))
+		masks[column] = readonly.Mask(e.Value.OneOf("redact", "email", "partial", "hash", "hide"))
 
 		// Validating the mask alone gives its error a line.
 		alone := readonly.Policy{HashSalt: c.Policy.HashSalt, Schemas: map[string]readonly.SchemaPolicy{
 			"": {Masks: map[string]readonly.Mask{column: masks[column]}},
 		}}
 		if masks[column] == readonly.MaskHash && alone.Validate() != nil {
-			e.value.fail("is a hash, which needs a random masking.hash_salt of at least 16 bytes")
+			e.Value.Fail("is a hash, which needs a random masking.hash_salt of at least 16 bytes")
 		}
 	}
 	return masks
 }
 
-func (c *Config) names(v value) (names []string) {
-	for _, item := range v.items() {
+func (c *Config) names(v document.Value) (names []string) {
+	for _, item := range v.Items() {
 		name := c.name(item)
 		// Read as one name, a list of tables to deny would deny none of them.
-		if item.hasVariable() && strings.Contains(name, ",") {
-			item.fail("gets several names from one variable; give each an entry of its own")
+		if item.HasVariable() && strings.Contains(name, ",") {
+			item.Fail("gets several names from one variable; give each an entry of its own")
 		}
 		names = append(names, name)
 	}
@@ -112,8 +113,8 @@ func (c *Config) names(v value) (names []string) {
 }
 
 // name reads a name in the database, and remembers its line.
-func (c *Config) name(v value) string {
-	name := v.name()
-	c.lines[name] = append(c.lines[name], v.line)
+func (c *Config) name(v document.Value) string {
+	name := v.Name()
+	c.lines[name] = append(c.lines[name], v.Line())
 	return name
 }

@@ -1,4 +1,6 @@
-package config
+// Package document reads the project's YAML and JSON files. It gives every value
+// its line, expands ${VAR}, and words errors so that they hold no secret.
+package document
 
 import (
 	"bytes"
@@ -8,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,6 +20,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
+
+// MaxBytes is the size of the largest file.
+const MaxBytes = 1 << 20
 
 // maxExpandedBytes bounds what aliases and variables can make of a file.
 const maxExpandedBytes = 16 << 20
@@ -31,22 +37,27 @@ type document struct {
 	err error
 }
 
-func readDocument(data []byte, isJSON bool, lookup func(string) (string, bool)) (value, error) {
-	if len(data) > maxFileBytes {
-		return value{}, errors.New("the file is larger than 1 MiB")
+// IsJSON reports whether the file at path is JSON, and not YAML.
+func IsJSON(path string) bool { return strings.EqualFold(filepath.Ext(path), ".json") }
+
+// Parse returns the root of a file. lookup gives the values of variables. Once
+// all that is wanted has been read, ask the root for its [Value.Err].
+func Parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (Value, error) {
+	if len(data) > MaxBytes {
+		return Value{}, errors.New("the file is larger than 1 MiB")
 	}
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || !utf8.Valid(data) {
-		return value{}, errors.New("the file is not UTF-8; save it as UTF-8")
+		return Value{}, errors.New("the file is not UTF-8; save it as UTF-8")
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
-		return value{}, errEmpty
+		return Value{}, errEmpty
 	}
 	d := &document{lookup: lookup, marker: "_" + rand.Text()[:12]}
 	source := d.markVariables(string(data))
 	if isJSON {
 		if err := checkJSON(data); err != nil {
-			return value{}, err
+			return Value{}, err
 		}
 		source = jsonAsYAML(source)
 	}
@@ -54,16 +65,16 @@ func readDocument(data []byte, isJSON bool, lookup func(string) (string, bool)) 
 	var root, second yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(source))
 	if err := decoder.Decode(&root); err != nil {
-		return value{}, syntaxError(err, source)
+		return Value{}, syntaxError(err, source)
 	}
 	for {
 		if err := decoder.Decode(&second); errors.Is(err, io.EOF) {
-			return value{document: d}.child(root.Content[0], ""), nil
+			return Value{document: d}.child(root.Content[0], ""), nil
 		} else if err != nil {
-			return value{}, syntaxError(err, source)
+			return Value{}, syntaxError(err, source)
 		}
 		if second.Content[0].ShortTag() != nullTag {
-			return value{}, fmt.Errorf("line %d: a second YAML document starts here; the file must have one", second.Line)
+			return Value{}, fmt.Errorf("line %d: a second YAML document starts here; the file must have one", second.Line)
 		}
 	}
 }

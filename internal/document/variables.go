@@ -1,4 +1,4 @@
-package config
+package document
 
 import (
 	"net/url"
@@ -23,10 +23,10 @@ func (d *document) markVariables(source string) string {
 
 // expand fills in the variables of a scalar. insert gets each one's value, and
 // the file's own text before and after it.
-func (v value) expand(insert func(before, value, after string) string) string {
+func (v Value) expand(insert func(before, value, after string) string) string {
 	parts := strings.Split(v.node.Value, v.marker) // text, name, default, text, ...
 	if len(parts)%3 != 1 {
-		v.fail("has a ${NAME:-default} that YAML cuts in two; put the value in quotes")
+		v.Fail("has a ${NAME:-default} that YAML cuts in two; put the value in quotes")
 		return ""
 	}
 	var literal, out strings.Builder
@@ -40,7 +40,7 @@ func (v value) expand(insert func(before, value, after string) string) string {
 		if filled == "" && hasFallback {
 			filled = parts[i+1]
 		} else if !isSet {
-			v.fail("needs the environment variable %s, which is not set", name)
+			v.Fail("needs the environment variable %s, which is not set", name)
 		}
 		v.spend(len(filled) + literal.Len())
 		out.WriteString(insert(literal.String()[:at], filled, literal.String()[at:]))
@@ -64,7 +64,10 @@ func intoURL(before, value, after string) string {
 	if decoded, err := url.PathUnescape(value); err == nil && urlSafe.MatchString(value) {
 		value = decoded
 	}
-	return strings.ReplaceAll(escape(value), "%3A", ":") // the value may be "user:password"
+	return strings.ReplaceAll(Escape(value), "%3A", ":") // the value may be "user:password"
 }
 
 var urlSafe = regexp.MustCompile(`^[\w.~!$&'()*+,;=:%-]*$`)
+
+// Escape percent-encodes s for any part of a URL.
+func Escape(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
