@@ -36,6 +36,13 @@ type Options struct {
 	// RequireReadOnlyAccount makes Open fail, and not just log a warning, if the
 	// account has privileges to write.
 	RequireReadOnlyAccount bool
+	// RequireTLS makes Open fail unless every connection is encrypted. SQLite
+	// ignores it.
+	RequireTLS bool
+	// StartUnreachable lets Open and [NewReader] succeed while the database is
+	// down. Calls then fail until it is back and has passed the usual checks. A
+	// database that answers, and refuses the account, still makes Open fail.
+	StartUnreachable bool
 }
 
 // AccountCanWrite reports whether the database account has privileges to write.
@@ -45,6 +52,9 @@ func (db *DB) AccountCanWrite(ctx context.Context) (bool, error) {
 	h, err := db.handle()
 	if err != nil {
 		return false, err
+	}
+	if err := h.Start(ctx); err != nil {
+		return false, engine.WithCause(err)
 	}
 	return h.Engine().CanWrite(ctx)
 }

@@ -7,6 +7,8 @@ type Catalog struct {
 	// Relations lists what can be selected from in those schemas. What is left
 	// out, such as sequences and shadow tables, cannot be queried.
 	Relations []*Relation
+	// Partial says that relations on which the account has no grant are missing.
+	Partial bool
 	// Version is the engine's own, to tell whether anything has changed.
 	Version string
 }
@@ -19,6 +21,9 @@ func (n Name) String() string { return n.Schema + "." + n.Table }
 // A Relation is a table or something that reads like one.
 type Relation struct {
 	Name
+	// ID, if the engine has one, stays the same when the relation is renamed.
+	ID      string
+	Comment string
 	// View says that the rows come from elsewhere: a view, a materialized view,
 	// or a foreign, federated or merge table.
 	View bool
@@ -27,10 +32,16 @@ type Relation struct {
 	// is nil if the text is unavailable, or is not what Parse would accept: the
 	// view may then read anything.
 	Definition *Query
+	// SQL is the text that Definition was parsed from, if Parse accepts it.
+	SQL string
+	// Stored says that a View holds its own rows, as a materialized one does.
+	Stored bool
 	// Columns are in the order of SELECT *.
 	Columns []*Column
 	// Parents are the tables that this one is a partition of or inherits from.
 	Parents []Name
+	// Partition says that the table is a partition, and does not merely inherit.
+	Partition bool
 	// OrderedBy names the columns that decide where a row is stored, and so the
 	// order of a plain scan: a clustered key, a rowid alias, a partition key.
 	OrderedBy []string
@@ -49,6 +60,15 @@ type Relation struct {
 // A Column is one column of a Relation.
 type Column struct {
 	Name string
+	// ID, if the engine has one, stays the same when the column is renamed.
+	ID      string
+	Comment string
+	// Labels are the values of an enum.
+	Labels []string
+	// Class is for a type that [ClassOf] does not know, such as a domain.
+	Class Class
+	// ExactText says that values which compare equal have the same text.
+	ExactText bool
 	// Type is as the engine prints it. It is shown to the caller.
 	Type     string
 	Nullable bool
@@ -65,6 +85,9 @@ type Index struct {
 	Name string
 	// Columns names every column in its keys, expressions and predicate.
 	Columns []string
+	// Leading is for SQLite: the first key, if that is a column and the index
+	// holds every row.
+	Leading string
 }
 
 // A ForeignKey says that Columns hold values of TargetColumns, pair by pair.

@@ -6,41 +6,17 @@
 // the Query's [Table] nodes. The engine then rewrites the statement accordingly
 // and runs it.
 //
-// Every error that an engine returns is a *readonly.Error, the context's error
-// or [ErrStale].
+// Every error that an engine returns is a *readonly.Error, a [*Fault] around one,
+// the context's error, [ErrStale] or [ErrNotEnded].
 package engine
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"log/slog"
+	"fmt"
+	"strings"
 	"time"
 )
-
-// Handle is the representation of readonly.DB. Only code in this module can
-// name it, so only this module can make a DB that is Genuine.
-type Handle struct {
-	*sql.DB
-
-	pool   *sql.DB
-	engine Engine
-	logger *slog.Logger
-}
-
-// NewHandle ties an engine to a pool whose connections refuse writes.
-func NewHandle(pool *sql.DB, e Engine, logger *slog.Logger) *Handle {
-	return &Handle{DB: pool, pool: pool, engine: e, logger: logger}
-}
-
-// Genuine reports whether h came from NewHandle and still holds that pool.
-func (h *Handle) Genuine() bool { return h != nil && h.pool != nil && h.DB == h.pool }
-
-// Engine returns the engine behind a genuine handle.
-func (h *Handle) Engine() Engine { return h.engine }
-
-// Logger returns the logger of a genuine handle.
-func (h *Handle) Logger() *slog.Logger { return h.logger }
 
 // An Engine is one open database. It is safe for concurrent use.
 type Engine interface {
@@ -51,9 +27,9 @@ type Engine interface {
 	CanWrite(ctx context.Context) (bool, error)
 
 	// Catalog describes every schema but the system's own. It may return
-	// previous, which is nil at first, if nothing has changed. It is called at
-	// start, after ErrStale, before a table is refused as unknown and for
-	// listings, but never for a query that succeeds.
+	// previous, which is nil at first, if nothing has changed, and should be
+	// quick to find that out. A Reader makes one call at a time, under no query's
+	// deadline, and none for a query that succeeds.
 	Catalog(ctx context.Context, previous *Catalog) (*Catalog, error)
 
 	// Tokens splits any text, valid or not, in linear time.
@@ -87,6 +63,15 @@ type Dialect struct {
 	JoinColumnsInPlace bool
 }
 
+// Quote returns a name in the dialect's quotes.
+func (d Dialect) Quote(name string) string {
+	mark := "`"
+	if d.Name == "postgres" {
+		mark = `"`
+	}
+	return mark + strings.ReplaceAll(name, mark, mark+mark) + mark
+}
+
 // A Statement is one parsed SELECT. It is run at most once.
 type Statement interface {
 	// Query returns the neutral form, the same pointer each time.
@@ -97,9 +82,52 @@ type Statement interface {
 	// direct connection would give them. A Table with neither Binding nor CTE
 	// is an error.
 	//
-	// When ctx ends, Run ends the statement on the server and returns promptly.
-	// It must not call req.Row after it has returned.
+	// When ctx ends, Run tells the server to end the statement. It returns once
+	// the server has, or else with ErrNotEnded. It need not hurry: the caller
+	// answers at the deadline by itself, and drops late rows.
 	Run(ctx context.Context, req *Request) (columns []string, err error)
+}
+
+// An Embeddable statement can become part of another, as a row filter or an
+// expanded view does.
+type Embeddable interface {
+	// Text returns the statement as Run rewrites it, but without a row cap and
+	// with its placeholders in place. Of req it reads Catalog and Relations.
+	Text(req *Request) (string, error)
+}
+
+// ErrNotEnded is what Run returns if the server may still be running the
+// statement. Its connection must then keep its place in the pool.
+var ErrNotEnded = errors.New("the statement has not ended")
+
+// RowTooLarge is the message of a row that an engine would not even receive.
+const RowTooLarge = "A row of the result is too large. Select fewer or shorter values."
+
+// A Fault is an error for the model, with a cause that only the operator may see.
+type Fault struct {
+	// Public is a *readonly.Error.
+	Public, Cause error
+	// Unreachable says that the database is down, and may come back.
+	Unreachable bool
+}
+
+func (f *Fault) Error() string { return f.Public.Error() }
+
+// Unwrap leaves out the cause, so that no caller's code prints it by accident.
+func (f *Fault) Unwrap() error { return f.Public }
+
+// WithCause returns err as the operator should see it.
+func WithCause(err error) error {
+	if f, ok := errors.AsType[*Fault](err); ok && f.Cause != nil {
+		return fmt.Errorf("%w (%v)", err, f.Cause) //nolint:errorlint // only the text of the cause is passed on
+	}
+	return err
+}
+
+// IsUnreachable reports whether err is a Fault of a database that is down.
+func IsUnreachable(err error) bool {
+	f, ok := errors.AsType[*Fault](err)
+	return ok && f.Unreachable
 }
 
 // ErrStale is what Run returns, in place of any rows or other error, if a
@@ -133,6 +161,10 @@ type Request struct {
 	// reach the database as session state, not in the statement or its
 	// parameters, which plans and errors print.
 	Salt string
+	// Values holds what each placeholder in the text stands for. See Bind.
+	Values map[Placeholder][]Value
+	// Settings are for PostgreSQL, to set for the statement's transaction.
+	Settings map[string]string
 	// Row takes one row and reports whether it wants another. It copies what it
 	// keeps. A value is nil, bool, int64, uint64, float64, string (text, and
 	// decimals, times and UUIDs as the engine prints them), []byte (a blob),

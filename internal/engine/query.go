@@ -26,7 +26,8 @@ type Query struct {
 	// Items is the select list. TABLE t is SELECT * FROM t.
 	Items []Item
 	// From holds the comma-separated items of FROM.
-	From  []*Source
+	From []*Source
+	// Where and Having are an empty Expr, and not nil, if they are constants.
 	Where *Expr
 	// GroupBy holds the terms, with ROLLUP, CUBE and GROUPING SETS flattened.
 	GroupBy []*Expr
@@ -95,7 +96,18 @@ type Join struct {
 	On          *Expr
 	Using       []string
 	Natural     bool
+	Outer       Outer
 }
+
+// Outer says which sides of a join keep the rows that have no match.
+type Outer int
+
+// The outer joins. The zero value is an inner or cross join.
+const (
+	LeftJoin Outer = 1 << iota
+	RightJoin
+	FullJoin = LeftJoin | RightJoin
+)
 
 // A Table is a name in a table's position: a relation or a CTE.
 type Table struct {
@@ -105,32 +117,6 @@ type Table struct {
 	// The policy sets exactly one of these before Statement.Run.
 	CTE     *CTE
 	Binding *Binding
-}
-
-// A Binding is a relation as the policy shows it. It is shared between
-// statements and must not be changed.
-type Binding struct {
-	// Relation gives the schema and name to write, quoted, in place of the
-	// user's spelling.
-	Relation *Relation
-	// Columns are those that exist for the caller, in the relation's order.
-	Columns []BoundColumn
-	// Protected says that a column is masked or hidden. The engine must then
-	// replace the table by a derived table that selects just Columns, each
-	// under its mask, and has the table's alias or else its name.
-	Protected bool
-	// AvoidIndexes names the indexes that hold a protected column. Scanning one
-	// would reveal the order of its values.
-	AvoidIndexes []string
-	// RevealingIndexes holds those indexes, and the like ones of the tables
-	// behind the relation, for an engine that steers a whole statement's plan.
-	RevealingIndexes []Index
-}
-
-// A BoundColumn is a column and its mask, which is never Hide.
-type BoundColumn struct {
-	*Column
-	Mask Mask
 }
 
 // Mask is a way to protect a column. All of them work on the value as text,
@@ -173,6 +159,12 @@ type Expr struct {
 	Position int
 	Args     []*Expr
 	Query    *Query
+	// Op and Values are those of a Test.
+	Op     Op
+	Values []Value
+	// Offset is one more than the byte offset at which a ColumnRef, or a Star in a
+	// select list, starts in the text that was parsed. Zero means unknown.
+	Offset int
 
 	// Origin is set by the policy on a ColumnRef or qualified Star that it traced
 	// to a Table in FROM. It is a help in rewriting, and not always known.
@@ -188,6 +180,42 @@ func Combine(kind ExprKind, args ...*Expr) *Expr {
 		return nil
 	}
 	return &Expr{Kind: kind, Args: args}
+}
+
+// NewTest compares a ColumnRef with plain literals: no cast, collation or
+// character set. Equals and the inequalities take one, and Between two.
+func NewTest(column *Expr, op Op, values ...Value) *Expr {
+	return &Expr{Kind: Test, Args: []*Expr{column}, Op: op, Values: values}
+}
+
+// An Op is the operator of a Test, with the column on its left.
+type Op string
+
+// The operators of a Test.
+const (
+	Equals  Op = "="
+	Less    Op = "<"
+	AtMost  Op = "<="
+	Greater Op = ">"
+	AtLeast Op = ">="
+	Between Op = "BETWEEN"
+	In      Op = "IN"
+)
+
+// Flipped returns the operator for the same comparison with its sides swapped.
+func (op Op) Flipped() Op {
+	switch op {
+	case Less:
+		return Greater
+	case AtMost:
+		return AtLeast
+	case Greater:
+		return Less
+	case AtLeast:
+		return AtMost
+	default:
+		return op
+	}
 }
 
 // ExprKind says what an Expr does with its operands.
@@ -218,4 +246,11 @@ const (
 	// Equal compares its two Args for equality: =, <>, IS [NOT] DISTINCT FROM,
 	// <=>, and x [NOT] IN (subquery) with a Subquery as the second.
 	Equal
+	// And is true if all its Args are. An engine that uses it must set Join.Outer.
+	And
+	// Test is made by NewTest.
+	Test
+	// Blend is a concatenation, a COALESCE or a CASE: its value is made of its
+	// Args as they stand. The conditions of a CASE go in one Compute among them.
+	Blend
 )

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 // A Token is a piece of SQL text. White space and comments make no tokens.
 type Token struct {
@@ -29,34 +26,6 @@ const (
 	Open
 	Close
 )
-
-// The bounds on a statement, checked before it is parsed. A dialect whose parser
-// is slow on some shape adds a tighter bound for that shape.
-const (
-	MaxSQLBytes = 64 << 10
-	MaxDepth    = 50
-)
-
-// CheckSize returns the tokens of sql, or a sentence that says which bound it
-// is past.
-func CheckSize(sql string, tokenize func(string) []Token) (tokens []Token, refusal string) {
-	if len(sql) > MaxSQLBytes {
-		return nil, fmt.Sprintf("The query is longer than %d KiB. Send a shorter one.", MaxSQLBytes>>10)
-	}
-	tokens = tokenize(sql)
-	depth := 0
-	for _, t := range tokens {
-		switch t.Kind {
-		case Open:
-			if depth++; depth > MaxDepth {
-				return tokens, fmt.Sprintf("The query nests more than %d levels deep. Flatten it, for example with CTEs.", MaxDepth)
-			}
-		case Close:
-			depth = max(depth-1, 0)
-		}
-	}
-	return tokens, ""
-}
 
 // WordSet returns the set of the words in a text.
 func WordSet(words string) map[string]bool {

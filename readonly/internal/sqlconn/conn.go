@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/mcpguard/mcpguard/internal/engine"
 	"github.com/mcpguard/mcpguard/internal/trail"
 	"github.com/mcpguard/mcpguard/readonly"
 )
@@ -14,14 +15,29 @@ import (
 // of the real driver.
 type conn struct {
 	inner Conn
-	cfg   *Config
+	pool  *pool
 }
 
+// admit is the one way in for a handler's statements.
 func (c *conn) admit(ctx context.Context, query string) error {
-	if ctx.Value(trustedKey{}) != nil {
-		return nil
+	if err := c.pool.started(ctx); err != nil {
+		return err
 	}
-	return c.report(ctx, c.cfg.Admit(query))
+	if c.pool.Tokens != nil {
+		if refusal := engine.CheckDepth(query, c.pool.Tokens); refusal != "" {
+			return c.report(ctx, Errorf(readonly.CodeLimit, "%s", refusal))
+		}
+	}
+	return c.report(ctx, c.pool.Admit(query))
+}
+
+func (c *conn) admitWith(ctx context.Context, query string, args []driver.NamedValue) (_ string, _ []driver.NamedValue, err error) {
+	if r, ok := c.inner.(Rewriter); ok {
+		if query, args, err = r.Rewrite(ctx, query, args); err != nil {
+			return "", nil, c.report(ctx, err)
+		}
+	}
+	return query, args, c.admit(ctx, query)
 }
 
 // report turns the database's refusal to write into ours, and notes any refusal
@@ -32,7 +48,7 @@ func (c *conn) report(ctx context.Context, err error) error {
 	}
 	refusal, ok := errors.AsType[*readonly.Error](err)
 	if !ok {
-		if !c.cfg.Refused(err) {
+		if !c.pool.Refused(err) {
 			return err
 		}
 		refusal = ErrWrite()
@@ -51,7 +67,8 @@ func (c *conn) wrapRows(ctx context.Context, inner driver.Rows, err error) (driv
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if err := c.admit(ctx, query); err != nil {
+	query, args, err := c.admitWith(ctx, query, args)
+	if err != nil {
 		return nil, err
 	}
 	inner, err := c.inner.QueryContext(ctx, query, args)
@@ -59,7 +76,8 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if err := c.admit(ctx, query); err != nil {
+	query, args, err := c.admitWith(ctx, query, args)
+	if err != nil {
 		return nil, err
 	}
 	result, err := c.inner.ExecContext(ctx, query, args)
@@ -86,6 +104,9 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	if err := c.pool.started(ctx); err != nil {
+		return nil, err
+	}
 	opts.ReadOnly = true
 	inner, err := c.inner.BeginTx(ctx, opts)
 	if err != nil {
@@ -96,9 +117,20 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
-func (c *conn) Close() error { return c.inner.Close() }
+func (c *conn) Close() error {
+	err := c.inner.Close()
+	var ended <-chan struct{}
+	if l, ok := c.inner.(Lingerer); ok {
+		ended = l.Ended()
+	}
+	c.pool.places.release(ended)
+	return err
+}
 
 func (c *conn) Ping(ctx context.Context) error {
+	if err := c.pool.started(ctx); err != nil {
+		return err
+	}
 	if p, ok := c.inner.(driver.Pinger); ok {
 		return p.Ping(ctx)
 	}
@@ -114,7 +146,8 @@ func (c *conn) ResetSession(ctx context.Context) error {
 
 func (c *conn) IsValid() bool {
 	v, ok := c.inner.(driver.Validator)
-	return !ok || v.IsValid()
+	// An idle connection would keep its place from one that is waiting to connect.
+	return (!ok || v.IsValid()) && !c.pool.places.wanted()
 }
 
 func (c *conn) CheckNamedValue(v *driver.NamedValue) error {

@@ -3,6 +3,7 @@ package sqlconn
 import (
 	"fmt"
 
+	"github.com/mcpguard/mcpguard/internal/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -28,6 +29,27 @@ func ErrTimeout() *readonly.Error {
 }
 
 // ErrRowTooLarge returns the error of a row that is too large even to receive.
+// After other rows, a Reader takes it for the end of a truncated result.
 func ErrRowTooLarge() *readonly.Error {
-	return Errorf(readonly.CodeLimit, "A row of the result is too large. Select fewer or shorter values.")
+	return Errorf(readonly.CodeLimit, engine.RowTooLarge)
+}
+
+// ErrUnreachable returns the error of a database that is down and may come back.
+// The model gets the summary, and only the operator the cause.
+func ErrUnreachable(summary string, cause error) error {
+	public := Errorf(readonly.CodeDatabase, "The database cannot be reached: %s. Try again later.", summary)
+	return &engine.Fault{Public: public, Cause: cause, Unreachable: true}
+}
+
+// ErrRejected returns the error of a connection that the database turned down,
+// as for a wrong password.
+func ErrRejected(summary string, cause error) error {
+	public := Errorf(readonly.CodeDatabase, "The database cannot be reached: %s. Ask the server's operator.", summary)
+	return &engine.Fault{Public: public, Cause: cause}
+}
+
+// ErrRetry returns the error of a sound query that met a lock or the like.
+func ErrRetry(summary string, cause error) error {
+	public := Errorf(readonly.CodeDatabase, "The database is busy: %s. Nothing is wrong with the query; try it again in a moment.", summary)
+	return &engine.Fault{Public: public, Cause: cause}
 }

@@ -19,6 +19,8 @@ import (
 const (
 	defaultMaxConns = 8
 	openTimeout     = 15 * time.Second
+	// lateOpenTimeout is short, since a client is waiting for the handshake.
+	lateOpenTimeout = 5 * time.Second
 )
 
 // Conn is what the wrapper needs of a driver's connection. It also passes on
@@ -32,17 +34,35 @@ type Conn interface {
 	driver.ExecerContext
 }
 
+// A Lingerer is a Conn whose last statement can outlast it on the server. It
+// keeps its place in the pool until then.
+type Lingerer interface {
+	// Ended is called after Close. The channel is nil, or is closed once the
+	// server has ended the statement.
+	Ended() <-chan struct{}
+}
+
+// A Rewriter is a Conn that lets arguments change a statement's text. The new
+// text is what is admitted and sent.
+type Rewriter interface {
+	Rewrite(ctx context.Context, query string, args []driver.NamedValue) (string, []driver.NamedValue, error)
+}
+
 // Config is an engine's part in a read-only pool.
 type Config struct {
 	// Connect opens a connection that is already in its read-only mode.
 	Connect func(ctx context.Context) (Conn, error)
+	// Tokens is Engine.Tokens. With it, no statement reaches Admit that is deep
+	// enough to exhaust a parser's stack.
+	Tokens func(query string) []engine.Token
 	// Admit sees the text of every Query, Exec and Prepare first, and returns a
 	// *readonly.Error to keep it from the database.
 	Admit func(query string) error
 	// Refused reports whether a driver's error means that the database refused
 	// to write. Such an error becomes ErrWrite; others pass unchanged.
 	Refused func(err error) bool
-	// Engine builds the engine on the finished pool, and may query it.
+	// Engine builds the engine on the finished pool, and may query it. It is
+	// called until it succeeds, one call at a time.
 	Engine func(ctx context.Context, pool *sql.DB) (engine.Engine, error)
 	// Close, if set, is called when the pool is closed, also by a failed Open.
 	Close func() error
@@ -50,31 +70,53 @@ type Config struct {
 
 // Open builds the pool, connects once and checks the account.
 func Open(cfg Config, opts *readonly.Options) (*readonly.DB, error) {
-	if opts == nil {
-		opts = &readonly.Options{}
-	}
-	pool := sql.OpenDB(connector{&cfg})
-	handle, err := start(pool, &cfg, opts)
-	if err != nil {
-		return nil, errors.Join(err, pool.Close())
-	}
-	return (*readonly.DB)(handle), nil
-}
-
-func start(pool *sql.DB, cfg *Config, opts *readonly.Options) (*engine.Handle, error) {
+	opts = cmp.Or(opts, &readonly.Options{})
+	p := &pool{Config: cfg, logger: cmp.Or(opts.Logger, slog.Default()), requireReadOnly: opts.RequireReadOnlyAccount}
+	p.db = sql.OpenDB(connector{p})
 	if opts.MaxConns < 0 {
-		return nil, fmt.Errorf("MaxConns is %d, and must not be negative", opts.MaxConns)
+		return nil, errors.Join(fmt.Errorf("MaxConns is %d, and must not be negative", opts.MaxConns), p.db.Close())
 	}
 	size := cmp.Or(opts.MaxConns, defaultMaxConns)
-	pool.SetMaxOpenConns(size)
-	pool.SetMaxIdleConns(size)
+	p.db.SetMaxOpenConns(size)
+	p.db.SetMaxIdleConns(size)
+	p.places.size = func() int { return p.db.Stats().MaxOpenConnections }
+	p.handle = engine.NewLateHandle(p.db, p.start, p.logger, opts.StartUnreachable)
 
-	ctx, cancel := context.WithTimeout(context.Background(), openTimeout)
+	timeout := openTimeout
+	if opts.StartUnreachable {
+		timeout = lateOpenTimeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	if err := pool.PingContext(ctx); err != nil {
+	if err := p.handle.Start(ctx); err != nil {
+		if down := engine.IsUnreachable(err) || ctx.Err() != nil; !down || !opts.StartUnreachable {
+			return nil, errors.Join(engine.WithCause(err), p.db.Close())
+		}
+		p.logger.Warn("the database cannot be reached; calls are refused until it can", "error", engine.WithCause(err))
+	}
+	return (*readonly.DB)(p.handle), nil
+}
+
+// A pool is what the connections of one handle share.
+type pool struct {
+	Config
+	db              *sql.DB
+	handle          *engine.Handle
+	logger          *slog.Logger
+	requireReadOnly bool
+	places          places
+}
+
+// startingKey marks the context of start, which alone may use the pool before
+// the account has been checked.
+type startingKey struct{}
+
+func (p *pool) start(ctx context.Context) (engine.Engine, error) {
+	ctx = context.WithValue(ctx, startingKey{}, true)
+	if err := p.db.PingContext(ctx); err != nil {
 		return nil, err
 	}
-	e, err := cfg.Engine(ctx, pool)
+	e, err := p.Engine(ctx, p.db)
 	if err != nil {
 		return nil, err
 	}
@@ -82,23 +124,30 @@ func start(pool *sql.DB, cfg *Config, opts *readonly.Options) (*engine.Handle, e
 	if err != nil {
 		return nil, fmt.Errorf("checking the account's privileges: %w", err)
 	}
-	logger := cmp.Or(opts.Logger, slog.Default())
 	if canWrite {
-		if opts.RequireReadOnlyAccount {
+		if p.requireReadOnly {
 			return nil, errors.New("the database account can write, and RequireReadOnlyAccount is set: use an account that may only SELECT")
 		}
-		logger.Warn("the database account can write; this handle refuses writes, but an account that may only SELECT is safer",
+		p.logger.Warn("the database account can write; this handle refuses writes, but an account that may only SELECT is safer",
 			"engine", e.Dialect().Name)
 	}
-	return engine.NewHandle(pool, e, logger), nil
+	return e, nil
 }
 
-type trustedKey struct{}
-
-// Trusted returns a context whose statements skip Admit. It is for an engine's
-// own SQL, such as catalog queries, and must never reach a caller's code.
-func Trusted(ctx context.Context) context.Context {
-	return context.WithValue(ctx, trustedKey{}, true)
+// started refuses a handler until start has succeeded. It sets off another try
+// and does not wait for it, since the handler holds a place that start may need.
+func (p *pool) started(ctx context.Context) error {
+	if p.handle.Engine() != nil || ctx.Value(startingKey{}) != nil {
+		return nil
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), openTimeout)
+		defer cancel()
+		if err := p.handle.Start(ctx); err != nil {
+			p.logger.Error("the database is still not usable", "error", engine.WithCause(err))
+		}
+	}()
+	return ErrUnreachable("it has not answered since the server started", nil)
 }
 
 // Raw lends f one connection of the pool, as Config.Connect made it. If f
@@ -114,14 +163,21 @@ func Raw(ctx context.Context, pool *sql.DB, f func(Conn) error) error {
 
 // connector is also the pool's driver, since the real one would hand a writable
 // connection to anyone who calls DB.Driver.
-type connector struct{ cfg *Config }
+type connector struct{ pool *pool }
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	inner, err := c.cfg.Connect(ctx)
-	if err != nil {
+	if err := c.pool.started(ctx); err != nil {
 		return nil, err
 	}
-	return &conn{inner: inner, cfg: c.cfg}, nil
+	if err := c.pool.places.take(ctx); err != nil {
+		return nil, err
+	}
+	inner, err := c.pool.Connect(ctx)
+	if err != nil {
+		c.pool.places.release(nil)
+		return nil, err
+	}
+	return &conn{inner: inner, pool: c.pool}, nil
 }
 
 func (c connector) Driver() driver.Driver { return c }
@@ -131,8 +187,8 @@ func (connector) Open(string) (driver.Conn, error) {
 }
 
 func (c connector) Close() error {
-	if c.cfg.Close == nil {
+	if c.pool.Close == nil {
 		return nil
 	}
-	return c.cfg.Close()
+	return c.pool.Close()
 }
