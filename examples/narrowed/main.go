@@ -101,13 +101,13 @@ func run(ctx context.Context) error {
 		return err
 	}
 	if *addr == "" {
-		return server.Run(ctx, &mcp.StdioTransport{})
+		return serve.Run(ctx, server, "")
 	}
 	handler, err := newHandler(server, *redisURL != "")
 	if err != nil {
 		return err
 	}
-	return serve.HTTP(ctx, handler, *addr)
+	return serve.HTTP(ctx, handler, *addr, server)
 }
 
 var approvers = map[string]confirm.Approver{

@@ -19,12 +19,18 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// Main calls run with a context that ends on an interrupt, and exits with its error.
+// Main calls run with a context that ends on SIGTERM or an interrupt, and exits
+// with its error. After a signal the process ends within five seconds, whatever
+// run does, and a second signal ends it at once.
 func Main(run func(context.Context) error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
-	stop()
-	if err != nil && !errors.Is(err, context.Canceled) {
+	context.AfterFunc(ctx, func() {
+		stop()
+		time.Sleep(exitWithin)
+		slog.Error("exiting with work that did not stop when it was canceled")
+		os.Exit(1)
+	})
+	if err := run(ctx); err != nil && !errors.Is(err, context.Canceled) {
 		slog.Error(err.Error())
 		os.Exit(1)
 	}
@@ -41,12 +47,26 @@ func ParseFlags() {
 	}
 }
 
-// Run serves on stdio, or over HTTP if addr is not empty.
+// Run serves on stdio, or over HTTP if addr is not empty. When ctx ends, calls
+// under way get two seconds to finish and are then canceled. Run returns once
+// each has had its reply. Install the guards first.
 func Run(ctx context.Context, server *mcp.Server, addr string) error {
-	if addr == "" {
-		return server.Run(ctx, &mcp.StdioTransport{})
+	if addr != "" {
+		return HTTP(ctx, Handler(server), addr, server)
 	}
-	return HTTP(ctx, Handler(server), addr)
+	return run(ctx, server, &mcp.StdioTransport{})
+}
+
+func run(ctx context.Context, server *mcp.Server, transport mcp.Transport) error {
+	requests := track(server)
+	// The SDK drops every reply once the context of its Run has ended.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	defer context.AfterFunc(ctx, func() {
+		requests.drain()
+		stop()
+	})()
+	return server.Run(serving, transport)
 }
 
 // Handler serves both protocol generations. The SDK speaks the new one only
@@ -64,8 +84,9 @@ func Handler(server *mcp.Server) http.Handler {
 	})
 }
 
-// HTTP serves handler until ctx ends. An address without a host means loopback.
-func HTTP(ctx context.Context, handler http.Handler, addr string) error {
+// HTTP serves handler until ctx ends, and then ends the calls of the servers
+// behind it as [Run] does. An address without a host means loopback.
+func HTTP(ctx context.Context, handler http.Handler, addr string, servers ...*mcp.Server) error {
 	if !strings.Contains(addr, ":") {
 		addr = ":" + addr
 	}
@@ -79,9 +100,25 @@ func HTTP(ctx context.Context, handler http.Handler, addr string) error {
 	}
 	slog.Info("listening on http://" + listener.Addr().String())
 	s := &http.Server{Handler: http.NewCrossOriginProtection().Handler(handler), ReadHeaderTimeout: 10 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = s.Close() })()
-	if err := s.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	defer s.Close()
+	requests := track(servers...)
+	failed := make(chan error, 1)
+	go func() { failed <- s.Serve(listener) }()
+	select {
+	case err := <-failed:
 		return err
+	case <-ctx.Done():
 	}
+
+	// The listener stays open meanwhile, for the answers to open questions.
+	requests.drain()
+	for _, server := range servers {
+		for session := range server.Sessions() {
+			_ = session.Close() // ends the stream that a client keeps open for notifications
+		}
+	}
+	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushWithin)
+	defer cancel()
+	_ = s.Shutdown(flushing) // what is still open then is no call, and is cut off
 	return nil
 }
