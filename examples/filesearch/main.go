@@ -86,6 +86,7 @@ func protect(server *mcp.Server, root string, log audit.Sink) (*guard.Installati
 		guard.RateLimit(guard.PerMinute(600), nil),
 		guard.ValidateInput(nil),
 		guard.Authorize(newPolicy(root)),
+		guard.For("search_docs", guard.MaxConcurrent(maxSearches, nil)),
 		guard.Timeout(30*time.Second),
 	)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,8 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -21,11 +18,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 )
 
-const (
-	maxSearchBytes = 8 << 20
-	maxReadBytes   = 1 << 20
-	maxFilesListed = 1000
-)
+const maxReadBytes = 1 << 20
 
 var (
 	searchSchema = json.RawMessage(`{
@@ -53,7 +46,7 @@ func newServer(root string) *mcp.Server {
 	reads := &mcp.ToolAnnotations{ReadOnlyHint: true}
 	mcp.AddTool(server, &mcp.Tool{
 		Name: "search_docs", InputSchema: searchSchema, Annotations: reads,
-		Description: "Find the files that have a keyword, in any letter case, in their first 8 MiB. Counts them all and lists up to 1,000.",
+		Description: "Find the files that have a keyword, in any letter case, in their first 8 MiB. Counts them all, lists up to 1,000, and says what it could not search.",
 	}, searchDocs)
 	mcp.AddTool(server, &mcp.Tool{Name: "read_file", Description: "Read a text file of up to 1 MiB.", InputSchema: pathSchema, Annotations: reads}, readFile)
 	mcp.AddTool(server, &mcp.Tool{Name: "get_file_info", Description: "Get a file's size and time of last change.", InputSchema: pathSchema, Annotations: reads}, getFileInfo)
@@ -62,45 +55,13 @@ func newServer(root string) *mcp.Server {
 	return server
 }
 
-type searchInput struct {
-	Keyword   string `json:"keyword"`
-	Extension string `json:"extension"`
-}
-
-type searchOutput struct {
-	Files []string `json:"files"`
-	Count int      `json:"count"`
-}
-
-// searchDocs has no checks of its own: what the caller may not see is not in files.
-func searchDocs(ctx context.Context, _ *mcp.CallToolRequest, in searchInput) (*mcp.CallToolResult, searchOutput, error) {
-	files, keyword := guard.FSFrom(ctx), bytes.ToUpper([]byte(in.Keyword))
-	found := searchOutput{Files: []string{}}
-	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil && name == "." {
-			return err
-		}
-		// What cannot be read is passed over.
-		if err == nil && !entry.IsDir() && strings.EqualFold(path.Ext(name), in.Extension) {
-			if data, _ := readUpTo(files, name, maxSearchBytes); bytes.Contains(bytes.ToUpper(data), keyword) {
-				if found.Count++; found.Count <= maxFilesListed {
-					found.Files = append(found.Files, name)
-				}
-			}
-		}
-		return ctx.Err()
-	})
-	return nil, found, err
-}
-
-func readUpTo(files fs.FS, name string, limit int64) ([]byte, error) {
+// openText opens a file as UTF-8, also if a Windows editor saved it with a byte order mark.
+func openText(files fs.FS, name string) (io.Reader, io.Closer, error) {
 	f, err := files.Open(name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	defer f.Close()
-	text := transform.NewReader(f, unicode.BOMOverride(transform.Nop)) // as Windows editors save it
-	return io.ReadAll(io.LimitReader(text, limit))
+	return transform.NewReader(f, unicode.BOMOverride(transform.Nop)), f, nil
 }
 
 type pathInput struct {
@@ -113,7 +74,12 @@ func readFile(ctx context.Context, _ *mcp.CallToolRequest, in pathInput) (*mcp.C
 	if err != nil {
 		return nil, nil, err
 	}
-	data, err := readUpTo(files, name, maxReadBytes+1)
+	text, file, err := openText(files, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(text, maxReadBytes+1))
 	switch {
 	case err != nil:
 		return nil, nil, err
