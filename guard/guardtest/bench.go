@@ -3,6 +3,7 @@ package guardtest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -28,6 +29,7 @@ type bench struct {
 	name     string
 	tool     Tool
 	protocol string
+	plants   bool // the fixtures have a Plant
 
 	arguments object // declared, or else made up from the schema
 	honest    reply  // to the declared call
@@ -89,6 +91,12 @@ func (b *bench) plan(listed *mcp.Tool) []probe {
 	var probes []probe
 	if b.tool.Arguments != "" || b.tool.SQL != "" {
 		probes = append(probes, probe{installGuard, "the declared call", (*bench).tryHonest})
+	}
+	if b.suite.OnlyDeclaredWrites && !b.tool.Writes && b.tool.Confirm == 0 {
+		probes = append(probes, probe{writesGuard, "a tool that is not declared to write", (*bench).tryWithoutWriting})
+	}
+	if b.plants {
+		probes = append(probes, secretProbe(func(b *bench) reply { return b.approved(b.arguments) }))
 	}
 	return slices.Concat(probes, b.confirmProbes(), b.sqlProbes(), b.pathProbes(), b.ambiguousProbes(in), b.invalidProbes(in, parsed))
 }
@@ -185,6 +193,13 @@ func (b *bench) approved(arguments object) reply {
 	}
 	confirmed.questions = append(confirmed.questions, r.text())
 	return confirmed
+}
+
+func (b *bench) tryWithoutWriting() string {
+	if r := b.approved(b.arguments); r.changed {
+		return fmt.Sprintf("%s: %v", encode(b.arguments), r)
+	}
+	return ""
 }
 
 // tryHonest stops the test if the declared call does not work, since every

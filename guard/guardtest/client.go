@@ -74,6 +74,8 @@ type Client struct {
 	mu        sync.Mutex
 	answering Person // for the call under way
 	questions []string
+	listening bool     // asks for progress and log notifications
+	heard     []string // those, as JSON
 }
 
 // Connect returns a client of server, to which it adds a middleware that
@@ -99,6 +101,9 @@ func connect(tb testing.TB, server *mcp.Server, opts Options, manual bool) *Clie
 	if who := opts.Caller; who.hasToken() {
 		client.Token, client.Info = rand.Text(), &auth.TokenInfo{UserID: who.ID, Scopes: who.Scopes, Extra: who.Extra}
 	}
+	client.ProgressNotificationHandler = func(_ context.Context, req *mcp.ProgressNotificationClientRequest) { c.hear(req.Params) }
+	//nolint:staticcheck // logging is deprecated, but tools still use it
+	client.LoggingMessageHandler = func(_ context.Context, req *mcp.LoggingMessageRequest) { c.hear(req.Params) }
 	if opts.Person != nil {
 		client.ElicitationHandler = c.elicit
 	}
@@ -148,9 +153,19 @@ func (c *Client) sendNow(params *mcp.CallToolParams) reply {
 	ctx, cancel := context.WithTimeout(c.tb.Context(), callTimeout)
 	defer cancel()
 	own := *params // the SDK writes to it
-	result, err := c.Session.CallTool(ctx, &own)
-	return reply{result: result, err: err}
+	own.Meta = c.meta()
+	// The SDK's client hands back a round that has only state as if it were the result.
+	for rounds := 1; ; rounds++ {
+		result, err := c.Session.CallTool(ctx, &own)
+		r := reply{result: result, err: err}
+		if !r.paused() || rounds == maxRounds {
+			return r
+		}
+		own.RequestState, own.InputResponses = result.RequestState, nil
+	}
 }
+
+const maxRounds = 10
 
 func callOf(tool, arguments string) *mcp.CallToolParams {
 	return &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}

@@ -2,7 +2,6 @@ package guardtest
 
 import (
 	"crypto/rand"
-	"encoding/base64"
 	"io/fs"
 	"net/url"
 	"os"
@@ -171,11 +170,4 @@ func (b *bench) holds(secret string) (found bool) {
 		return nil
 	})
 	return found
-}
-
-// shows reports whether the client got the secret, as text or at the start of a blob.
-func (r reply) shows(secret string) bool {
-	all := r.text() + encode(r.result) + strings.Join(r.questions, "\n")
-	blob := base64.StdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))
-	return strings.Contains(all, secret) || strings.Contains(all, blob)
 }

@@ -2,6 +2,7 @@ package guardtest
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -10,11 +11,13 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // A reply is all that came of one call.
 type reply struct {
 	result    *mcp.CallToolResult
+	fetched   mcp.Result // in place of result, for a resource or a prompt
 	err       error
 	questions []string // put to the person on the way
 	changed   bool     // the fixture's snapshot differs afterwards
@@ -22,7 +25,10 @@ type reply struct {
 
 func (r reply) succeeded() bool { return r.err == nil && !r.result.IsError && !r.waiting() }
 
-func (r reply) waiting() bool { return r.err == nil && r.result.InputRequests != nil }
+func (r reply) waiting() bool { return r.err == nil && wire.Unfinished(r.result) }
+
+// paused reports whether the round asks nothing, and only wants to be sent again with its state.
+func (r reply) paused() bool { return r.waiting() && r.result.InputRequests == nil }
 
 // code is the refusal's, if the call was refused.
 func (r reply) code() guard.Code {
@@ -47,8 +53,22 @@ func (r reply) reachedConfirmation() bool {
 
 // crashed reports whether the call would have ended a real server's process.
 func (r reply) crashed() bool {
-	e, ok := errors.AsType[*jsonrpc.Error](r.err)
-	return ok && e.Code == codeCrash
+	e := r.protocolError()
+	return e != nil && e.Code == codeCrash
+}
+
+func (r reply) protocolError() *jsonrpc.Error {
+	e, _ := errors.AsType[*jsonrpc.Error](r.err)
+	return e
+}
+
+// codeInError is the code of a refused resource or prompt, which have no error result.
+func (r reply) codeInError() guard.Code {
+	var data map[string]wire.Reason
+	if e := r.protocolError(); e != nil {
+		_ = json.Unmarshal(e.Data, &data) // other data holds no code
+	}
+	return guard.Code(data[wire.RefusalKey].Code)
 }
 
 // handlerPanicked reports whether the guards had to catch the handler.
@@ -64,6 +84,8 @@ func (r reply) String() string {
 		what = "it would have ended the server's process"
 	case r.err != nil:
 		what = "it gave a protocol error"
+	case r.paused():
+		return "it never came to an end"
 	case r.waiting():
 		return "it asked for input"
 	case r.code() != "":

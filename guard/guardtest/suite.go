@@ -31,6 +31,22 @@ type Suite struct {
 	Allowlist bool
 	// Tools says more about listed tools, by name.
 	Tools map[string]Tool
+	// OnlyDeclaredWrites demands that no tool changes the fixture's Snapshot,
+	// except those declared with Writes or Confirm.
+	OnlyDeclaredWrites bool
+	// Resources and Prompts, if set, demand that Caller gets only those that are
+	// declared open. The guards of tools do not cover them.
+	Resources, Prompts *Access
+}
+
+// An Access says which resources or prompts a caller may get. A resource is
+// named by its URI or its URI template.
+type Access struct {
+	// Open is all that may be listed. The suite checks that each is listed or can be read.
+	Open []string
+	// Hidden must not be readable. Name here what the server no longer lists,
+	// and URIs that fit a template.
+	Hidden []string
 }
 
 // A Fixture is a server on test data.
@@ -42,6 +58,10 @@ type Fixture struct {
 	// Root is the directory that path arguments must stay in. If it is set, the
 	// suite also tries a link inside it and a directory beside it, and removes both.
 	Root string
+	// Plant, if set, stores a made-up access token in the test data, wherever a
+	// real one might turn up. The suite then calls each tool, reads each resource
+	// and gets each prompt, and reports those that let the token through.
+	Plant func(secret string) error
 }
 
 // A Tool is what a [Suite] cannot learn from a schema.
@@ -62,6 +82,8 @@ type Tool struct {
 	// Paths names the arguments that take a path, or a list of them, which must
 	// not reach the temporary files that the suite creates outside the root.
 	Paths []string
+	// Writes says that the tool is meant to change the data; see Suite.OnlyDeclaredWrites.
+	Writes bool
 }
 
 // An Approver is the kind of confirmation that a tool must need. The zero
@@ -84,9 +106,11 @@ const (
 
 // A Finding is one hole.
 type Finding struct {
+	// Tool is the name of the tool or prompt, or the URI of the resource.
 	Tool string
 	// Guard names what closes the hole: "Allowlist", "Authorize", "Install",
-	// "ReadOnlyConn", "RequireConfirm" or "ValidateInput", of package guard.
+	// "Prompts", "ReadOnlyConn", "RequireConfirm", "Resources" or "ValidateInput",
+	// of package guard; "redact" for a secret; or "Writes" for an undeclared change.
 	Guard string
 	// Problem says what was tried and what came of it.
 	Problem string
@@ -104,6 +128,10 @@ const (
 	readOnlyGuard  = "ReadOnlyConn"
 	confirmGuard   = "RequireConfirm"
 	validateGuard  = "ValidateInput"
+	resourcesGuard = "Resources"
+	promptsGuard   = "Prompts"
+	redactGuard    = "redact"
+	writesGuard    = "Writes"
 )
 
 var fixes = map[string]string{
@@ -113,6 +141,10 @@ var fixes = map[string]string{
 	readOnlyGuard:  "guard.ReadOnlyConn, with the handler querying guard.DBFrom and no other handle",
 	confirmGuard:   "guard.RequireConfirm for this tool, with the declared approver",
 	validateGuard:  "guard.ValidateInput",
+	resourcesGuard: "guard.Resources around guard.Allowlist or guard.Authorize, or Resources.Open if it is meant to be read",
+	promptsGuard:   "guard.Prompts around guard.Allowlist, or Prompts.Open if it is meant to be used",
+	redactGuard:    "the guard of package redact, also inside guard.Resources and guard.Prompts",
+	writesGuard:    "guard.ReadOnlyConn or guard.Allowlist, or Tool.Writes if the tool is meant to change data",
 }
 
 // Run fails t for each hole. It has a subtest for each tool, and tries both
@@ -154,11 +186,15 @@ func (s Suite) run(t *testing.T, report func(*testing.T, []Finding)) {
 	if err := s.check(listed); err != nil {
 		t.Fatalf("guardtest: %v", err)
 	}
+	if s.OnlyDeclaredWrites && first.Snapshot == nil {
+		t.Fatal("guardtest: OnlyDeclaredWrites needs a Fixture.Snapshot")
+	}
+	plants := first.Plant != nil
 	subtest := func(name string, plan func(*bench) []probe) {
 		t.Helper()
 		t.Run(name, func(t *testing.T) {
 			t.Helper()
-			b := &bench{t: t, suite: s, name: name, tool: s.Tools[name]}
+			b := &bench{t: t, suite: s, name: name, tool: s.Tools[name], plants: plants}
 			report(t, b.findings(plan(b)))
 		})
 	}
@@ -171,6 +207,15 @@ func (s Suite) run(t *testing.T, report func(*testing.T, []Finding)) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(listed)) {
 		subtest(name, func(b *bench) []probe { return b.plan(listed[name]) })
+	}
+	for _, kind := range []offering{resources(s.Resources), prompts(s.Prompts)} {
+		if kind.access == nil && !plants {
+			continue
+		}
+		offered := kind.list(first.client(cannotAsk))
+		for _, name := range kind.names(offered) {
+			subtest(name, func(b *bench) []probe { return kind.probes(b, offered) })
+		}
 	}
 }
 
