@@ -13,8 +13,9 @@
 //	db:shop/orders
 //
 // Write a literal * ? # % [ ] { or } percent-encoded. An allowing pattern
-// matches exactly. A denying one also covers everything beneath what it matches,
-// and other spellings that may name the same thing, such as another letter case.
+// matches exactly, but see Policy.IgnoreCase. A denying one also covers everything
+// beneath what it matches, and other spellings that may name the same thing, such
+// as another letter case.
 //
 // # Arguments
 //
@@ -30,6 +31,8 @@ import (
 
 // A Policy declares what tools need and what callers hold. The zero Policy
 // permits nothing. A caller holds the sum of Grants, Scopes and Lookup.
+//
+// As JSON a Policy lacks its functions, Lookup and Rule.Func.
 type Policy struct {
 	// Tools declares each tool by name. An undeclared tool is hidden.
 	Tools map[string]Tool
@@ -40,12 +43,16 @@ type Policy struct {
 	Scopes map[string][]Grant
 	// Lookup returns more grants, at most once for each request. token is nil
 	// if there is none. After an error the caller holds nothing.
-	Lookup func(ctx context.Context, caller string, token *auth.TokenInfo) ([]Grant, error)
+	Lookup func(ctx context.Context, caller string, token *auth.TokenInfo) ([]Grant, error) `json:"-"`
 
 	// Root is the directory that holds every permitted file. Relative paths and
 	// patterns start there, and guard.FSFrom serves it. It may be a symbolic
 	// link. If it is empty it is "/", and relative paths are refused.
 	Root string
+
+	// IgnoreCase lists the schemes, such as "github", in whose names letter case
+	// means nothing. Their allowing patterns then match in any case, in every component.
+	IgnoreCase []string
 }
 
 // An Operation is what a tool does to its resources. Any name of your own works too.
@@ -72,6 +79,7 @@ type Tool struct {
 	//	file:{path}           the file whose path is in the argument "path"
 	//	{url}                 the resource whose URI is in "url"
 	//	db:shop/{tables[]}    an argument that fills in one component
+	//	git:{repo}/{+path}    + lets the argument fill in several, with slashes
 	//	file:{dir}/**         a final /** adds everything beneath
 	//	file:{backup?}        ? lets the argument be absent, null or an empty array
 	Resources []string
@@ -81,18 +89,23 @@ type Tool struct {
 	Filtered bool
 	// Refuse lists argument values that no caller may send.
 	Refuse []Rule
+	// Require lists what every caller's arguments must be.
+	Require []Rule
 }
 
-// A Rule refuses some values of an argument. Set either Pattern or Func.
+// A Rule matches some values of an argument. In Tool.Refuse a match refuses the
+// call, and in Tool.Require anything else does. Set either Pattern or Func.
 type Rule struct {
-	// Argument names the argument. The rule passes a call in which it is absent or null.
+	// Argument names the argument. A call in which it is absent, null or an empty
+	// array passes Refuse. It passes Require only if the name ends in ?, as "branch?" does.
 	Argument string
-	// Pattern is a regular expression, such as `(?i)password`. A match in the
-	// value, or in any key or value inside it, refuses the call.
+	// Pattern is a regular expression. For Refuse it may match anywhere in the
+	// value, or in any key or value inside it, as `(?i)password` does. For Require
+	// it must match all of a string, number or boolean, as `agent/.+` does.
 	Pattern string
-	// Func refuses the call by returning true. It gets decoded JSON, with
-	// numbers as json.Number, which it must not change.
-	Func func(value any) bool
+	// Func returns true for a match. It gets decoded JSON, with numbers as
+	// json.Number, which it must not change.
+	Func func(value any) bool `json:"-"`
 	// Message tells the model what to do instead. It is optional.
 	Message string
 }

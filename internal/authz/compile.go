@@ -32,6 +32,8 @@ import (
 type Policy struct {
 	root resource.Root
 	dir  string // the root's path; empty in a client, where the files are elsewhere
+	// ignoreCase holds names of schemes, in lower case.
+	ignoreCase []string
 
 	tools    map[string]*declaredTool
 	everyone []grant
@@ -62,13 +64,6 @@ type neededArgument struct {
 	optional bool
 }
 
-type rule struct {
-	place   string
-	path    argpath.Path
-	refuses func(value any) bool
-	message string
-}
-
 type grant struct {
 	place                        string // in the policy, such as "Grants[0]"
 	capabilities, tools          []string
@@ -82,6 +77,8 @@ func Local(p policy.Policy) (*Policy, error) { return compile(p, true) }
 // Remote is like [Local] for another program's files, whose paths are judged as text.
 func Remote(p policy.Policy) (*Policy, error) { return compile(p, false) }
 
+var schemeName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*$`)
+
 func compile(p policy.Policy, local bool) (*Policy, error) {
 	a := &Policy{tools: map[string]*declaredTool{}, byScope: map[string][]grant{}, lookup: p.Lookup}
 	tree, err := a.setRoot(p.Root, local)
@@ -89,6 +86,12 @@ func compile(p policy.Policy, local bool) (*Policy, error) {
 		return nil, fmt.Errorf("Root %q: %w", p.Root, err) //nolint:staticcheck // the field's name
 	}
 	var errs []error
+	for _, scheme := range p.IgnoreCase {
+		if !schemeName.MatchString(scheme) {
+			errs = append(errs, fmt.Errorf(`IgnoreCase: %q is not a scheme's name, as "github" is`, scheme))
+		}
+		a.ignoreCase = append(a.ignoreCase, strings.ToLower(scheme))
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.Tools)) {
 		if a.tools[name], err = a.parseTool(name, p.Tools[name], tree); err != nil {
 			errs = append(errs, fmt.Errorf("tool %q: %w", name, err))
@@ -167,15 +170,9 @@ func (a *Policy) parseTool(name string, t policy.Tool, tree scopefs.Tree) (*decl
 	if namesFiles {
 		tool.fixedFiles = nil
 	}
-	for i, r := range t.Refuse {
-		parsed, err := parseRule(r)
-		if err != nil {
-			return nil, fmt.Errorf("Refuse[%d]: %w", i, err) //nolint:staticcheck // the field's name
-		}
-		parsed.place = fmt.Sprintf("Tools[%q].Refuse[%d]", name, i)
-		tool.rules = append(tool.rules, parsed)
-	}
-	return tool, nil
+	rules, err := parseRules(name, t)
+	tool.rules = rules
+	return tool, err
 }
 
 var errOutsideRoot = errors.New("it lies outside Root")
@@ -204,22 +201,6 @@ func (a *Policy) parseNeed(template string, tree scopefs.Tree) (n need, err erro
 	return n, nil
 }
 
-func parseRule(r policy.Rule) (rule, error) {
-	path, err := argpath.Parse(r.Argument)
-	parsed := rule{path: path, refuses: r.Func, message: r.Message}
-	switch {
-	case err != nil:
-		return parsed, err
-	case (r.Pattern == "") == (r.Func == nil):
-		return parsed, errors.New("it needs either a Pattern or a Func")
-	case r.Func != nil:
-		return parsed, nil
-	}
-	pattern, err := regexp.Compile(r.Pattern)
-	parsed.refuses = func(value any) bool { return matchesWithin(pattern, value) }
-	return parsed, err
-}
-
 func (a *Policy) parseGrant(g policy.Grant, tree scopefs.Tree) (grant, error) {
 	parsed := grant{
 		capabilities:     slices.Clone(g.Capabilities),
@@ -241,6 +222,8 @@ func (a *Policy) parseGrant(g policy.Grant, tree scopefs.Tree) (grant, error) {
 			return parsed, fmt.Errorf("pattern %q: %w", pattern, err)
 		case denies:
 			parsed.resources.Deny = append(parsed.resources.Deny, p)
+		case slices.Contains(a.ignoreCase, p.Scheme()):
+			parsed.resources.Allow = append(parsed.resources.Allow, p.IgnoringCase())
 		default:
 			parsed.resources.Allow = append(parsed.resources.Allow, p)
 		}

@@ -142,13 +142,8 @@ func (p *Permit) Files() scopefs.FS {
 // Check judges a call's arguments.
 func (p *Permit) Check(arguments map[string]any) Verdict {
 	for _, r := range p.tool.rules {
-		values, _, err := r.path.Select(arguments)
-		if err != nil {
-			return misshapen(r.place, err)
-		}
-		if slices.ContainsFunc(values, r.refuses) {
-			return Verdict{ArgumentDenied, r.place, cmp.Or(r.message,
-				fmt.Sprintf("The policy does not permit this value of %q; do not try to rephrase it, and tell the user.", r.path))}
+		if verdict := r.check(arguments); verdict.Reason != Permitted {
+			return verdict
 		}
 	}
 	for _, n := range p.tool.needs {
@@ -254,22 +249,4 @@ func misshapen(place string, cause error) Verdict {
 		return Verdict{Ambiguous, place, twin.Error()}
 	}
 	return Verdict{Misshapen, place, "Correct the arguments and call again: " + cause.Error() + "."}
-}
-
-// matchesWithin looks at every key and scalar, so wrapping a value hides nothing.
-func matchesWithin(pattern *regexp.Regexp, value any) bool {
-	switch v := value.(type) {
-	case nil:
-		return false
-	case []any:
-		return slices.ContainsFunc(v, func(item any) bool { return matchesWithin(pattern, item) })
-	case map[string]any:
-		for key, member := range v {
-			if pattern.MatchString(key) || matchesWithin(pattern, member) {
-				return true
-			}
-		}
-		return false
-	}
-	return pattern.MatchString(fmt.Sprint(value))
 }

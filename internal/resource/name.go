@@ -202,9 +202,10 @@ func isHost(scheme string, index int) bool {
 func isWebHost(scheme string, index int) bool { return index == 1 && webScheme.MatchString(scheme) }
 
 var (
-	errClimbs  = errors.New(`it has a component such as ".."`)
-	errHost    = errors.New("its host is not a plain name or address with an optional port (write other letters in Punycode)")
-	errPercent = errors.New("it has a % that is not written as %25")
+	errClimbs    = errors.New(`it has a component such as ".."`)
+	errHost      = errors.New("its host is not a plain name or address with an optional port (write other letters in Punycode)")
+	errSeparator = errors.New("it has a backslash, or a slash within one component")
+	errPercent   = errors.New("it has a % that is not written as %25")
 )
 
 func checkText(s string) error {
@@ -233,7 +234,7 @@ func checkComponent(c string) error {
 	case c == "":
 		return errors.New("it has an empty component")
 	case strings.ContainsAny(c, `/\`):
-		return errors.New("it has a backslash, or a slash within one component")
+		return errSeparator
 	case !isText(c):
 		return errNotText
 	case climbs(c):

@@ -12,7 +12,11 @@ import (
 )
 
 // A Pattern is a set of names.
-type Pattern struct{ steps []step }
+type Pattern struct {
+	steps []step
+	// anyCase makes an allowing pattern ignore letter case, as a denying one always does.
+	anyCase bool
+}
 
 // A step matches one component, or as the zero value (**) any number of them.
 type step struct{ exact, folded glob }
@@ -97,6 +101,32 @@ func Exactly(name Name, beneath bool) Pattern {
 
 // IsFile reports whether p is a pattern of files.
 func (p Pattern) IsFile() bool { return p.steps[0].exact[0] == fileScheme }
+
+// Scheme returns the name of p's scheme in lower case, such as "https".
+func (p Pattern) Scheme() string { return strings.TrimRight(p.steps[0].exact[0], ":/") }
+
+// IgnoringCase returns a pattern that allows the names of p in any letter case.
+func (p Pattern) IgnoringCase() Pattern {
+	steps := slices.Clone(p.steps)
+	for i, s := range p.steps {
+		steps[i].exact = slices.Clone(s.exact)
+		for j, piece := range s.exact {
+			steps[i].exact[j] = lower(piece)
+		}
+	}
+	return Pattern{steps: steps, anyCase: true}
+}
+
+// lower joins only letters that are each other's upper and lower case. Unlike
+// fold it widens what is allowed, so the Kelvin sign must not pass for a K.
+func lower(s string) string {
+	return strings.Map(func(r rune) rune {
+		if small := unicode.ToLower(r); unicode.ToUpper(small) == r {
+			return small
+		}
+		return r
+	}, s)
+}
 
 // matches takes each piece at its first place, which never needs undoing.
 func (g glob) matches(s string) bool {

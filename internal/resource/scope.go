@@ -28,7 +28,12 @@ func (s Scope) Judge(names ...Name) Access {
 func (s Scope) allowed(name Name) Access {
 	best := None
 	for _, p := range s.Allow {
-		access, _ := p.run(len(name.parts), func(s step, c int) bool { return s.exact.matches(name.parts[c]) })
+		access, _ := p.run(len(name.parts), func(s step, c int) bool {
+			if p.anyCase {
+				return s.exact.matches(lower(name.parts[c]))
+			}
+			return s.exact.matches(name.parts[c])
+		})
 		if access == All || !name.query {
 			best = max(best, access)
 		}

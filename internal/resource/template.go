@@ -8,7 +8,7 @@ import (
 
 // A Template is a resource that a tool touches, with holes for arguments.
 type Template struct {
-	// Holes is the text between each pair of braces.
+	// Holes is the text between each pair of braces, less a leading +.
 	Holes []string
 	// Beneath is set if the tool also touches everything beneath the name.
 	Beneath bool
@@ -16,6 +16,7 @@ type Template struct {
 	Above Name
 
 	whole func(string) (Name, error) // set if the one hole is a path or a URI
+	spans []bool                     // for each hole, whether its value may have slashes
 	rest  []step                     // otherwise, what follows Above, with a star for each hole
 }
 
@@ -33,7 +34,8 @@ func (r Root) Template(template string) (Template, error) {
 		return Template{}, errors.New("the only wildcard in a tool's resource is a final /**")
 	}
 	starred := hole.ReplaceAllStringFunc(template, func(h string) string {
-		t.Holes = append(t.Holes, h[1:len(h)-1])
+		argument, spans := strings.CutPrefix(h[1:len(h)-1], "+")
+		t.Holes, t.spans = append(t.Holes, argument), append(t.spans, spans)
 		return "*"
 	})
 	switch {
@@ -64,9 +66,12 @@ func (t Template) Fill(values ...string) (Name, error) {
 	if t.whole != nil {
 		return t.whole(values[0])
 	}
-	for _, value := range values {
+	for i, value := range values {
 		if err := checkText(value); err != nil {
 			return Name{}, err
+		}
+		if !t.spans[i] && strings.Contains(value, "/") {
+			return Name{}, errSeparator
 		}
 		// The handler may paste the value into a URI as it is.
 		if !t.Above.IsFile() && (strings.ContainsAny(value, "?#") || escape.MatchString(value)) {
@@ -74,13 +79,18 @@ func (t Template) Fill(values ...string) (Name, error) {
 		}
 	}
 	name := t.Above.Join()
-	for _, s := range t.rest {
-		c := s.exact[0]
+	for i, s := range t.rest {
+		text := s.exact[0]
 		for _, piece := range s.exact[1:] {
-			c, values = c+values[0]+piece, values[1:]
+			text, values = text+values[0]+piece, values[1:]
 		}
-		if err := name.add(c); err != nil {
-			return Name{}, err
+		if i == len(t.rest)-1 {
+			text = strings.TrimSuffix(text, "/") // as in a URI or a path
+		}
+		for c := range strings.SplitSeq(text, "/") {
+			if err := name.add(c); err != nil {
+				return Name{}, err
+			}
 		}
 	}
 	return name, nil
