@@ -77,10 +77,28 @@ func newServer(db *sql.DB) *mcp.Server {
 		Description: "Run SQL on the shop database.",
 		Annotations: &mcp.ToolAnnotations{DestructiveHint: new(true)},
 	}, func(ctx context.Context, _ *mcp.CallToolRequest, in statement) (*mcp.CallToolResult, table, error) {
-		result, err := query(ctx, db, in.SQL)
+		result, err := queryUntilCanceled(ctx, db, in.SQL)
 		return nil, result, err
 	})
 	return server
+}
+
+// queryUntilCanceled leaves a canceled query behind. The driver can interrupt
+// one only up to its first row, and an endless one would hold up the shutdown.
+func queryUntilCanceled(ctx context.Context, db *sql.DB, text string) (table, error) {
+	var result table
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = query(ctx, db, text)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return table{}, ctx.Err()
+	}
 }
 
 func query(ctx context.Context, db *sql.DB, text string) (table, error) {
