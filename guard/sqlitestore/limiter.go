@@ -1,0 +1,63 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/bucket"
+	"github.com/mcpguard/mcpguard/internal/statekey"
+)
+
+// Per implements [state.Limits]. While 100,000 buckets are in use, a call that
+// needs a new one fails with [state.ErrFull].
+func (s *Store) Per(name string, calls int, period time.Duration) guard.Limiter {
+	cost, err := bucket.Cost(calls, period)
+	if err != nil {
+		return guard.Per(calls, period) // which fails the set-up
+	}
+	return &limiter{s, fmt.Sprintf("%s %d/%d", name, calls, period), cost, cost * time.Duration(calls)}
+}
+
+// A limiter keeps each bucket as the time at which it will be full again.
+type limiter struct {
+	store          *Store
+	id             string
+	cost, capacity time.Duration
+}
+
+func (l *limiter) Take(ctx context.Context, key string) (wait time.Duration, err error) {
+	name := statekey.Hash(l.id, key)
+	err = l.store.write(ctx, survivesCrash, func(tx *sql.Tx, now time.Time) error {
+		var fullAt int64
+		err := tx.QueryRow(`SELECT full_at FROM buckets WHERE name = ?`, name).Scan(&fullAt)
+		if errors.Is(err, sql.ErrNoRows) {
+			err = makeRoomForBucket(tx, now)
+		}
+		if err != nil {
+			return err
+		}
+		fullIn := max(time.Duration(fullAt-now.UnixNano()), 0) + l.cost
+		if wait = max(fullIn-l.capacity, 0); wait > 0 {
+			return nil
+		}
+		_, err = tx.Exec(`REPLACE INTO buckets VALUES (?, ?)`, name, now.Add(fullIn).UnixNano())
+		return err
+	})
+	return wait, err
+}
+
+func makeRoomForBucket(tx *sql.Tx, now time.Time) error {
+	if _, err := tx.Exec(`DELETE FROM buckets WHERE full_at <= ?`, now.UnixNano()); err != nil {
+		return err
+	}
+	var count int
+	if err := tx.QueryRow(`SELECT count(*) FROM buckets`).Scan(&count); err != nil || count < maxRows {
+		return err
+	}
+	return state.ErrFull
+}

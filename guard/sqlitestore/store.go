@@ -1,0 +1,118 @@
+// Package sqlitestore keeps the guards' state in one SQLite file, so that it
+// outlasts a restart and the processes of one machine share it.
+//
+// Tickets and records are on the disk before a call goes on. A power cut may
+// lose the latest counts of rate limits and the latest members of the cache.
+// The file must be on a local file system. Whoever can write it can approve calls.
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/mcpguard/mcpguard/guard/state"
+)
+
+var _ state.Store = (*Store)(nil)
+
+// A Store is a [state.Store] in a file.
+type Store struct {
+	db   *sql.DB
+	path string
+}
+
+// Close closes the file. Operations fail from then on.
+func (s *Store) Close() error { return s.named(s.db.Close()) }
+
+func (s *Store) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("sqlitestore: %s: %w", s.path, err)
+}
+
+// timeout bounds each operation, since a process that holds the lock may be suspended.
+const timeout = 5 * time.Second
+
+// withConn runs do on the store's one connection, and again while another
+// process has the file locked. do gets a context that does not end: what has
+// begun is quick, and the caller must learn whether it was committed.
+func (s *Store) withConn(ctx context.Context, do func(context.Context, *sql.Conn) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it has been locked for %v", timeout))
+	defer cancel()
+	conn, err := s.db.Conn(ctx)
+	if err == nil {
+		defer conn.Close()
+		for err = do(context.WithoutCancel(ctx), conn); isBusy(err) && ctx.Err() == nil; {
+			time.Sleep(time.Millisecond)
+			err = do(context.WithoutCancel(ctx), conn)
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return s.named(err)
+}
+
+func isBusy(err error) bool {
+	e, ok := errors.AsType[*sqlite.Error](err)
+	return ok && e.Code()&0xff == sqlite3.SQLITE_BUSY
+}
+
+// A durability says what a committed transaction survives.
+type durability string
+
+const (
+	survivesCrash    durability = "PRAGMA synchronous = NORMAL"
+	survivesPowerCut durability = "PRAGMA synchronous = FULL"
+)
+
+// write runs do with all other writers locked out. now is read under that lock.
+func (s *Store) write(ctx context.Context, d durability, do func(tx *sql.Tx, now time.Time) error) error {
+	return s.withConn(ctx, func(ctx context.Context, conn *sql.Conn) error {
+		if _, err := conn.ExecContext(ctx, string(d)); err != nil {
+			return err
+		}
+		tx, err := conn.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }() // does nothing after Commit
+		if err := do(tx, time.Now()); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+}
+
+// query returns what scan makes of each row.
+func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows, *T) error, statement string, args ...any) (found []T, err error) {
+	err = s.withConn(ctx, func(ctx context.Context, conn *sql.Conn) error {
+		rows, err := conn.QueryContext(ctx, statement, args...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for found = nil; rows.Next(); {
+			var row T
+			if err := scan(rows, &row); err != nil {
+				return err
+			}
+			found = append(found, row)
+		}
+		return rows.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+// maxRows bounds the tickets, the buckets and the cache, each over all callers.
+const maxRows = 100_000

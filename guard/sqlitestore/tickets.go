@@ -1,0 +1,40 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/internal/statekey"
+)
+
+// Put implements [confirm.Store].
+func (s *Store) Put(ctx context.Context, caller, key string, value []byte, ttl time.Duration) error {
+	caller, key = statekey.Hash(caller), statekey.Hash(key)
+	return s.write(ctx, survivesPowerCut, func(tx *sql.Tx, now time.Time) error {
+		_, err := tx.Exec(`
+			REPLACE INTO tickets (caller, name, value, expires) VALUES (?1, ?2, ?3, ?4);
+			DELETE FROM tickets WHERE expires <= ?5;
+			DELETE FROM tickets WHERE id IN (SELECT id FROM tickets WHERE caller = ?1 ORDER BY id DESC LIMIT -1 OFFSET ?6);
+			DELETE FROM tickets WHERE id <= last_insert_rowid() - ?7`,
+			caller, key, value, now.Add(ttl).UnixMicro(), now.UnixMicro(), confirm.MaxPending, maxRows)
+		return err
+	})
+}
+
+// Take implements [confirm.Store].
+func (s *Store) Take(ctx context.Context, caller, key string) (value []byte, ok bool, err error) {
+	err = s.write(ctx, survivesPowerCut, func(tx *sql.Tx, now time.Time) error {
+		return tx.QueryRow(`DELETE FROM tickets WHERE caller = ? AND name = ? AND expires > ? RETURNING value`,
+			statekey.Hash(caller), statekey.Hash(key), now.UnixMicro()).Scan(&value)
+	})
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil, false, nil
+	case err != nil:
+		return nil, false, err
+	}
+	return value, true, nil
+}
