@@ -38,13 +38,6 @@ return 0
 `)
 
 func (l *limiter) Take(ctx context.Context, key string) (time.Duration, error) {
-	reply, err := l.store.run(ctx, takeCall, l.store.key("limit", l.id, key), l.cost, l.capacity)
-	if err != nil {
-		return 0, err
-	}
-	wait, ok := reply.(int64)
-	if !ok {
-		return 0, fmt.Errorf("redisstore: unexpected reply of type %T", reply)
-	}
-	return time.Duration(wait) * time.Microsecond, nil
+	wait, err := replyAs[int64](l.store.run(ctx, takeCall, []string{l.store.key("limit", l.id, key)}, l.cost, l.capacity))
+	return time.Duration(wait) * time.Microsecond, err
 }

@@ -1,8 +1,8 @@
-// Package redisstore keeps rate limits and confirmation tickets in Redis or
-// Valkey, so that the replicas of a server share them.
+// Package redisstore keeps the guards' state in Redis or Valkey, so that the
+// replicas of a server share it.
 //
-// Each operation is one script on one key, timed by the Redis server's clock,
-// and every key expires. If Redis is down or slow the call is refused.
+// Each operation is one script in one cluster slot, timed by the Redis server's
+// clock, and every key expires. If Redis is down or slow the call is refused.
 //
 // # Restores and failovers
 //
@@ -13,13 +13,16 @@
 // memory image, or old values written back with ordinary commands such as HSET:
 // after either, wait out the confirmation time-out before you serve calls.
 //
-// Limits have no such protection: a bucket that Redis loses or evicts is full again.
+// Limits and records have no such protection: they are as the data has them. So
+// turn on persistence. Records are refused by a Redis that is set to evict keys.
 //
 // # Permissions
 //
 // The Redis user needs the keys "mcpguard:*" and the commands EVAL, EVALSHA,
-// TIME, INFO, GET, SET, HGET, HGETALL, HSET, HDEL and PEXPIREAT. A database other
-// than 0 also needs SELECT, and a cluster CLUSTER SHARDS, CLUSTER SLOTS and ASKING.
+// TIME, INFO, GET, SET, HGET, HGETALL, HSET, HDEL and PEXPIREAT. Records and the
+// cache also need HINCRBY, ZADD, ZREM, ZSCORE, ZRANGE and ZREMRANGEBYRANK. A
+// database other than 0 needs SELECT, a ring PING, and a cluster CLUSTER SHARDS,
+// CLUSTER SLOTS and ASKING.
 package redisstore
 
 import (
@@ -31,6 +34,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpguard/mcpguard/guard/state"
 )
 
 // Options configures a [Store].
@@ -40,7 +45,9 @@ type Options struct {
 	Timeout time.Duration
 }
 
-// A Store is a confirm.Store, and makes limiters with [Store.Per].
+var _ state.Store = (*Store)(nil)
+
+// A Store is a [state.Store], and so a confirm.Store.
 type Store struct {
 	client  redis.UniversalClient
 	service string
@@ -95,7 +102,7 @@ func microseconds(d time.Duration) int64 {
 // run returns within the time-out. By default go-redis ignores a context while
 // it reads, so the command waits on a goroutine, which ends with the client's
 // own read time-out or Close. Only those that hold a connection wait that long.
-func (s *Store) run(ctx context.Context, script script, key string, args ...any) (any, error) {
+func (s *Store) run(ctx context.Context, script script, keys []string, args ...any) (any, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	var value any
@@ -107,8 +114,8 @@ func (s *Store) run(ctx context.Context, script script, key string, args ...any)
 			}
 		}()
 		var err error
-		if value, err = s.send(ctx, "evalsha", script.hash, key, args); redis.HasErrorPrefix(err, "NOSCRIPT") {
-			value, err = s.send(ctx, "eval", script.source, key, args)
+		if value, err = s.send(ctx, "evalsha", script.hash, keys, args); redis.HasErrorPrefix(err, "NOSCRIPT") {
+			value, err = s.send(ctx, "eval", script.source, keys, args)
 		}
 		// A cluster client looks for a failed node's successor only when it retries.
 		if cluster, ok := s.client.(*redis.ClusterClient); ok && err != nil {
@@ -127,8 +134,12 @@ func (s *Store) run(ctx context.Context, script script, key string, args ...any)
 	}
 }
 
-func (s *Store) send(ctx context.Context, command, script, key string, args []any) (any, error) {
-	cmd := redis.NewCmd(ctx, append([]any{command, script, 1, key}, args...)...)
+func (s *Store) send(ctx context.Context, command, script string, keys []string, args []any) (any, error) {
+	words := []any{command, script, len(keys)}
+	for _, key := range keys {
+		words = append(words, key)
+	}
+	cmd := redis.NewCmd(ctx, append(words, args...)...)
 	cmd.SetFirstKeyPos(3)
 	if err := s.client.Process(ctx, sentOnce{cmd}); err != nil {
 		return nil, err
@@ -142,3 +153,12 @@ func (s *Store) send(ctx context.Context, command, script, key string, args []an
 type sentOnce struct{ *redis.Cmd }
 
 func (sentOnce) NoRetry() bool { return true }
+
+// replyAs returns a script's reply, which must be a T.
+func replyAs[T any](reply any, err error) (T, error) {
+	value, ok := reply.(T)
+	if err == nil && !ok {
+		err = fmt.Errorf("redisstore: unexpected reply of type %T", reply)
+	}
+	return value, err
+}

@@ -7,8 +7,6 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 )
 
-var _ confirm.Store = (*Store)(nil)
-
 // A caller's tickets are one hash, of entries "expiry order era value".
 //
 // An era is a stretch of time in which the data cannot have gone back. It is
@@ -67,13 +65,13 @@ return ticket and string.sub(entry, ticket.start) or 0
 // Put implements confirm.Store.
 func (s *Store) Put(ctx context.Context, caller, key string, value []byte, ttl time.Duration) error {
 	// The command may outlive this call, so it gets a copy of value.
-	_, err := s.run(ctx, putTicket, s.key("tickets", caller), key, string(value), microseconds(max(ttl, 0)), confirm.MaxPending)
+	_, err := s.run(ctx, putTicket, []string{s.key("tickets", caller)}, key, string(value), microseconds(max(ttl, 0)), confirm.MaxPending)
 	return err
 }
 
 // Take implements confirm.Store.
 func (s *Store) Take(ctx context.Context, caller, key string) (value []byte, ok bool, err error) {
-	reply, err := s.run(ctx, takeTicket, s.key("tickets", caller), key)
+	reply, err := s.run(ctx, takeTicket, []string{s.key("tickets", caller)}, key)
 	if text, ok := reply.(string); ok {
 		return []byte(text), true, nil
 	}
