@@ -44,7 +44,7 @@ var listTables = definition{
 	name: "list_tables", title: "List tables",
 	description: "List the tables and views that you may query. Start here: system catalogs cannot be queried.",
 	input: `{"type": "object", "additionalProperties": false, "properties": {
-		"schema": {"type": "string", "description": "A schema's name, without quotes. Leave it out to list all schemas."}}}`,
+		"schema": {"type": ["string", "null"], "description": "A schema's name, without quotes. Leave it out to list all schemas."}}}`,
 	output: `{"type": "object", "required": ["tables"], "properties": {"tables": {"type": "array", "items":
 		{"type": "object", "required": ["schema", "name"], "properties": {` + tableFields + `}}}}}`,
 }
@@ -54,7 +54,7 @@ var describeTable = definition{
 	description: "Show the columns of a table or view, with their types, primary and foreign keys, and masks.",
 	input: `{"type": "object", "additionalProperties": false, "required": ["table"], "properties": {
 		"table": {"type": "string", "description": "The table's name, without quotes."},
-		"schema": {"type": "string", "description": "Needed only if several schemas have such a table."}}}`,
+		"schema": {"type": ["string", "null"], "description": "Needed only if several schemas have such a table."}}}`,
 	output: `{"type": "object", "required": ["schema", "name"], "properties": {` + tableFields + `,
 		"columns": {"type": "array", "items": {"type": "object", "required": ["name", "type", "nullable"], "properties": {
 			"name": {"type": "string"}, "type": {"type": "string"},

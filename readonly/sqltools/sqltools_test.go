@@ -82,6 +82,8 @@ func TestAnswersFitTheirSchemas(t *testing.T) {
 			{"list_schemas", `{}`, `{"schemas":["main"]}`},
 			{"list_tables", `null`, tables},
 			{"list_tables", `{"schema":"main"}`, tables},
+			{"list_tables", `{"schema":null}`, tables},
+			{"describe_table", `{"table":"orders","schema":null}`, `"references":"main.users.id"`},
 			{"describe_table", `{"table":"users"}`, `{"name":"email","type":"text","nullable":false,"mask":"email"}]}`},
 			{"describe_table", `{"table":"orders","schema":"main"}`, `"references":"main.users.id"`},
 			{"run_readonly_query", `{"query":"SELECT id, id FROM orders"}`, `{"columns":["id","id"],"rows":[[1,1],[2,2]],"row_count":2,"truncated":true}`},
