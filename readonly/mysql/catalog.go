@@ -18,6 +18,9 @@ func (srv *server) Catalog(ctx context.Context, previous *engine.Catalog) (catal
 	err = srv.withConn(ctx, func(c *conn) error {
 		s, err := c.forReader(ctx)
 		if err == nil {
+			err = s.configure(ctx, 0, "")
+		}
+		if err == nil {
 			catalog, err = s.catalog(ctx, previous)
 		}
 		return err
@@ -25,10 +28,10 @@ func (srv *server) Catalog(ctx context.Context, previous *engine.Catalog) (catal
 	return catalog, publicError(err)
 }
 
-// catalog describes again only the schemas in which something changed. It reads
+// catalog describes again only what changed. It reads
 // versions before descriptions, so a change in between shows as a stale version.
 func (s *session) catalog(ctx context.Context, previous *engine.Catalog) (*engine.Catalog, error) {
-	catalog := &engine.Catalog{}
+	catalog := &engine.Catalog{Partial: true}
 	err := s.each(ctx, "SELECT schema_name FROM information_schema.schemata WHERE schema_name"+notSystem, func(r row) {
 		catalog.Schemas = append(catalog.Schemas, r.text(0))
 	})
@@ -36,10 +39,10 @@ func (s *session) catalog(ctx context.Context, previous *engine.Catalog) (*engin
 		return nil, err
 	}
 	slices.Sort(catalog.Schemas)
-	known := map[string][]*engine.Relation{}
+	known := map[engine.Name]*engine.Relation{}
 	if previous != nil {
 		for _, r := range previous.Relations {
-			known[r.Schema] = append(known[r.Schema], r)
+			known[r.Name] = r
 		}
 	}
 	for _, schema := range catalog.Schemas {
@@ -47,9 +50,7 @@ func (s *session) catalog(ctx context.Context, previous *engine.Catalog) (*engin
 		if err != nil {
 			return nil, err
 		}
-		if slices.EqualFunc(relations, known[schema], func(a, b *engine.Relation) bool { return a.Name == b.Name && a.Version == b.Version }) {
-			relations = known[schema]
-		} else if err := s.describe(ctx, schema, relations); err != nil {
+		if err := s.describe(ctx, schema, reuseUnchanged(relations, known)); err != nil {
 			return nil, err
 		}
 		catalog.Relations = append(catalog.Relations, relations...)
@@ -58,6 +59,22 @@ func (s *session) catalog(ctx context.Context, previous *engine.Catalog) (*engin
 		return previous, nil
 	}
 	return catalog, nil
+}
+
+// reuseUnchanged puts known descriptions in place, and returns the relations that
+// need a new one. A view's columns take their types from its tables, so the views
+// of a schema are described again whenever anything in it is.
+func reuseUnchanged(relations []*engine.Relation, known map[engine.Name]*engine.Relation) (changed []*engine.Relation) {
+	differs := func(r *engine.Relation) bool { return known[r.Name] == nil || known[r.Name].Version != r.Version }
+	anyDiffers := slices.ContainsFunc(relations, differs)
+	for i, r := range relations {
+		if differs(r) || anyDiffers && known[r.Name].View {
+			changed = append(changed, r)
+		} else {
+			relations[i] = known[r.Name]
+		}
+	}
+	return changed
 }
 
 // relations returns the names and versions in a schema.
@@ -75,8 +92,22 @@ func (s *session) relations(ctx context.Context, schema string) ([]*engine.Relat
 	return s.readable(ctx, names)
 }
 
-// describe fills in the relations of one schema.
+// maxNamed is the most relations that a catalog query asks for by name.
+const maxNamed = 200
+
+// describe fills in some relations of one schema.
 func (s *session) describe(ctx context.Context, schema string, relations []*engine.Relation) error {
+	if len(relations) == 0 {
+		return nil
+	}
+	where := " WHERE table_schema = " + quoteString(schema)
+	if len(relations) <= maxNamed {
+		names := make([]string, len(relations))
+		for i, r := range relations {
+			names[i] = quoteString(r.Table)
+		}
+		where += " AND table_name IN (" + strings.Join(names, ", ") + ")"
+	}
 	byName := map[engine.Name]*engine.Relation{}
 	for _, r := range relations {
 		r.View = true // until it is seen to hold its own rows
@@ -87,16 +118,16 @@ func (s *session) describe(ctx context.Context, schema string, relations []*engi
 		view, order string
 		add         func(*engine.Relation, row)
 	}{
-		{"tables", "", func(rel *engine.Relation, r row) { rel.View = !ownRows[upperASCII(r.field("engine"))] }},
+		{"tables", "", addTable},
 		{"columns", "ordinal_position", func(rel *engine.Relation, r row) {
 			generated[addColumn(rel, r)] = r.field("generation_expression")
 		}},
 		{"statistics", "index_name, seq_in_index", addIndexColumn},
 		{"key_column_usage", "constraint_name, ordinal_position", addForeignKeyColumn},
 		{"partitions", "", addPartitionKey},
-		{"views", "", func(rel *engine.Relation, r row) { rel.Definition = definition(r.field("view_definition")) }},
+		{"views", "", addDefinition},
 	} {
-		query := "SELECT " + catalogColumns[part.view] + " FROM information_schema." + part.view + " WHERE table_schema = " + quoteString(schema)
+		query := "SELECT " + catalogColumns[part.view] + " FROM information_schema." + part.view + where
 		if part.order != "" {
 			query += " ORDER BY " + part.order
 		}
@@ -120,12 +151,19 @@ func (s *session) describe(ctx context.Context, schema string, relations []*engi
 
 // catalogColumns spares the server the statistics that it would gather for *.
 var catalogColumns = map[string]string{
-	"tables":           "table_schema, table_name, engine",
-	"columns":          "table_schema, table_name, column_name, column_type, is_nullable, column_key, extra, generation_expression",
+	"tables":           "table_schema, table_name, engine, table_comment",
+	"columns":          "table_schema, table_name, column_name, column_type, is_nullable, column_key, extra, generation_expression, collation_name, column_comment",
 	"statistics":       "*",
 	"key_column_usage": "*",
 	"partitions":       "table_schema, table_name, partition_expression, subpartition_expression",
 	"views":            "table_schema, table_name, view_definition",
+}
+
+func addTable(rel *engine.Relation, r row) {
+	rel.View = !ownRows[upperASCII(r.field("engine"))]
+	if r.field("engine") != "" { // a view has no comment, but a word or an error in its place
+		rel.Comment = r.field("table_comment")
+	}
 }
 
 func addColumn(rel *engine.Relation, r row) *engine.Column {
@@ -134,13 +172,33 @@ func addColumn(rel *engine.Relation, r row) *engine.Column {
 		Type:      r.field("column_type"),
 		Nullable:  r.field("is_nullable") == "YES",
 		Invisible: strings.Contains(r.field("extra"), "INVISIBLE"),
+		Comment:   r.field("column_comment"),
 	}
+	describeType(column, r.field("collation_name"))
 	rel.Columns = append(rel.Columns, column)
 	// PRI also marks the unique key that orders a table without a primary key.
 	if r.field("column_key") == "PRI" && !rel.View {
 		rel.OrderedBy = append(rel.OrderedBy, column.Name)
 	}
 	return column
+}
+
+func describeType(column *engine.Column, collation string) {
+	switch name := column.Type[:nameLen(column.Type)]; name {
+	case "enum":
+		for _, t := range lex(column.Type) {
+			if t.kind == tokString && t.text[0] == '\'' {
+				column.Labels = append(column.Labels, unquoteString(t.text))
+			}
+		}
+	case "binary", "varbinary":
+		column.Class, column.ExactText = engine.ClassText, true
+	case "tinyint", "smallint", "mediumint", "int", "bigint", "date", "uuid":
+		column.ExactText = !strings.Contains(column.Type, "zerofill")
+	default: // most binary collations still ignore trailing spaces, which only CHAR drops
+		column.ExactText = strings.HasSuffix(collation, "_nopad_bin") || strings.HasSuffix(collation, "_0900_bin") ||
+			name == "char" && strings.HasSuffix(collation, "_bin")
+	}
 }
 
 func addIndexColumn(rel *engine.Relation, r row) {
@@ -182,14 +240,38 @@ func addPartitionKey(rel *engine.Relation, r row) {
 	}
 }
 
-// definition returns nil for a view that is hidden from the account, or that
+// addDefinition leaves none for a view that is hidden from the account, or that
 // calls a function which could read anything.
-func definition(text string) *engine.Query {
+func addDefinition(rel *engine.Relation, r row) {
+	text := r.field("view_definition")
 	s, err := parse(text, rules{})
 	if err != nil {
-		return nil
+		return
 	}
-	return s.query
+	rel.Definition = s.query
+	if slices.ContainsFunc(s.tokens, func(t token) bool { return t.key == "LIMIT" || t.key == "OFFSET" || t.key == "FETCH" }) {
+		s.query.Other = append(s.query.Other, &engine.Expr{}) // at any depth, it leaves rows out
+	}
+	// The catalog prints a ? for each character that it cannot hold.
+	if !strings.Contains(text, "?") {
+		rel.SQL = withColumnNames(text, s.query, rel.Columns)
+	}
+}
+
+// withColumnNames adds the names of CREATE VIEW v (a, b), which MySQL keeps apart
+// from the definition.
+func withColumnNames(text string, q *engine.Query, columns []*engine.Column) string {
+	for len(q.Arms) > 0 {
+		q = q.Arms[0]
+	}
+	if slices.EqualFunc(q.Items, columns, func(item engine.Item, c *engine.Column) bool { return item.Alias == c.Name }) {
+		return text
+	}
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = quoteName(column.Name)
+	}
+	return "WITH `the view` (" + strings.Join(names, ", ") + ") AS (" + text + ") SELECT * FROM `the view`"
 }
 
 // columnsIn returns the columns that an expression may name. The servers print

@@ -32,7 +32,8 @@ func (c *conn) forHandler(ctx context.Context) (s *session, err error) {
 
 func (c *conn) forReader(ctx context.Context) (s *session, err error) {
 	if c.reader != nil && !c.reader.IsValid() {
-		c.reader.Close()
+		c.reader.awaitEnd()
+		c.reader.discard()
 		c.reader = nil
 	}
 	if c.reader == nil {
@@ -121,12 +122,12 @@ func (c *conn) Ping(ctx context.Context) error {
 	if c.reader != nil && c.reader.IsValid() {
 		return c.reader.Ping(ctx)
 	}
-	return c.server.briefly(ctx, func(*session) error { return nil })
+	return markUnreachable(c.server.briefly(ctx, func(*session) error { return nil }))
 }
 
 func (c *conn) ResetSession(ctx context.Context) error {
 	if c.reader != nil && c.reader.ResetSession(ctx) != nil {
-		c.reader.aborted.Store(true)
+		c.reader.discard()
 	}
 	return nil // forHandler finds a broken session by itself
 }
@@ -144,6 +145,17 @@ func (c *conn) Close() error {
 		}
 	}
 	return err
+}
+
+// Ended tells when the server has ended what the conn's sessions gave up.
+func (c *conn) Ended() <-chan struct{} {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		c.handler.awaitEnd()
+		c.reader.awaitEnd()
+	}()
+	return ended
 }
 
 type stmt struct {

@@ -2,13 +2,13 @@ package mysql
 
 import "strings"
 
-// maxParseCost is four times the tokens in the longest statement.
+// maxParseCost is four times the tokens in a model's longest statement.
 const maxParseCost = 1 << 18
 
 // parseCost bounds how many tokens of a stand-in the parser will read.
 // It backtracks over ((SELECT, JSON_VALUE and INTERVAL, so nesting those
 // multiplies its work, and it walks all earlier joins for each new one.
-func parseCost(ts tokens) int {
+func parseCost(ts tokens, budget int) int {
 	type level struct{ reads, intervals int }
 	var outer []level
 	now := level{reads: 1}
@@ -39,7 +39,7 @@ func parseCost(ts tokens) int {
 		if cost += now.reads; ts[i].key == "(" {
 			cost += now.reads * 5 * (opened - 1) // a failed attempt builds an error
 		}
-		if cost > maxParseCost {
+		if cost > budget {
 			break
 		}
 	}

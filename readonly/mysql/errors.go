@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"errors"
+	"net"
 	"strings"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
@@ -14,26 +15,38 @@ import (
 
 // The servers' error numbers that are told apart.
 const (
-	errOutOfMemory      = 1037
-	errOutOfSortMemory  = 1038
-	errOutOfResources   = 1041
-	errNoDatabase       = 1046
-	errShutdown         = 1053
-	errSyntax           = 1064
-	errTooBigSelect     = 1104
-	errTableFull        = 1114
-	errTooManyTables    = 1116
-	errTooManyColumns   = 1117
-	errLockWait         = 1205
-	errInterrupted      = 1317
-	errStackOverrun     = 1436
-	errNestingTooDeep   = 1473
-	errReadOnly         = 1792
-	errMariaDBTimeout   = 1969
-	errMySQLTimeout     = 3024
-	errRecursionTooDeep = 3636
-	errRegexpStack      = 3698
-	errRegexpTimeout    = 3699
+	errOutOfMemory            = 1037
+	errOutOfSortMemory        = 1038
+	errTooManyConnections     = 1040
+	errOutOfResources         = 1041
+	errDatabaseDenied         = 1044
+	errLoginDenied            = 1045
+	errNoDatabase             = 1046
+	errNodeNotReady           = 1047
+	errUnknownDatabase        = 1049
+	errShutdown               = 1053
+	errSyntax                 = 1064
+	errTooBigSelect           = 1104
+	errTableFull              = 1114
+	errTooManyTables          = 1116
+	errTooManyColumns         = 1117
+	errTooManyUserConnections = 1203
+	errLockWait               = 1205
+	errDeadlock               = 1213
+	errUserLimit              = 1226
+	errInterrupted            = 1317
+	errDefinitionChanged      = 1412
+	errStackOverrun           = 1436
+	errNestingTooDeep         = 1473
+	errReadOnly               = 1792
+	errConnectionKilled       = 1927
+	errMariaDBTimeout         = 1969
+	errMySQLTimeout           = 3024
+	errOffline                = 3032
+	errRecursionTooDeep       = 3636
+	errRegexpStack            = 3698
+	errRegexpTimeout          = 3699
+	errIdleDisconnect         = 4031
 )
 
 func unsupported(what string) error {
@@ -57,19 +70,20 @@ func publicError(err error) error {
 	if _, ok := errors.AsType[*readonly.Error](err); ok || err == nil || errors.Is(err, engine.ErrStale) {
 		return err
 	}
-	for _, ended := range []error{context.Canceled, context.DeadlineExceeded} {
-		if errors.Is(err, ended) {
-			return ended
-		}
+	if errors.Is(err, context.Canceled) {
+		return context.Canceled
+	}
+	if _, dialing := errors.AsType[*net.OpError](err); !dialing && errors.Is(err, context.DeadlineExceeded) {
+		return context.DeadlineExceeded
 	}
 	e, ok := errors.AsType[*mysqldriver.MySQLError](err)
-	if !ok {
-		return sqlconn.Errorf(readonly.CodeDatabase, "The database cannot be reached, or the connection broke. Try again later.")
+	if fault := fault(err); fault != nil || !ok {
+		return fault
 	}
 	switch e.Number {
 	case errReadOnly:
 		return sqlconn.ErrWrite()
-	case errMariaDBTimeout, errMySQLTimeout, errLockWait:
+	case errMariaDBTimeout, errMySQLTimeout:
 		return sqlconn.ErrTimeout()
 	case errOutOfMemory, errOutOfSortMemory, errOutOfResources, errTooBigSelect, errTableFull, errTooManyTables,
 		errTooManyColumns, errStackOverrun, errNestingTooDeep, errRecursionTooDeep, errRegexpStack, errRegexpTimeout:
@@ -79,7 +93,8 @@ func publicError(err error) error {
 			"Use another function, or define each CTE in the outermost WITH.")
 	}
 	if strings.Contains(e.Message, "'@'") || strings.HasPrefix(e.Message, "User '") || strings.HasPrefix(e.Message, "Host '") {
-		return sqlconn.Errorf(readonly.CodeDatabase, "The database refused the account this access (error %d). Ask its operator.", e.Number)
+		public := sqlconn.Errorf(readonly.CodeDatabase, "The database refused the account this access (error %d). Ask its operator.", e.Number)
+		return &engine.Fault{Public: public, Cause: err}
 	}
 	return sqlconn.Errorf(readonly.CodeDatabase, "The database reported error %d: %s", e.Number, e.Message)
 }

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/sqlc-dev/marino/ast"
@@ -13,13 +14,16 @@ import (
 // expr is the list of allowed expression nodes. Every operator and cast is
 // built in and harmless; the names of functions are left to checkCalls.
 func (w *walker) expr(node ast.ExprNode) *engine.Expr {
+	if test := w.test(node); test != nil {
+		return test
+	}
 	switch n := node.(type) {
 	case nil, *ast.ValueExprBase, *ast.ParamMarkerExprBase,
 		*ast.TimeUnitExpr, *ast.TrimDirectionExpr, *ast.GetFormatSelectorExpr:
 		return nil
 	case *ast.ColumnNameExpr:
 		w.columns[n.Name.Name.L] = true
-		return &engine.Expr{Kind: engine.ColumnRef, Schema: n.Name.Schema.O, Table: n.Name.Table.O, Name: n.Name.Name.O}
+		return &engine.Expr{Kind: engine.ColumnRef, Schema: n.Name.Schema.O, Table: n.Name.Table.O, Name: n.Name.Name.O, Offset: w.columnOffset(n)}
 	case *ast.PositionExpr:
 		return &engine.Expr{Kind: engine.Position, Position: n.N}
 	case *ast.ParenthesesExpr:
@@ -31,6 +35,9 @@ func (w *walker) expr(node ast.ExprNode) *engine.Expr {
 	case *ast.IsNullExpr:
 		return w.apply(engine.Presence, n.Expr)
 	case *ast.BinaryOperationExpr:
+		if n.Op == opcode.LogicAnd {
+			return w.apply(engine.And, n.L, n.R)
+		}
 		if n.Op == opcode.EQ || n.Op == opcode.NE || n.Op == opcode.NullEQ {
 			return w.apply(engine.Equal, n.L, n.R)
 		}
@@ -64,11 +71,11 @@ func (w *walker) expr(node ast.ExprNode) *engine.Expr {
 	case *ast.JSONValueExpr:
 		return w.compute(n.Doc, n.Path, fallback(n.OnEmpty), fallback(n.OnError))
 	case *ast.CaseExpr:
-		parts := []ast.ExprNode{n.Value, n.ElseClause}
+		conditions, results := []ast.ExprNode{n.Value}, []ast.ExprNode{n.ElseClause}
 		for _, when := range n.WhenClauses {
-			parts = append(parts, when.Expr, when.Result)
+			conditions, results = append(conditions, when.Expr), append(results, when.Result)
 		}
-		return w.compute(parts...)
+		return w.choice(conditions, results)
 	case *ast.FuncCallExpr:
 		return w.call(n)
 	case *ast.AggregateFuncExpr:
@@ -95,8 +102,31 @@ func (w *walker) call(n *ast.FuncCallExpr) *engine.Expr {
 		return w.apply(engine.Presence, n.Args...)
 	case (name == "GROUPING" || name == "ROLLUP") && n.Schema.O == "":
 		return w.apply(engine.Grouping, n.Args...)
+	case blends[name] && n.Schema.O == "":
+		return w.apply(engine.Blend, n.Args...)
+	case name == "IF" && n.Schema.O == "" && len(n.Args) > 0:
+		return w.choice(n.Args[:1], n.Args[1:])
 	}
 	return w.compute(n.Args...)
+}
+
+var blends = wordSet(`coalesce concat concat_ws ifnull`)
+
+// choice describes a CASE or an IF.
+func (w *walker) choice(conditions, results []ast.ExprNode) *engine.Expr {
+	parts := []*engine.Expr{w.compute(conditions...)}
+	for _, result := range results {
+		parts = append(parts, w.expr(result))
+	}
+	return engine.Combine(engine.Blend, parts...)
+}
+
+// condition describes a WHERE or HAVING, which leaves rows out even if it is constant.
+func (w *walker) condition(node ast.ExprNode) *engine.Expr {
+	if node == nil {
+		return nil
+	}
+	return cmp.Or(w.expr(node), &engine.Expr{})
 }
 
 func (w *walker) aggregate(name string, distinct bool, args []ast.ExprNode) *engine.Expr {

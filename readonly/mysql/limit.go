@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"maps"
 	"math"
 	"strconv"
 )
@@ -63,9 +64,12 @@ func endsArm(rest tokens, parent int) bool {
 	return false
 }
 
-// capRows lowers the query's limit to n. It is set in place: a wrapping SELECT
-// fails on duplicate column names, and MariaDB drops the ORDER BY inside it.
-func (s *statement) capRows(n int) {
+// capped returns a copy of the statement whose limit is at most n. It is set in
+// place: a wrapping SELECT fails on duplicate column names, and MariaDB drops the
+// ORDER BY inside it.
+func (s *statement) capped(n int) *statement {
+	s = new(*s)
+	s.edits = maps.Clone(s.edits)
 	switch {
 	case !s.limit.present && isOffset(s.tokens, s.limit.token-2):
 		s.appendTo(s.limit.token, " FETCH FIRST "+strconv.Itoa(n)+" ROWS ONLY")
@@ -74,4 +78,5 @@ func (s *statement) capRows(n int) {
 	case s.limit.count > int64(n):
 		s.replace(s.limit.token, strconv.Itoa(n))
 	}
+	return s
 }

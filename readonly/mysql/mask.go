@@ -2,10 +2,6 @@ package mysql
 
 import "github.com/mcpguard/mcpguard/internal/engine"
 
-// saltVariable holds the salt and a colon. Errors and plans print a literal or
-// a parameter, but only the name of a variable.
-const saltVariable = "@mcpguard_salt"
-
 // emailPattern is engine.EmailPattern without its group and backtracking, on
 // which a long value would exhaust the matcher and raise an error.
 const emailPattern = `\A[^@\x20\t\r\n]++@[A-Za-z0-9.\x{2d}\x{0}\x{80}-\x{10ffff}]++\z`

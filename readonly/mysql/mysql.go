@@ -44,16 +44,20 @@ func Open(url string, opts *readonly.Options) (*readonly.DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}
+	if opts != nil && opts.RequireTLS && (config.TLS == nil || config.AllowFallbackToPlaintext) {
+		return nil, errors.New("mysql: RequireTLS is set, but the URL's tls permits a connection without TLS")
+	}
 	srv := &server{handlerConfig: config, readerConfig: config.Clone(), collation: "utf8mb4_general_ci"}
 	srv.readerConfig.DBName, srv.readerConfig.ParseTime, srv.readerConfig.MultiStatements = "", false, true
 	db, err := sqlconn.Open(sqlconn.Config{
 		Connect: func(context.Context) (sqlconn.Conn, error) { return &conn{server: srv}, nil },
+		Tokens:  srv.Tokens,
 		// A conn checks each statement as it makes the text to send.
 		Admit:   func(string) error { return nil },
 		Refused: func(err error) bool { return errorNumber(err) == errReadOnly },
 		Engine: func(ctx context.Context, pool *sql.DB) (engine.Engine, error) {
 			srv.pool = pool
-			return srv, srv.briefly(ctx, func(s *session) error { return srv.inspect(ctx, s) })
+			return srv, markUnreachable(srv.briefly(ctx, func(s *session) error { return srv.inspect(ctx, s) }))
 		},
 	}, opts)
 	if err != nil {
@@ -62,7 +66,7 @@ func Open(url string, opts *readonly.Options) (*readonly.DB, error) {
 	return db, nil
 }
 
-// A server is the engine behind one handle. It does not change after Open.
+// A server is the engine behind one handle. It does not change once inspected.
 type server struct {
 	handlerConfig, readerConfig *mysqldriver.Config
 	pool                        *sql.DB
@@ -100,8 +104,13 @@ func (srv *server) briefly(ctx context.Context, f func(*session) error) error {
 	return errors.Join(f(s), s.Close())
 }
 
+// withConn keeps the place in the pool until the server has ended what f began.
 func (srv *server) withConn(ctx context.Context, f func(*conn) error) error {
-	return sqlconn.Raw(ctx, srv.pool, func(c sqlconn.Conn) error { return f(c.(*conn)) })
+	return sqlconn.Raw(ctx, srv.pool, func(raw sqlconn.Conn) error {
+		c := raw.(*conn)
+		defer func() { c.reader.awaitEnd() }()
+		return f(c)
+	})
 }
 
 func (srv *server) Dialect() engine.Dialect {
@@ -133,9 +142,6 @@ func (srv *server) Parse(sql string, extra []string) (engine.Statement, error) {
 
 // handlerText checks a handler's statement and returns the text to send.
 func (srv *server) handlerText(sql string) (string, error) {
-	if _, refusal := engine.CheckSize(sql, srv.Tokens); refusal != "" {
-		return "", sqlconn.Errorf(readonly.CodeLimit, "%s", refusal)
-	}
 	s, err := parse(sql, rules{handler: true, stored: srv.stored})
 	if err != nil {
 		return "", err

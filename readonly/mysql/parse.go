@@ -50,11 +50,17 @@ type unnamedItem struct {
 type edit struct {
 	replaced bool
 	text     string
+	prefix   string
 	suffix   string
 	tight    bool // no space follows
 }
 
 func (s *statement) Query() *engine.Query { return s.query }
+
+// uses reports whether the statement may read a column of that name.
+func (s *statement) uses(column string) bool {
+	return s.allColumns || s.columns[strings.ToLower(column)]
+}
 
 func parse(sql string, r rules) (*statement, error) {
 	s := &statement{rules: r, sql: sql, tokens: lex(sql), edits: map[int]edit{}, columns: map[string]bool{}}
@@ -103,7 +109,8 @@ var parsers = sync.Pool{New: func() any { return parser.New() }}
 var parserPosition = regexp.MustCompile(`(?s)^line \d+ column \d+ near "(.*)" (?:\(total length (\d+)\))?$`)
 
 func (w *walker) parse() (tree ast.StmtNode, err error) {
-	if slices.ContainsFunc(w.tokens, addsCost) && parseCost(lex(w.standIn.text)) > maxParseCost {
+	budget := engine.ParseBudget(maxParseCost, len(w.sql))
+	if slices.ContainsFunc(w.tokens, addsCost) && parseCost(lex(w.standIn.text), budget) > budget {
 		return nil, sqlconn.Errorf(readonly.CodeLimit, "The query nests too many doubled parentheses, intervals or joins. Flatten it, for example with CTEs.")
 	}
 	defer func() {
@@ -169,6 +176,12 @@ func (s *statement) replace(i int, text string) {
 	s.edits[i] = e
 }
 
+func (s *statement) prependTo(i int, text string) {
+	e := s.edits[i]
+	e.prefix = text + e.prefix
+	s.edits[i] = e
+}
+
 func (s *statement) appendTo(i int, text string) {
 	e := s.edits[i]
 	e.suffix += text
@@ -189,6 +202,7 @@ func (s *statement) text() string {
 	b.Grow(len(s.sql) + 256)
 	for i := range s.tokens {
 		t, e := &s.tokens[i], s.edits[i]
+		b.WriteString(e.prefix)
 		if e.replaced {
 			b.WriteString(e.text)
 		} else {

@@ -222,6 +222,7 @@ func TestCapIsSetInTheStatement(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		s.server = &server{}
 		if got, err := s.rewrite(&engine.Request{Limit: 11}); got != want {
 			t.Errorf("%s: got %s, %v", query, got, err)
 		}

@@ -7,21 +7,41 @@ import (
 	"github.com/mcpguard/mcpguard/internal/engine"
 )
 
-// rewrite returns the text to send. Every relation gets its schema, and the
-// session has no default database, so a name that the policy took for a CTE and
-// the server does not is an error and not a way to a table.
+// rewrite returns the text to send.
 func (s *statement) rewrite(req *engine.Request) (string, error) {
+	if err := s.applyBindings(); err != nil {
+		return "", err
+	}
+	if req.Explain {
+		// Other formats print values that the optimizer read from constant tables.
+		return s.finalText("EXPLAIN FORMAT=TRADITIONAL ", req), nil
+	}
+	return s.capped(req.Limit).finalText("", req), nil
+}
+
+// Text implements engine.Embeddable.
+func (s *statement) Text(*engine.Request) (string, error) {
+	if err := s.applyBindings(); err != nil {
+		return "", err
+	}
+	return s.text(), nil
+}
+
+// applyBindings puts each table as the policy shows it. Every relation gets its
+// schema, and the session has no default database, so a name that the policy took
+// for a CTE and the server does not is an error and not a way to a table.
+func (s *statement) applyBindings() error {
 	derived, protected := map[engine.Name]bool{}, false
 	for _, use := range s.tables {
 		if use.CTE != nil && use.Schema == "" {
 			continue
 		}
 		if use.Binding == nil {
-			return "", unsupported("This table name")
+			return unsupported("This table name")
 		}
 		text := quoteRelation(use.Binding.Relation.Name)
 		if use.Binding.Protected {
-			text, protected = s.maskedTable(use.Binding), true
+			text, protected = s.derivedTable(use.Binding), true
 			s.dropParentheses(use)
 			if !use.aliased {
 				text += " " + quoteName(use.Name)
@@ -40,21 +60,27 @@ func (s *statement) rewrite(req *engine.Request) (string, error) {
 		s.wrapDocuments()
 	}
 	s.keepColumnNames()
-	if req.Explain {
-		// Other formats print values that the optimizer read from constant tables.
-		return s.settings() + "EXPLAIN FORMAT=TRADITIONAL " + s.text(), nil
-	}
-	s.capRows(req.Limit)
-	return s.settings() + s.text(), nil
+	return nil
 }
 
-// settings returns what goes before the statement. When MariaDB merges a derived
-// table into a query with a window, it can find a sort column ambiguous, or crash.
-func (s *statement) settings() string {
-	if slices.ContainsFunc(s.tokens, func(t token) bool { return t.key == "OVER" }) && s.server.mariaDB {
-		return "SET STATEMENT optimizer_switch = 'derived_merge=off' FOR "
+// finalText adds the values, and the settings that the statement needs. When
+// MariaDB merges a derived table into a query with a window, it can find a sort
+// column ambiguous, or crash.
+func (s *statement) finalText(prefix string, req *engine.Request) string {
+	text := s.text()
+	if s.server.mariaDB && hasWindow(text) {
+		prefix = "SET STATEMENT optimizer_switch = 'derived_merge=off' FOR " + prefix
 	}
-	return ""
+	return prefix + req.Bind(text, s.server.Tokens, literal)
+}
+
+func hasWindow(text string) bool {
+	for t := range split(text) {
+		if t.kind == tokWord && strings.EqualFold(t.text, "OVER") {
+			return true
+		}
+	}
+	return false
 }
 
 // dropParentheses turns (users) into users: MySQL allows none around a derived
@@ -148,42 +174,32 @@ func losesSpelling(column *engine.Expr) bool {
 		!slices.ContainsFunc(b.Columns, func(c engine.BoundColumn) bool { return c.Name == column.Name })
 }
 
-// maskedTable returns a derived table of what the policy shows of a relation. It
-// leaves out unused columns, as the server would prepare the mask of each.
-func (s *statement) maskedTable(b *engine.Binding) string {
-	var sql strings.Builder
-	sql.Grow(512)
-	sql.WriteString("(SELECT ")
-	selected := 0
-	for _, column := range b.Columns {
-		if !s.allColumns && !s.columns[strings.ToLower(column.Name)] {
-			continue
-		}
-		if selected++; selected > 1 {
-			sql.WriteString(", ")
-		}
-		if column.Mask != engine.Clear {
-			sql.WriteString(maskExpression(column) + " AS ")
-		}
-		sql.WriteString(quoteName(column.Name))
+// fence keeps the optimizer from merging a derived table into the query, and from
+// pushing conditions into it. ALGORITHM=TEMPTABLE does not do the latter.
+const fence = "LIMIT 18446744073709551615"
+
+// derivedTable returns what the policy shows of a relation. It leaves out unused
+// columns, as the server would prepare the mask of each.
+func (s *statement) derivedTable(b *engine.Binding) string {
+	return b.DerivedTable(engine.Spelling{
+		Dialect: s.server.Dialect(), Table: quoteRelation(b.Relation.Name), Hints: indexHint(b),
+		Fence: fence, Mask: maskExpression, Needed: s.uses,
+	})
+}
+
+// indexHint names the safe indexes, which also keeps out any that the account cannot see.
+func indexHint(b *engine.Binding) string {
+	if b.Relation.View {
+		return ""
 	}
-	if selected == 0 {
-		sql.WriteString("NULL AS `?`")
+	var safe []string
+	if len(b.Relation.PrimaryKey) > 0 {
+		safe = append(safe, "PRIMARY")
 	}
-	sql.WriteString(" FROM " + quoteRelation(b.Relation.Name))
-	if !b.Relation.View {
-		// Naming the safe indexes also keeps out any that the account cannot see.
-		var safe []string
-		if len(b.Relation.PrimaryKey) > 0 {
-			safe = append(safe, "PRIMARY")
+	for _, index := range b.Relation.Indexes {
+		if !slices.Contains(b.AvoidIndexes, index.Name) {
+			safe = append(safe, quoteName(index.Name))
 		}
-		for _, index := range b.Relation.Indexes {
-			if !slices.Contains(b.AvoidIndexes, index.Name) {
-				safe = append(safe, quoteName(index.Name))
-			}
-		}
-		sql.WriteString(" USE INDEX (" + strings.Join(safe, ", ") + ")")
 	}
-	sql.WriteString(")")
-	return sql.String()
+	return "USE INDEX (" + strings.Join(safe, ", ") + ")"
 }

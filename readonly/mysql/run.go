@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"database/sql/driver"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -21,9 +20,13 @@ const (
 	// timeoutGrace lets the context end first. A function that the server's own
 	// time-out interrupts can report success.
 	timeoutGrace = 250 * time.Millisecond
-	// readSlack is what may be read beyond the result cap, for column
-	// descriptions and the row that passes the cap.
-	readSlack = 20 << 20
+	// catalogLockWait is how many seconds reading a definition may wait for a lock.
+	catalogLockWait = 30
+	// headerAllowance is what the descriptions of 4096 columns may take.
+	headerAllowance = 8 << 20
+	// rowSlack is how much larger than its JSON a row may be as it is sent, with
+	// what the driver reads ahead.
+	rowSlack = 2 << 20
 )
 
 // Run sends the query and, behind it in the same round trip, a look at the
@@ -39,7 +42,7 @@ func (s *statement) Run(ctx context.Context, req *engine.Request) (columns []str
 		if err != nil {
 			return err
 		}
-		if err := session.configure(ctx, req); err != nil {
+		if err := session.configure(ctx, req.Timeout, req.Salt); err != nil {
 			return err
 		}
 		if s.callsExtra || slices.ContainsFunc(req.Relations, func(r *engine.Relation) bool { return r.View }) {
@@ -47,8 +50,14 @@ func (s *statement) Run(ctx context.Context, req *engine.Request) (columns []str
 		}
 		var checked bool
 		finish := session.watch(ctx)
-		columns, checked, err = session.run(text, req)
-		if err = finish(err); checked {
+		if !req.Explain && s.readsBits(req) {
+			text, err = s.withExactBits(session, req)
+		}
+		if err == nil {
+			columns, checked, err = session.run(text, req)
+		}
+		// A look at the definitions could wait for the same lock.
+		if err = finish(err); checked || errorNumber(err) == errLockWait {
 			return err
 		}
 		if stale := checkVersions(ctx, c, req.Relations); stale != nil {
@@ -60,75 +69,81 @@ func (s *statement) Run(ctx context.Context, req *engine.Request) (columns []str
 }
 
 // configure costs a round trip only when the time-out or the salt changes.
-func (s *session) configure(ctx context.Context, req *engine.Request) error {
-	var settings []string
-	if req.Timeout != s.timeout {
-		limit := req.Timeout + timeoutGrace
-		if s.server.mariaDB {
-			settings = append(settings, fmt.Sprintf("max_statement_time = %.3f", limit.Seconds()))
-		} else {
-			settings = append(settings, fmt.Sprintf("max_execution_time = %d", limit.Milliseconds()))
-		}
+func (s *session) configure(ctx context.Context, timeout time.Duration, salt string) (err error) {
+	if timeout != s.timeout {
+		err, s.timeout = s.exec(ctx, s.server.setTimeouts(timeout)), timeout
 	}
-	salt := s.salt
-	if req.Salt != "" && req.Salt != salt {
-		salt = req.Salt
-		settings = append(settings, saltVariable+" = x'"+hex.EncodeToString([]byte(salt+":"))+"'")
+	if err == nil && salt != "" && salt != s.salt {
+		err, s.salt = s.sendSalt(ctx, salt), salt
 	}
-	if settings == nil {
+	if err == nil {
 		return nil
 	}
-	if err := s.exec(ctx, "SET "+strings.Join(settings, ", ")); err != nil {
-		s.aborted.Store(true)
-		if number := errorNumber(err); number != 0 { // the message could quote the salt
-			return sqlconn.Errorf(readonly.CodeDatabase, "The database refused the session's settings (error %d). Ask its operator.", number)
-		}
-		return err
+	s.discard()
+	if number := errorNumber(err); number != 0 { // the message could quote the salt
+		return sqlconn.Errorf(readonly.CodeDatabase, "The database refused the session's settings (error %d). Ask its operator.", number)
 	}
-	s.timeout, s.salt = req.Timeout, salt
-	return nil
+	return err
+}
+
+// setTimeouts returns the statement that sets a time-out, or with 0 lifts it. A
+// wait for a lock ends a little sooner, so that it is not taken for a slow query.
+// Such waits count in whole seconds, and MySQL allows no less than one.
+func (srv *server) setTimeouts(timeout time.Duration) string {
+	limit, lockWait := timeout+timeoutGrace, int((timeout-timeoutGrace)/time.Second)
+	if timeout == 0 {
+		limit, lockWait = 0, catalogLockWait
+	}
+	if srv.mariaDB {
+		return fmt.Sprintf("SET max_statement_time = %.3f, lock_wait_timeout = %d", limit.Seconds(), max(lockWait, 0))
+	}
+	return fmt.Sprintf("SET max_execution_time = %d, lock_wait_timeout = %d", limit.Milliseconds(), max(lockWait, 1))
 }
 
 // restoreReadOnly follows a query that may have run a stored function.
 func (s *session) restoreReadOnly(ctx context.Context) {
 	if s.IsValid() && s.exec(ctx, setReadOnly) != nil {
-		s.aborted.Store(true)
+		s.discard()
 	}
 }
 
-// run reports in checked whether it got as far as comparing the versions.
-func (s *session) run(text string, req *engine.Request) (columns []string, checked bool, err error) {
+// querySingle sends a statement that a model wrote, and then the package's own.
+func (s *session) querySingle(text, own string) (driver.Rows, error) {
 	// This session takes several statements at once. Text with a semicolon, even
 	// one in a string, is sent only if the server itself finds it to be just one.
 	if strings.Contains(text, ";") {
 		single, err := s.Prepare(text)
 		if err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		if err := single.Close(); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 	}
-	if len(req.Relations) > 0 {
-		text += ";" + versionQueries(req.Relations)
+	if own != "" {
+		text += ";" + own
 	}
+	return s.QueryContext(context.Background(), text, nil)
+}
 
-	s.socket.allowance = req.MaxBytes + readSlack
-	rows, err := s.QueryContext(context.Background(), text, nil)
+// run reports in checked whether it got as far as comparing the versions.
+func (s *session) run(text string, req *engine.Request) (columns []string, checked bool, err error) {
+	s.socket.allowance = headerAllowance
+	rows, err := s.querySingle(text, versionQueries(req.Relations))
 	complete := false
 	if err == nil {
 		columns = rows.Columns()
-		complete, err = deliver(rows.(typedRows), req)
+		complete, err = s.deliver(rows.(typedRows), req)
 	}
 	tooLarge := s.socket.allowance <= 0
 	s.socket.allowance = math.MaxInt
 	switch {
 	case err != nil && tooLarge:
 		s.abort()
-		return nil, false, sqlconn.ErrRowTooLarge()
+		return columns, false, sqlconn.ErrRowTooLarge()
 	case err != nil:
 		if errorNumber(err) == 0 { // not the server's verdict, so a result may be half read
-			s.aborted.Store(true)
+			s.abort()
 		}
 		return nil, false, err
 	case !complete: // closing the rows would read them all
@@ -144,14 +159,20 @@ func (s *session) run(text string, req *engine.Request) (columns []string, check
 	return columns, false, nil // the caller checks again, and learns the cause
 }
 
-// deliver passes rows on, and reports whether it reached the end of them.
-func deliver(rows typedRows, req *engine.Request) (complete bool, err error) {
-	n := len(rows.Columns())
-	raw, values, types := make([]driver.Value, n), make([]any, n), make([]string, n)
+func resultTypes(rows typedRows) []string {
+	types := make([]string, len(rows.Columns()))
 	for i := range types {
 		types[i] = rows.ColumnTypeDatabaseTypeName(i)
 	}
+	return types
+}
+
+// deliver passes rows on, and reports whether it reached the end of them.
+func (s *session) deliver(rows typedRows, req *engine.Request) (complete bool, err error) {
+	types := resultTypes(rows)
+	raw, values := make([]driver.Value, len(types)), make([]any, len(types))
 	for count := 1; ; count++ {
+		s.socket.allowance = min(req.MaxBytes, math.MaxInt-rowSlack) + rowSlack
 		if err := rows.Next(raw); errors.Is(err, io.EOF) {
 			return true, nil
 		} else if err != nil {

@@ -10,7 +10,6 @@ import (
 	"net"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
@@ -48,15 +47,17 @@ type session struct {
 	id      string
 	host    string // tells apart the servers behind one address
 	aborted atomic.Bool
+	// ended is closed when the server has ended what an aborted session ran.
+	ended chan struct{}
 
 	// What a Reader's last query set.
 	salt    string
-	timeout time.Duration
+	timeout time.Duration // negative at first
 }
 
 // dial connects without preparing the session.
 func (srv *server) dial(ctx context.Context, config *mysqldriver.Config) (*session, error) {
-	s := &session{server: srv}
+	s := &session{server: srv, timeout: -1, ended: make(chan struct{})}
 	config = config.Clone()
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		c, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -134,13 +135,18 @@ func (s *session) watch(ctx context.Context) (finish func(error) error) {
 	}
 }
 
-// abort hangs up, and ends the running statement from another connection. If
-// that fails, a Reader's statement still meets the server's own time-out.
+// abort gives up the session, and asks for the end of its statement from another
+// connection. If that fails, a Reader's statement still meets the server's own
+// time-out.
 func (s *session) abort() {
 	if s.aborted.Swap(true) {
 		return
 	}
-	s.socket.Close()
+	s.socket.abandon()
+	go func() {
+		defer close(s.ended)
+		s.socket.awaitHangUp()
+	}()
 	if s.id == "" {
 		return
 	}
@@ -157,6 +163,17 @@ func (s *session) abort() {
 		_ = other.exec(ctx, "KILL QUERY "+s.id) // fails if the statement is over
 	}
 }
+
+// awaitEnd returns once the server runs nothing that the session gave up. The
+// session may be nil.
+func (s *session) awaitEnd() {
+	if s != nil && s.aborted.Load() {
+		<-s.ended
+	}
+}
+
+// discard closes a session that is known to run nothing.
+func (s *session) discard() { _ = s.Close() }
 
 func (s *session) exec(ctx context.Context, query string) error {
 	finish := s.watch(ctx)
@@ -214,22 +231,3 @@ func (r row) field(name string) string {
 	}
 	return ""
 }
-
-// A socket stops reading once its allowance is spent. The driver holds a whole
-// row in memory, and a query can make one of any size.
-type socket struct {
-	net.Conn
-	allowance int
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	if s.allowance <= 0 {
-		return 0, errors.New("the result is too large")
-	}
-	n, err := s.Conn.Read(p[:min(len(p), s.allowance)])
-	s.allowance -= n
-	return n, err
-}
-
-// SyscallConn lets the driver see that an idle connection was closed.
-func (s *socket) SyscallConn() (syscall.RawConn, error) { return s.Conn.(syscall.Conn).SyscallConn() }

@@ -97,7 +97,7 @@ func (w *walker) selectBody(n *ast.SelectStmt) *engine.Query {
 		return w.values(n.Lists)
 	}
 	w.selects++
-	q := &engine.Query{Distinct: n.Distinct, Where: w.expr(n.Where)}
+	q := &engine.Query{Distinct: n.Distinct, Where: w.condition(n.Where)}
 	for _, field := range n.Fields.Fields {
 		q.Items = append(q.Items, w.item(field))
 	}
@@ -108,7 +108,7 @@ func (w *walker) selectBody(n *ast.SelectStmt) *engine.Query {
 		q.GroupBy = w.terms(n.GroupBy.Items)
 	}
 	if n.Having != nil {
-		q.Having = w.expr(n.Having.Expr)
+		q.Having = w.condition(n.Having.Expr)
 	}
 	for i := range n.WindowSpecs {
 		q.Other = append(q.Other, w.window(&n.WindowSpecs[i]))
@@ -131,7 +131,11 @@ func (w *walker) values(rows []*ast.RowExpr) *engine.Query {
 func (w *walker) item(field *ast.SelectField) engine.Item {
 	if star := field.WildCard; star != nil {
 		w.allColumns = true
-		return engine.Item{Expr: &engine.Expr{Kind: engine.Star, Schema: star.Schema.O, Table: star.Table.O}}
+		offset := 0
+		if first := w.tokens.at(w.standIn.tokenAt(field.Offset)); first.key != "TABLE" { // which stands for SELECT * FROM
+			offset = first.start + 1
+		}
+		return engine.Item{Expr: &engine.Expr{Kind: engine.Star, Schema: star.Schema.O, Table: star.Table.O, Offset: offset}}
 	}
 	item := engine.Item{Expr: w.expr(field.Expr), Alias: field.AsName.O}
 	if item.Alias == "" && item.Expr != nil {
@@ -140,13 +144,15 @@ func (w *walker) item(field *ast.SelectField) engine.Item {
 	return item
 }
 
+var outerJoins = map[ast.JoinType]engine.Outer{ast.LeftJoin: engine.LeftJoin, ast.RightJoin: engine.RightJoin}
+
 func (w *walker) source(node ast.ResultSetNode) *engine.Source {
 	switch n := node.(type) {
 	case *ast.Join:
 		if n.Right == nil {
 			return w.source(n.Left)
 		}
-		join := &engine.Join{Left: w.source(n.Left), Right: w.source(n.Right), Natural: n.NaturalJoin}
+		join := &engine.Join{Left: w.source(n.Left), Right: w.source(n.Right), Natural: n.NaturalJoin, Outer: outerJoins[n.Tp]}
 		w.allColumns = w.allColumns || n.NaturalJoin
 		if n.On != nil {
 			join.On = w.expr(n.On.Expr)
@@ -182,7 +188,7 @@ func (w *walker) table(n *ast.TableName, aliased bool) *engine.Table {
 		w.fail(unsupported("An index hint or PARTITION clause"))
 	}
 	table := &engine.Table{Schema: n.Schema.O, Name: n.Name.O}
-	first := w.standIn.tokenAt(n.OriginTextPosition())
+	first := w.firstToken(n)
 	if ts := w.tokens; !ts.at(first).isName() || ts.at(lastNameToken(table, first)).name() != table.Name {
 		w.fail(unsupported("This table name"))
 	}

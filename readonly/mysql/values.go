@@ -3,6 +3,9 @@ package mysql
 import (
 	"encoding/json"
 	"strconv"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
 )
 
 // decode turns what the driver read into the value that a result holds. Times
@@ -30,4 +33,22 @@ func decode(value any, columnType string) any {
 		return string(v)
 	}
 	return value
+}
+
+// literal writes a value as one token, under the sql_mode and character set that
+// every session is given. A prepared statement's parameter would cost two more
+// round trips, and a variable would not take the collation of a column.
+func literal(v engine.Value) string {
+	switch v.Kind {
+	case engine.Null:
+		return "NULL"
+	case engine.Boolean:
+		return strconv.FormatBool(v.Text == "true")
+	case engine.Integer, engine.Decimal:
+		if digits := strings.TrimPrefix(v.Text, "-"); digits != "" && number.FindString(digits) == digits {
+			return v.Text
+		}
+	case engine.Text:
+	}
+	return quoteString(v.Text)
 }

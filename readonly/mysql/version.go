@@ -129,7 +129,8 @@ func (s *session) readable(ctx context.Context, names []engine.Name) ([]*engine.
 // broken or not granted, and not the moment.
 func isUnreadable(err error) bool {
 	switch errorNumber(err) {
-	case 0, errLockWait, errInterrupted, errMariaDBTimeout, errMySQLTimeout, errOutOfMemory, errOutOfResources, errShutdown:
+	case 0, errLockWait, errDeadlock, errUserLimit, errConnectionKilled, errNodeNotReady,
+		errInterrupted, errMariaDBTimeout, errMySQLTimeout, errOutOfMemory, errOutOfResources, errShutdown:
 		return false
 	}
 	return true

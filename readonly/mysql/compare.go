@@ -1,0 +1,133 @@
+package mysql
+
+import (
+	"strings"
+
+	"github.com/sqlc-dev/marino/ast"
+	"github.com/sqlc-dev/marino/opcode"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+var testOps = map[opcode.Op]engine.Op{
+	opcode.EQ: engine.Equals, opcode.LT: engine.Less, opcode.LE: engine.AtMost, opcode.GT: engine.Greater, opcode.GE: engine.AtLeast,
+}
+
+// test describes a comparison of a column with plain literals, and returns nil
+// for any other expression.
+func (w *walker) test(node ast.ExprNode) *engine.Expr {
+	switch n := node.(type) {
+	case *ast.BinaryOperationExpr:
+		op, ok := testOps[n.Op]
+		if !ok {
+			return nil
+		}
+		if test := w.testOf(n.L, op, n.R); test != nil {
+			return test
+		}
+		return w.testOf(n.R, op.Flipped(), n.L)
+	case *ast.BetweenExpr:
+		if !n.Not {
+			return w.testOf(n.Expr, engine.Between, n.Left, n.Right)
+		}
+	case *ast.PatternInExpr:
+		if !n.Not && n.Sel == nil {
+			return w.testOf(n.Expr, engine.In, n.List...)
+		}
+	}
+	return nil
+}
+
+func (w *walker) testOf(subject ast.ExprNode, op engine.Op, literals ...ast.ExprNode) *engine.Expr {
+	column, ok := withoutParentheses(subject).(*ast.ColumnNameExpr)
+	if !ok || w.concatenates(w.firstToken(column), w.lastColumnToken(column)) {
+		return nil
+	}
+	values := make([]engine.Value, len(literals))
+	for i, literal := range literals {
+		if values[i], ok = w.literal(withoutParentheses(literal)); !ok {
+			return nil
+		}
+	}
+	return engine.NewTest(w.expr(column), op, values...)
+}
+
+func withoutParentheses(node ast.ExprNode) ast.ExprNode {
+	for {
+		inner, ok := node.(*ast.ParenthesesExpr)
+		if !ok {
+			return node
+		}
+		node = inner.Expr
+	}
+}
+
+// concatenates reports whether || stands beside these tokens. The parser reads it
+// as OR, and a server under PIPES_AS_CONCAT as part of the operand.
+func (w *walker) concatenates(first, last int) bool {
+	for w.tokens.at(first-1).key == "(" && w.tokens.at(last+1).key == ")" {
+		first, last = first-1, last+1
+	}
+	return w.tokens.at(first-1).key == "||" || w.tokens.at(last+1).key == "||"
+}
+
+// literal reads the value from the tokens, since the parser saw only a stand-in.
+func (w *walker) literal(node ast.ExprNode) (engine.Value, bool) {
+	first, sign := w.firstToken(node), ""
+	if signed, ok := node.(*ast.UnaryOperationExpr); ok && signed.Op == opcode.Minus {
+		node, sign = signed.V, "-"
+	}
+	last := first + len(sign)
+	if _, ok := node.(*ast.ValueExprBase); !ok || w.firstToken(node) != last || w.concatenates(first, last) {
+		return engine.Value{}, false
+	}
+	switch t := w.tokens.at(last); {
+	case t.kind == tokNumber && isDigits(strings.Replace(t.text, ".", "", 1)):
+		return engine.Number(sign + t.text), true
+	case sign != "":
+	case t.key == "TRUE":
+		return engine.Number("1"), true
+	case t.key == "FALSE":
+		return engine.Number("0"), true
+	case t.kind == tokString && !isNameByte(t.text[0]) && w.tokens.at(last+1).kind != tokString:
+		return engine.Value{Kind: engine.Text, Text: unquoteString(t.text)}, true
+	}
+	return engine.Value{}, false
+}
+
+func (w *walker) firstToken(node ast.Node) int { return w.standIn.tokenAt(node.OriginTextPosition()) }
+
+func (w *walker) lastColumnToken(column *ast.ColumnNameExpr) int {
+	last := w.firstToken(column)
+	for w.tokens.at(last+1).key == "." {
+		last += 2
+	}
+	return last
+}
+
+// columnOffset returns Expr.Offset, which is unknown unless the tokens agree with the tree.
+func (w *walker) columnOffset(column *ast.ColumnNameExpr) int {
+	if w.tokens.at(w.lastColumnToken(column)).name() != column.Name.Name.O {
+		return 0
+	}
+	return w.tokens.at(w.firstToken(column)).start + 1
+}
+
+var escapes = map[byte]string{'0': "\x00", 'b': "\b", 'n': "\n", 'r': "\r", 't': "\t", 'Z': "\x1a", '%': `\%`, '_': `\_`}
+
+// unquoteString returns the value of a string token in single or double quotes.
+func unquoteString(literal string) string {
+	var value strings.Builder
+	for i := 1; i < len(literal)-1; i++ {
+		first := literal[i]
+		if first == '\\' || first == literal[0] {
+			i++
+		}
+		if escape, ok := escapes[literal[i]]; ok && first == '\\' {
+			value.WriteString(escape)
+		} else {
+			value.WriteByte(literal[i])
+		}
+	}
+	return value.String()
+}
