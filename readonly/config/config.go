@@ -10,7 +10,7 @@
 //	      allow_tables: [users, orders]
 //	      column_masks: {users.email: email}
 //
-// docs/sql.md lists every key. This package links all the engines; a program
+// docs/sql-config.md lists every key. This package links all the engines; a program
 // that needs only one can write its policy in Go instead.
 package config
 
@@ -34,6 +34,8 @@ type Config struct {
 	Options readonly.Options
 	// AuditPath is where the file wants the audit log. Opening that is up to you.
 	AuditPath string
+	// AuditPathIsDefault says that the file names none.
+	AuditPathIsDefault bool
 
 	open func(address string, opts *readonly.Options) (*readonly.DB, error)
 	// Behind a pointer, fmt cannot print the address.
@@ -85,7 +87,8 @@ func (c *Config) Open(ctx context.Context) (*readonly.DB, *readonly.Reader, erro
 // inFileTerms rewords an error of package readonly for someone who has the file
 // before them, and not the Go types.
 func (c *Config) inFileTerms(err error) error {
-	pairs := []string{"AllowMaskedKeys", "masking.allow_masked_keys", "RequireReadOnlyAccount", "database.require_read_only_account"}
+	pairs := []string{"AllowMaskedKeys", "masking.allow_masked_keys", "RequireReadOnlyAccount", "database.require_read_only_account",
+		"RequireTLS", "database.ssl"}
 	for name, lines := range c.lines {
 		if lines = slices.Compact(slices.Clone(lines)); len(lines) == 1 {
 			pairs = append(pairs, fmt.Sprintf("%q", name), fmt.Sprintf("%q (line %d)", name, lines[0]))

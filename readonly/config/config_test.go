@@ -131,3 +131,15 @@ func TestSSLNeverFallsBackToPlainText(t *testing.T) {
 		t.Log(err)
 	}
 }
+
+func TestSSLHoldsHoweverTheURLSpellsIt(t *testing.T) {
+	db := testdb.MariaDB(t)
+	source := "database: {type: mariadb, url: ${URL}, ssl: ${SSL}}\naccess: {schemas: {" + db.Name + ": {}}}"
+	for _, parameters := range []string{"tls=0", "tls=False", "tls=PREFERRED", "tls=true&tls=0", "t%6cs=0"} {
+		url := db.URL + "?" + parameters
+		wantAnswers(t, open(t, read(t, source, "URL", url, "SSL", "false")), map[string]string{"SELECT 1": "[[1]]"})
+		if _, _, err := read(t, source, "URL", url, "SSL", "true").Open(t.Context()); !strings.Contains(fmt.Sprint(err), "database.ssl is set") {
+			t.Errorf("%s: got %v", parameters, err)
+		}
+	}
+}

@@ -56,6 +56,9 @@ func (c *Config) readDatabase(v document.Value) {
 		return
 	}
 
+	// The engine judges the settings as its driver parsed them. The last case below
+	// only gives the common spellings an earlier message, with their line.
+	c.Options.RequireTLS = ssl
 	u := kind.url(s, port)
 	switch inURL := u.Query().Get(kind.tls); {
 	case inURL == "" && ssl:

@@ -26,7 +26,8 @@ func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Confi
 	c.readSafety(top.Get("safety"))
 	c.readMasking(top.Get("masking"))
 	c.readAccess(top.Get("access"))
-	c.AuditPath = cmp.Or(top.Get("audit").Section("path").Get("path").Name(), "safedb-audit.jsonl")
+	auditPath := top.Get("audit").Section("path").Get("path").Name()
+	c.AuditPath, c.AuditPathIsDefault = cmp.Or(auditPath, "safedb-audit.jsonl"), auditPath == ""
 	if root.Err() != nil {
 		return nil, root.Err()
 	}
