@@ -2,14 +2,23 @@ package main
 
 import (
 	"debug/elf"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
+	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/testenv"
 )
 
 func TestProgramIsStatic(t *testing.T) {
@@ -66,4 +75,65 @@ func TestIdleWALDatabaseInReadOnlyDirectory(t *testing.T) {
 	check(t, err)
 	check(t, admin.Close())
 	wantExit(t, unprivileged(t, dir, t.TempDir(), "test-connection"), 1, "WAL", "journal_mode")
+}
+
+func TestDefaultAuditLogLeavesAReadOnlyDirectory(t *testing.T) {
+	for _, variable := range []string{"HOME", "TMPDIR"} {
+		dir, admin := shopDir(t)
+		withoutPath, _, _ := strings.Cut(readFile(t, dir, "safedb.yaml"), "audit:")
+		testenv.Files(t, dir, map[string]string{"default.yaml": withoutPath})
+		home := t.TempDir()
+		var stderr mcptest.Log
+		cmd := unprivileged(t, dir, home, "-c", "default.yaml")
+		cmd.Env, cmd.Stderr = []string{variable + "=" + home}, &stderr
+		c := exampletest.Connect(t, mcptest.New, cmd, nil)
+		useShop(t, c, admin)
+		check(t, c.Close())
+		path := regexp.MustCompile(`path=(` + regexp.QuoteMeta(home) + `\S+)`).FindStringSubmatch(stderr.String())
+		if path == nil {
+			t.Fatalf("the log does not say where the audit log is:\n%s", &stderr)
+		}
+		wantIn(t, readFile(t, path[1]), "run_readonly_query")
+
+		// A path that the file names is never replaced, and neither is a broken log.
+		cmd = unprivileged(t, dir, home)
+		cmd.Env = []string{variable + "=" + home, "AUDIT=safedb-audit.jsonl"}
+		wantExit(t, cmd, 1, "audit.path", "permission denied")
+		if variable == "HOME" {
+			cmd = unprivileged(t, dir, home, "-c", "default.yaml")
+			cmd.Env = []string{"HOME=" + home, "MCP_AUDIT_KEY=" + testKey}
+			wantExit(t, cmd, 1, path[1])
+		}
+	}
+}
+
+func TestMemoryStaysBounded(t *testing.T) {
+	const repeated = "SELECT repeat('x', 15000000) AS v"
+	for engine, queries := range map[string][]string{
+		"mariadb": {repeated, "SELECT v" + strings.Repeat(", v", 7) + " FROM (" + repeated + ") t", "SELECT repeat(char(1), 2900000)", "SELECT repeat('<', 1000000)"},
+	} {
+		t.Run(engine, func(t *testing.T) {
+			db, dir := testdb.MariaDB(t), t.TempDir()
+			testenv.Files(t, dir, map[string]string{"safedb.yaml": fmt.Sprintf("database: {type: %s, url: %q}\naccess: {schemas: {%s: {}}}", engine, db.URL, db.Name)})
+			cmd := dbserver(t, dir)
+			c := exampletest.Connect(t, mcptest.New, cmd, nil)
+			var callers sync.WaitGroup
+			for range 4 {
+				callers.Go(func() {
+					for _, sql := range slices.Concat(queries, queries) {
+						if refusal := guard.RefusalOf(c.Call("run_readonly_query", query(sql))); refusal == nil || refusal.Code != "sql_limit" {
+							t.Errorf("%.60s: %v", sql, refusal)
+						}
+					}
+				})
+			}
+			callers.Wait()
+			wantIn(t, c.OK("run_readonly_query", query("SELECT 6 * 7")), "[[42]]")
+			peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindStringSubmatch(readFile(t, "/proc", strconv.Itoa(cmd.Process.Pid), "status"))
+			if kB, err := strconv.Atoi(peak[1]); err != nil || kB > 300_000 {
+				t.Errorf("the server took %s kB", peak[1])
+			}
+			t.Logf("%s kB", peak[1])
+		})
+	}
 }

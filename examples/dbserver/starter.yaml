@@ -19,5 +19,5 @@ access:
 # masking:
 #   hash_salt: ${HASH_SALT} # for the hash mask: 16 or more random bytes
 
-audit:
-  path: safedb-audit.jsonl
+# audit:
+#   path: safedb-audit.jsonl # the default, if the working directory can be written
