@@ -25,3 +25,20 @@ func ExampleVerify() {
 	// 2 records are sound
 	// audit: line 3: it was changed, or written with another key
 }
+
+func ExampleVerify_publicKey() {
+	file, err := os.Open("testdata/v1-signed.jsonl")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer file.Close()
+
+	public, err := audit.LoadPublicKey("testdata/v1-signed.pub")
+	if err != nil {
+		log.Fatal(err)
+	}
+	summary, err := audit.Verify(&audit.VerifyOptions{PublicKey: public}, file)
+
+	fmt.Println(summary.Checkpoints, "checkpoints,", summary.Unsigned, "records unsigned,", err)
+	// Output: 2 checkpoints, 0 records unsigned, <nil>
+}

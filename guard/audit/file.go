@@ -1,13 +1,16 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/abspath"
@@ -22,6 +25,12 @@ type FileOptions struct {
 	// Sync waits for each record to reach the disk. Without it a record survives
 	// the end of the process, but perhaps not a power cut.
 	Sync bool
+	// SigningKey adds checkpoints: records that sign those before them, and that
+	// [Verify] checks with the public key alone. See [LoadSigningKey].
+	SigningKey ed25519.PrivateKey
+	// CheckpointInterval is the longest that a record stays unsigned. The default
+	// is a minute. A checkpoint also follows every 1,000 records, a rotation and Close.
+	CheckpointInterval time.Duration
 }
 
 type pendingCounts = pending.Set
@@ -30,16 +39,18 @@ type pendingCounts = pending.Set
 // share one path, and the file may be rotated by renaming it at any time.
 type File struct {
 	pendingCounts
-	sync bool
+	sync      bool
+	stalledAt atomic.Pointer[time.Time] // when the wait for the lock last ran out; nil once it was had
 
 	mu      sync.Mutex
 	closed  bool
 	log     heldFile
 	heads   headFile
 	sealer  sealer
-	tail    tail // of log; out of date unless its size is the file's
-	head    Head // what the next record follows
-	settled bool // log's mode and name have been seen to
+	signer  *signer // nil without a signing key
+	tail    tail    // of log; out of date unless its size is the file's
+	head    Head    // what the next record follows
+	settled bool    // log's mode and name have been seen to
 	line    []byte
 }
 
@@ -49,14 +60,20 @@ type File struct {
 func Open(path string, opts *FileOptions) (*File, error) {
 	opts = cmp.Or(opts, &FileOptions{})
 	f := &File{sync: opts.Sync, sealer: newSealer(opts.Key), tail: tail{size: -1}}
-	if err := f.open(path); err != nil {
-		_ = f.Close() // err is the cause
+	if err := f.open(path, opts); err != nil {
+		_ = f.closeFiles() // err is the cause
 		return nil, fmt.Errorf("audit: %s: %w", path, err)
 	}
 	return f, nil
 }
 
-func (f *File) open(path string) (err error) {
+func (f *File) open(path string, opts *FileOptions) (err error) {
+	if f.signer, err = newSigner(opts); err != nil {
+		return err
+	}
+	if f.signer != nil {
+		f.sealer.signingKey = f.signer.key
+	}
 	if path, err = realPath(path); err != nil {
 		return err
 	}
@@ -66,7 +83,10 @@ func (f *File) open(path string) (err error) {
 	if f.heads.heldFile, err = hold(headFilePath(path), 0); err != nil {
 		return err
 	}
-	return f.atEnd(context.Background(), time.Now().Add(lockWait), func() error { return nil })
+	if f.signer != nil { // what a crash left unsigned should not wait for the next call
+		return f.signUnsigned(f.lockDeadline())
+	}
+	return f.atEnd(context.Background(), f.lockDeadline(), func() error { return nil })
 }
 
 // realPath gives all names of one log the same head file, and so the same lock.
@@ -90,38 +110,64 @@ func (f *File) Write(ctx context.Context, record Record) error {
 	if err != nil {
 		return fmt.Errorf("audit: %w", err)
 	}
-	deadline := time.Now().Add(lockWait)
+	deadline := f.lockDeadline()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	err = f.atEnd(ctx, deadline, func() error { return f.append(fields) })
+	return f.named(f.synced(f.atEnd(ctx, deadline, func() error {
+		if f.signer != nil {
+			return f.appendSigned(fields)
+		}
+		return f.append(fields, nil)
+	})))
+}
+
+// synced takes the error of a write, and waits for the disk if it should.
+func (f *File) synced(err error) error {
 	if err == nil && f.sync {
-		err = errors.Join(f.log.Sync(), f.heads.Sync())
+		return errors.Join(f.log.Sync(), f.heads.Sync())
 	}
-	return f.named(err)
+	return err
+}
+
+// lockDeadline says how long a write that begins now waits for other processes.
+func (f *File) lockDeadline() time.Time {
+	if at := f.stalledAt.Load(); at != nil && time.Since(*at) < lockWait {
+		return time.Now().Add(stalledWait)
+	}
+	return time.Now().Add(lockWait)
 }
 
 // Head returns the log's latest record, from whichever process. Keep it where
 // the log's host cannot change it, and give it to [Verify].
 func (f *File) Head() (Head, error) {
-	deadline := time.Now().Add(lockWait)
+	deadline := f.lockDeadline()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	err := f.atEnd(context.Background(), deadline, func() error { return nil })
 	return f.head, f.named(err)
 }
 
-// Close writes the counts that guard.Audit still holds, and closes the file.
-// Calls are refused from then on.
+// Close writes the counts that guard.Audit still holds and a last checkpoint, and
+// closes the file. Calls are refused from then on.
 func (f *File) Close() error {
 	err := pending.Flush(&f.pendingCounts)
+	deadline := f.lockDeadline()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.closed {
 		return nil
 	}
+	if f.signer != nil {
+		if f.signer.timer != nil {
+			f.signer.timer.Stop()
+		}
+		err = errors.Join(err, f.named(f.signUnsigned(deadline)))
+	}
 	f.closed = true
-	return errors.Join(err, f.named(errors.Join(f.log.Close(), f.heads.Close())))
+	return errors.Join(err, f.named(f.closeFiles()))
 }
+
+func (f *File) closeFiles() error { return errors.Join(f.log.Close(), f.heads.Close()) }
 
 func (f *File) named(err error) error {
 	if err == nil {
@@ -137,8 +183,12 @@ func (f *File) atEnd(ctx context.Context, deadline time.Time, do func() error) (
 	}
 	for reopened := false; ; reopened = true {
 		if err := f.heads.lock(ctx, deadline); err != nil {
+			if errors.Is(err, errLocked) {
+				f.stalledAt.Store(new(time.Now()))
+			}
 			return err
 		}
+		f.stalledAt.Store(nil)
 		if size, ok := f.log.current(); ok && size == f.tail.size {
 			break
 		}
@@ -160,12 +210,13 @@ func (f *File) atEnd(ctx context.Context, deadline time.Time, do func() error) (
 // catchUp follows what has happened since f last wrote: other writers, a crash
 // or a rotation.
 func (f *File) catchUp() error {
+	known := max(f.tail.size, 0)
 	f.tail.size = -1
 	if _, ok := f.log.current(); !ok {
 		if err := f.log.reopen(os.O_APPEND); err != nil {
 			return err
 		}
-		f.settled = false
+		f.settled, known = false, 0
 	}
 	info, err := f.log.Stat()
 	if err != nil {
@@ -197,6 +248,11 @@ func (f *File) catchUp() error {
 	if err := f.settle(); err != nil {
 		return err
 	}
+	if f.signer != nil {
+		if err := f.signer.catchUp(f, known, t.size, head); err != nil {
+			return err
+		}
+	}
 	f.tail, f.head = t, head
 	return nil
 }
@@ -214,18 +270,31 @@ func (f *File) settle() error {
 	return err
 }
 
-func (f *File) append(fields []byte) error {
+// append writes one record, which is a checkpoint unless c is nil.
+func (f *File) append(fields []byte, c *checkpoint) error {
 	f.line = f.line[:0]
 	if f.tail.openLine {
 		f.line = append(f.line, '\n')
 	}
 	next := Head{Seq: f.head.Seq + 1}
-	f.line, next.Hash = f.sealer.appendLine(f.line, link{Seq: next.Seq, Prev: f.head.Hash, First: f.tail.last.Seq == 0, Torn: f.tail.torn}, fields)
+	l := link{Seq: next.Seq, Prev: f.head.Hash, First: f.tail.last.Seq == 0, Torn: f.tail.torn, Checkpoint: c}
+	f.line, next.Hash = f.sealer.appendLine(f.line, l, fields)
+	var grown span
+	if f.signer != nil {
+		grown = f.signer.span.clone()
+		grown.add(bytes.Trim(f.line, "\n"), l)
+		if err := f.signer.saved.store(f.heads.File, grown, next.Seq); err != nil {
+			return err
+		}
+	}
 	if n, err := f.log.Write(f.line); err != nil {
 		if n > 0 {
 			_ = f.log.Truncate(f.tail.size) // or else the next record covers the torn line
 		}
 		return err
+	}
+	if f.signer != nil {
+		f.signer.span, f.signer.last = grown, next.Seq
 	}
 	f.head, f.tail = next, tail{size: f.tail.size + int64(len(f.line)), last: next}
 	return f.heads.store(next)

@@ -16,6 +16,10 @@ type Head struct {
 
 const hashDigits = 2 * sha256.Size
 
+func isHash(text string) bool {
+	return len(text) == hashDigits && strings.Trim(text, "0123456789abcdef") == ""
+}
+
 func (h Head) String() string { return strconv.FormatUint(h.Seq, 10) + ":" + h.Hash }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -25,8 +29,7 @@ func (h Head) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
 func (h *Head) UnmarshalText(text []byte) error {
 	number, hash, found := strings.Cut(strings.ToLower(strings.Trim(string(text), byteOrderMark+" \t\r\n")), ":")
 	seq, err := strconv.ParseUint(number, 10, 64)
-	isHash := len(hash) == hashDigits && strings.Trim(hash, "0123456789abcdef") == ""
-	if !found || err != nil || seq == 0 && hash != "" || seq != 0 && !isHash {
+	if !found || err != nil || seq == 0 && hash != "" || seq != 0 && !isHash(hash) {
 		return errors.New("audit: a head is a record's number, a colon and 64 hexadecimal digits")
 	}
 	*h = Head{seq, hash}

@@ -92,6 +92,12 @@ func (h *headFile) store(head Head) error {
 // lockWait bounds the wait for another process, which may be suspended.
 const lockWait = 5 * time.Second
 
+// stalledWait takes its place for a while after it has run out. A call whose
+// start record failed writes an end record too, and must not wait twice.
+const stalledWait = 20 * time.Millisecond
+
+var errLocked = fmt.Errorf("another process has kept it locked for %v", lockWait)
+
 // lock polls, because a blocking lock could not be given up.
 func (h *headFile) lock(ctx context.Context, deadline time.Time) error {
 	for pause := 20 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
@@ -102,7 +108,7 @@ func (h *headFile) lock(ctx context.Context, deadline time.Time) error {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("another process has kept %s locked for %v", h.path, lockWait)
+			return fmt.Errorf("%s: %w", h.path, errLocked)
 		}
 		time.Sleep(pause)
 	}

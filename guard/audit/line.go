@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -38,13 +39,23 @@ type link struct {
 	First bool `json:"first,omitempty"`
 	// Torn is the digest of the torn lines just before this one.
 	Torn string `json:"torn,omitempty"`
+
+	Checkpoint *checkpoint `json:"checkpoint,omitempty"`
+	Signature  string      `json:"signature,omitempty"`
 }
+
+func (l link) isCheckpoint() bool { return l.Checkpoint != nil }
 
 // A sealer makes and checks the hash that ends each line. It is not safe for
 // concurrent use.
 type sealer struct {
 	hash  hash.Hash
 	keyed bool
+	// signingKey signs checkpoints.
+	signingKey ed25519.PrivateKey
+	// lacksKey takes the hashes of keyed lines on trust, for a verifier that
+	// relies on checkpoints instead.
+	lacksKey bool
 }
 
 func newSealer(key []byte) sealer {
@@ -101,6 +112,9 @@ func (s sealer) appendLine(dst []byte, l link, fields []byte) ([]byte, string) {
 	dst = strconv.AppendInt(append(dst, linePrefix...), formatVersion, 10)
 	dst = strconv.AppendUint(append(dst, `,"seq":`...), l.Seq, 10)
 	dst = append(append(dst, ','), fields...)
+	if c := l.Checkpoint; c != nil {
+		dst = fmt.Appendf(dst, `,"checkpoint":{"records":%d,"sha256":"%s","adopted":%d}`, c.Records, c.SHA256, c.Adopted)
+	}
 	if l.First {
 		dst = append(dst, `,"first":true`...)
 	}
@@ -111,6 +125,9 @@ func (s sealer) appendLine(dst []byte, l link, fields []byte) ([]byte, string) {
 		dst = append(dst, `,"keyed":true`...)
 	}
 	dst = appendStrings(dst, `,"prev":"`, l.Prev, `"`)
+	if l.isCheckpoint() {
+		dst = appendSignature(dst, start, s.signingKey)
+	}
 	sum := s.sum(dst[start:])
 	return appendStrings(dst, hashPrefix, sum, hashSuffix, "\n"), sum
 }
@@ -141,6 +158,11 @@ func (s sealer) check(line []byte) (l link, sum string, err error) {
 		return l, "", fmt.Errorf("it has format version %d, and this program knows only version %d", l.Version, formatVersion)
 	case l.Version != formatVersion || l.Seq == 0 || !hasPrefix || !hasSuffix:
 		return l, "", errors.New("it is not an audit record, or was reformatted")
+	case l.Keyed && s.lacksKey:
+		if !isHash(string(seal)) {
+			return l, "", errors.New("it was changed")
+		}
+		return l, string(seal), nil
 	case l.Keyed && !s.keyed:
 		return l, "", errors.New("it is keyed, and no key was given")
 	case !l.Keyed && s.keyed:

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -198,6 +199,28 @@ func TestSuspendedWriterHoldsNobodyForever(t *testing.T) {
 		must(t, other.Close())
 		write(t, log, "a")
 		wantIntact(t, nil, 1, 0, read(t, path))
+	})
+}
+
+func TestACallWaitsForASuspendedWriterOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		log := open(t, path, nil)
+		other, err := os.Open(headPath(path))
+		must(t, err)
+		defer other.Close()
+		for range 2 {
+			must(t, syscall.Flock(int(other.Fd()), syscall.LOCK_EX))
+			began := time.Now()
+			for _, phase := range []audit.Phase{audit.PhaseStart, audit.PhaseEnd} {
+				wantError(t, log.Write(t.Context(), audit.Record{Phase: phase}), "locked for 5s")
+			}
+			if waited := time.Since(began); waited.Round(time.Second) != 5*time.Second {
+				t.Errorf("waited %v", waited)
+			}
+			must(t, syscall.Flock(int(other.Fd()), syscall.LOCK_UN))
+			write(t, log, "a")
+		}
 	})
 }
 

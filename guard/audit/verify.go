@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,9 @@ type VerifyOptions struct {
 	// Head, unless zero, is a head taken earlier, which the log must contain.
 	// Only this shows a cut-off tail.
 	Head Head
+	// PublicKey, unless empty, checks the checkpoints, of which there must be one
+	// at least. A keyed log then needs no Key. See [LoadPublicKey].
+	PublicKey ed25519.PublicKey
 }
 
 // A Summary describes the part of a log that was verified.
@@ -29,6 +33,15 @@ type Summary struct {
 	Head Head
 	// Torn is how many lines a crash left incomplete.
 	Torn int
+
+	// Checkpoints is how many of the records are checkpoints. It and the next two
+	// are counted only for a sound log and a [VerifyOptions.PublicKey].
+	Checkpoints int
+	// Unsigned is how many records no checkpoint signs, such as those after the last.
+	Unsigned int
+	// Adopted is how many were written without the signing key, and signed later
+	// as they were found.
+	Adopted int
 }
 
 // String says what was verified, and what was not.
@@ -39,6 +52,15 @@ func (s Summary) String() string {
 	}
 	if s.Torn > 0 {
 		text += fmt.Sprintf("; torn lines: %d", s.Torn)
+	}
+	if s.Checkpoints > 0 {
+		text += fmt.Sprintf("; valid checkpoints: %d", s.Checkpoints)
+	}
+	if s.Unsigned > 0 {
+		text += fmt.Sprintf("; records that are NOT SIGNED: %d", s.Unsigned)
+	}
+	if s.Adopted > 0 {
+		text += fmt.Sprintf("; records written WITHOUT THE SIGNING KEY, and signed as they were found: %d", s.Adopted)
 	}
 	return text
 }
@@ -67,6 +89,13 @@ func Verify(opts *VerifyOptions, files ...io.Reader) (Summary, error) {
 	}
 	opts = cmp.Or(opts, &VerifyOptions{})
 	v := &verifier{sealer: newSealer(opts.Key), want: opts.Head}
+	switch len(opts.PublicKey) {
+	case 0:
+	case ed25519.PublicKeySize:
+		v.signatures, v.sealer.lacksKey = &signatures{key: opts.PublicKey}, len(opts.Key) == 0
+	default:
+		return Summary{}, fmt.Errorf("audit: the public key has %d bytes, and an Ed25519 public key has %d", len(opts.PublicKey), ed25519.PublicKeySize)
+	}
 	for _, file := range files {
 		if err := v.readFile(file); err != nil {
 			return v.Summary, err
@@ -75,13 +104,18 @@ func Verify(opts *VerifyOptions, files ...io.Reader) (Summary, error) {
 	if v.want != (Head{}) {
 		return v.Summary, v.fault(v.line+1-v.torn.count, fmt.Sprintf("the log ends before record %d, the given head: its tail was cut off", v.want.Seq))
 	}
-	return v.Summary, nil
+	if v.signatures == nil {
+		return v.Summary, nil
+	}
+	err := v.finishSigned(opts.Head)
+	return v.Summary, err
 }
 
 type verifier struct {
 	Summary
-	sealer sealer
-	want   Head // zero once it has been seen
+	sealer     sealer
+	signatures *signatures // nil without a public key
+	want       Head        // zero once it has been seen
 
 	file, line int
 	inFile     bool   // this file has had a record
@@ -131,6 +165,9 @@ func (v *verifier) readLine(line []byte) error {
 	}
 	if err == nil {
 		err = v.meetsWanted(l, sum)
+	}
+	if err == nil && v.signatures != nil {
+		err = v.signatures.read(line, l, l.Seq == v.Head.Seq)
 	}
 	if err != nil {
 		return v.fault(v.line, err.Error())
