@@ -1,0 +1,30 @@
+package sqlitestore_test
+
+import (
+	"log"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/sqlitestore"
+)
+
+// Every process that opens this path shares the limit and the confirmations.
+func Example() {
+	server, path := mcp.NewServer(&mcp.Implementation{Name: "shop", Version: "1.0.0"}, nil), "state.db"
+
+	store, err := sqlitestore.Open(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer store.Close()
+	_, err = guard.Install(server,
+		guard.RateLimit(store.Per("calls", 600, time.Minute), nil),
+		guard.For("delete_order", guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, &guard.ConfirmOptions{Store: store})),
+	)
+	if err != nil {
+		log.Print(err)
+	}
+}
