@@ -14,16 +14,25 @@ import (
 // set-up error.
 type Approver approver.Spec[Request]
 
-// Ask puts the preview before the person, through elicitation. It holds against
-// the model, but not against a client that answers for its user. Calls from a
-// client that cannot elicit are refused.
+// AskToTick puts the preview before the person, through elicitation, with a box
+// that they must tick. It holds against the model, but not against a client that
+// fills in forms for its user. Calls from a client that cannot elicit are refused.
+func AskToTick() Approver { return AskToTickOr(Approver{}) }
+
+// AskToTickOr is to [AskToTick] what [AskOr] is to [Ask].
+func AskToTickOr(fallback Approver) Approver {
+	return Approver(approver.Spec[Request](fallback).AskFirst(approver.AskToTick))
+}
+
+// Ask is [AskToTick] with a form that has no fields. Prefer AskToTick: some
+// clients accept an empty form without showing it.
 func Ask() Approver { return AskOr(Approver{}) }
 
 // AskOr is [Ask] for clients that can elicit, and fallback for the others. The
 // client declares what it can do, so against a hostile client this is only as
 // strong as fallback.
 func AskOr(fallback Approver) Approver {
-	return Approver(approver.Spec[Request](fallback).AskFirst())
+	return Approver(approver.Spec[Request](fallback).AskFirst(approver.Ask))
 }
 
 // Argument answers a call with the preview, and runs the tool when the call is

@@ -16,14 +16,11 @@ func Allowlist(list *allowlist.List) Guard {
 	if list == nil {
 		return misconfigured("Allowlist", "the list is nil")
 	}
-	return newGuard(part{
-		name:  "Allowlist",
-		names: &toolNames{list: list.Names, revision: list.Revision},
-		view: func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error) {
-			if ok, err := list.Allows(ctx, caller, tool.Name); err != nil || !ok {
-				return nil, err
-			}
-			return tool, nil
-		},
-	})
+	view := func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error) {
+		if ok, err := list.Allows(ctx, caller, tool.Name); err != nil || !ok {
+			return nil, err
+		}
+		return tool, nil
+	}
+	return Chain(View("Allowlist", view), namesTools("Allowlist", &toolNames{list: list.Names, revision: list.Revision}))
 }

@@ -2,9 +2,11 @@ package guard
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,9 +16,21 @@ import (
 	"github.com/mcpguard/mcpguard/internal/strictjson"
 )
 
+// parsedArguments are the other forms of Call.Arguments.
+type parsedArguments struct {
+	schema *schema.Schema // of Call.Tool
+	// sent has the top level as the caller sent it, before any guard took or added anything.
+	sent    map[string]any
+	given   map[string]any  // before defaults
+	visible map[string]any  // without the defaults of properties that a view took away
+	raw     json.RawMessage // as the handler gets them
+
+	memory int64 // reserved in argumentMemory
+}
+
 // parse reads the arguments once for all guards, and returns a request from
 // which any handler reads the same values.
-func (r *round) parse(req *mcp.CallToolRequest) (*mcp.CallToolRequest, error) {
+func (r *round) parse(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolRequest, error) {
 	registered, err := r.schemas.of(r.registered)
 	seen := registered
 	if err == nil && r.call.Tool != r.registered {
@@ -25,21 +39,20 @@ func (r *round) parse(req *mcp.CallToolRequest) (*mcp.CallToolRequest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("input schema: %w", err)
 	}
-	raw := req.Params.Arguments
-	given, rewritten, err := r.decode(raw)
+	raw, parsed := req.Params.Arguments, &r.call.parsed
+	given, rewritten, err := r.decode(ctx, raw)
 	if err != nil {
 		return nil, err
 	}
-	if r.call.Arguments == nil {
-		// Only the caller confirms: a later parse would also see the schema's default.
-		r.call.confirmed = given[confirmArgument] == true
+	if parsed.sent == nil {
+		parsed.sent = given
 	}
-	confirms := slices.ContainsFunc(r.parts, func(p *part) bool { return p.confirm != nil })
-	if confirms && !registered.Declares(confirmArgument) {
-		rewritten = r.stripConfirm(given, registered) || rewritten
+	if len(r.route.owned)+len(r.route.rewrites) > 0 {
+		given = maps.Clone(given)
+		rewritten = r.route.rewrite(given, registered, seen) || rewritten
 	}
 	// A preview's decoder ignores letter case, and a typed handler's does not.
-	err = registered.Twins(given, confirms)
+	err = registered.Twins(given, r.route.preview != "")
 	if err == nil && seen != registered {
 		err = seen.Twins(given, false)
 	}
@@ -60,43 +73,104 @@ func (r *round) parse(req *mcp.CallToolRequest) (*mcp.CallToolRequest, error) {
 		}
 		req = withParams(req, func(params *mcp.CallToolParamsRaw) { params.Arguments = raw })
 	}
-	r.call.Arguments, r.call.given, r.call.visible, r.call.raw, r.call.schema = arguments, given, visible, raw, seen
+	r.call.Arguments, parsed.given, parsed.visible, parsed.raw, parsed.schema = arguments, given, visible, raw, seen
 	return req, nil
 }
 
-func (r *round) decode(raw json.RawMessage) (arguments map[string]any, rewritten bool, err error) {
-	if limit := r.limits.MaxArgumentBytes; len(raw) > limit {
-		return nil, false, &Refusal{Code: CodeArgumentsTooLarge, Message: fmt.Sprintf("The arguments are %d bytes long; send at most %d.", len(raw), limit)}
-	}
+func (r *round) decode(ctx context.Context, raw json.RawMessage) (arguments map[string]any, rewritten bool, err error) {
 	_, bigIntegers := r.registered.InputSchema.(bigIntegerSchema)
 	// What an enclosing Install admitted may hold the schema's own defaults.
-	admitted := r.call.raw != nil && bytes.Equal(raw, r.call.raw)
-	bigIntegers = bigIntegers || admitted || slices.ContainsFunc(r.parts, func(p *part) bool { return p.bigIntegers })
-	arguments, rewritten, err = strictjson.Object(raw, strictjson.Options{MaxDepth: r.limits.MaxArgumentDepth, BigIntegers: bigIntegers})
-	if errors.Is(err, strictjson.ErrTooDeep) {
-		return nil, false, &Refusal{Code: CodeArgumentsTooLarge, Message: fmt.Sprintf("The arguments are nested too deeply; use at most %d levels.", r.limits.MaxArgumentDepth)}
+	admitted := r.call.parsed.raw != nil && bytes.Equal(raw, r.call.parsed.raw)
+	return r.call.parsed.decode(ctx, raw, r.limits, bigIntegers || admitted || r.route.bigIntegers)
+}
+
+// decode refuses what is past the limits or could be read in two ways.
+func (p *parsedArguments) decode(ctx context.Context, raw json.RawMessage, limits Options, bigIntegers bool) (arguments map[string]any, rewritten bool, err error) {
+	tooLarge := func(format string, args ...any) error {
+		return &Refusal{Code: CodeArgumentsTooLarge, Message: fmt.Sprintf(format, args...)}
 	}
-	if err != nil {
-		return nil, false, malformed(err)
+	if len(raw) > limits.MaxArgumentBytes {
+		return nil, false, tooLarge("The arguments are %d bytes long; send at most %d.", len(raw), limits.MaxArgumentBytes)
 	}
-	return arguments, rewritten, nil
+	opts := strictjson.Options{MaxDepth: limits.MaxArgumentDepth, MaxValues: limits.MaxArgumentValues, BigIntegers: bigIntegers}
+	decoded, err := p.reserveMemory(ctx, raw, opts)
+	if err == nil {
+		defer decoded()
+		arguments, rewritten, err = strictjson.Object(raw, opts)
+	}
+	switch {
+	case errors.Is(err, strictjson.ErrTooDeep):
+		err = tooLarge("The arguments are nested too deeply; use at most %d levels.", limits.MaxArgumentDepth)
+	case errors.Is(err, strictjson.ErrTooMany):
+		err = tooLarge("The arguments hold too many values; send at most %d.", limits.MaxArgumentValues)
+	case err != nil && !isOurs(err):
+		err = malformed(err)
+	}
+	return arguments, rewritten, err
 }
 
 func malformed(cause error) *Refusal {
 	return &Refusal{Code: CodeMalformedArguments, Message: "The arguments cannot be read safely because " + cause.Error() + "; correct that and call again."}
 }
 
-// stripConfirm removes "confirm" in any letter case that the tool does not
-// declare. Such a spelling also voids the right one, since the two may disagree.
-func (r *round) stripConfirm(arguments map[string]any, s *schema.Schema) (stripped bool) {
-	for key := range arguments {
-		if strings.EqualFold(key, confirmArgument) && !s.Declares(key) {
+// rewrite applies the guards' edits. The arguments that guards own are out of the
+// way meanwhile, and come back only in a spelling that the tool declares.
+func (r *route) rewrite(arguments map[string]any, registered, seen *schema.Schema) (changed bool) {
+	declared := map[string]any{}
+	for _, own := range r.owned {
+		for key, value := range arguments {
+			if !strings.EqualFold(key, own.name) {
+				continue
+			}
 			delete(arguments, key)
-			stripped = true
-			r.call.confirmed = r.call.confirmed && key == confirmArgument
+			if registered.Declares(key) || registered.Declares(own.name) {
+				declared[key] = value // a twin of a declared name is refused later
+			} else {
+				changed = true
+			}
 		}
 	}
-	return stripped
+	for _, rewrite := range r.rewrites {
+		changed = rewrite.do(seen, arguments) || changed
+	}
+	maps.Copy(arguments, declared)
+	return changed
+}
+
+// advertise returns the tool as it is listed, with the arguments that guards own.
+func (r *route) advertise(tool *mcp.Tool, schemas *schemaCache) (*mcp.Tool, error) {
+	if !slices.ContainsFunc(r.owned, func(own ownArgument) bool { return own.property != nil }) {
+		return tool, nil
+	}
+	s, err := schemas.of(tool)
+	if err != nil {
+		return nil, err
+	}
+	added := map[string]json.RawMessage{}
+	for _, own := range r.owned {
+		if own.property != nil && !s.Declares(own.name) {
+			added[own.name] = own.property
+		}
+	}
+	if len(added) == 0 {
+		return tool, nil
+	}
+	var keywords, properties map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(s.Text), &keywords); err != nil || keywords == nil {
+		return nil, errors.New("the input schema is not an object")
+	}
+	if declared, ok := keywords["properties"]; ok {
+		if err := json.Unmarshal(declared, &properties); err != nil {
+			return nil, fmt.Errorf("the input schema's properties: %w", err)
+		}
+	}
+	maps.Copy(added, properties)
+	if keywords["properties"], err = encode(added); err != nil {
+		return nil, err
+	}
+	listed := *tool
+	listed.InputSchema, err = encode(keywords)
+	return &listed, err
 }
 
 // encode writes JSON with sorted keys. It leaves <, > and & as they are, so the

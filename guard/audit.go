@@ -27,7 +27,7 @@ type AuditOptions struct {
 // Audit records every call in sink, wherever it is listed. A start record comes
 // just before the handler, which does not run if that fails, and an end record
 // after it. A call that a guard refuses has an end record only. Results are
-// never recorded.
+// never recorded. List it in [Resources] and [Prompts] too, to record those.
 //
 // A flood of refusals is counted rather than written call by call. The counts
 // are written within ten seconds, and when the [audit.File] or the
@@ -41,7 +41,7 @@ func Audit(sink audit.Sink, opts *AuditOptions) Guard {
 		a.logValues[tool] = slices.Clone(arguments)
 	}
 	names := &toolNames{list: func() []string { return slices.Collect(maps.Keys(a.logValues)) }}
-	return Guard{[]part{{name: auditName, observe: a.begin, flush: a.flood.Flush}, {name: auditName, names: names}}}
+	return Chain(newGuard(auditName, observeFunc(a.begin), closeFunc(a.flood.Flush)), namesTools(auditName, names))
 }
 
 type auditor struct {
@@ -60,13 +60,13 @@ type auditedCall struct {
 
 func (a *auditor) begin(ctx context.Context, call *Call) (context.Context, func(Outcome), error) {
 	c := &auditedCall{auditor: a, call: call}
-	call.beforeHandler = append(call.beforeHandler, c.start)
+	call.progress.onStart = append(call.progress.onStart, named[hook]{actor{name: auditName}, c.start})
 	// A call that was canceled still needs its end record.
 	return ctx, func(outcome Outcome) { c.end(context.WithoutCancel(ctx), outcome) }, nil
 }
 
 func (c *auditedCall) start(ctx context.Context) error {
-	if err := writeRecord(ctx, c.sink, c.newRecord(audit.PhaseStart)); err != nil {
+	if err := writeRecord(ctx, c.sink, c.newRecord(ctx, audit.PhaseStart)); err != nil {
 		// Not classified: whatever the sink's error is, it is not for the caller.
 		return &Refusal{Code: CodeGuardError, Guard: auditName, Err: err,
 			Message: "The server could not record this call, so it did not run; try again later or tell the user."}
@@ -81,10 +81,10 @@ func (c *auditedCall) end(ctx context.Context, outcome Outcome) {
 		c.flood.count(c.call, outcome)
 		return
 	}
-	record := c.newRecord(audit.PhaseEnd)
+	record := c.newRecord(ctx, audit.PhaseEnd)
 	record.Rejected, record.Code, record.Guard = outcome.Refusal != nil, clipName(string(outcome.Code)), clipName(outcome.Guard)
-	record.ResultSize, record.DurationMS = contentSize(outcome.Result), milliseconds(outcome.Duration)
-	if outcome.Code == "" && wire.Unfinished(outcome.Result) {
+	record.ResultSize, record.DurationMS = contentSize(outcome.reply), milliseconds(outcome.Duration)
+	if outcome.Code == "" && wire.Unfinished(outcome.reply) {
 		record.Code = "input_required"
 	}
 	if err := writeRecord(ctx, c.sink, record); err != nil {
@@ -96,18 +96,25 @@ func (c *auditedCall) end(ctx context.Context, outcome Outcome) {
 }
 
 // newRecord returns a record of what is known about the call by now.
-func (c *auditedCall) newRecord(phase audit.Phase) audit.Record {
+func (c *auditedCall) newRecord(ctx context.Context, phase audit.Phase) audit.Record {
 	if c.record.ID == "" {
-		c.record = audit.Record{ID: rand.Text(), Caller: text.Clip(c.call.Caller, maxLoggedCaller), Tool: clipName(c.call.name())}
-		c.record.Params, c.record.ParamsOmitted = loggedParams(c.call, c.logValues[c.call.name()])
+		c.record = audit.Record{ID: rand.Text(), Caller: text.Clip(c.call.Caller, maxLoggedCaller), Tool: clipName(c.call.Name())}
+		var withValues []string
+		if c.record.Method = loggedMethod(c.call); c.record.Method == "" {
+			withValues = c.logValues[c.call.Name()]
+		} else {
+			c.record.Tool = text.Clip(c.call.Name(), maxLoggedValue)
+		}
+		c.record.Params, c.record.ParamsOmitted = loggedParams(ctx, c.call, withValues)
 	}
 	r, facts := c.record, c.call.trail.Facts()
 	r.Phase, r.Timestamp = phase, time.Now().UTC()
 	r.CapabilitiesUsed, r.Approver, r.Answer = clipNames(facts.Capabilities), facts.Approver, facts.Answer
+	r.Notes = loggedNotes(facts.Notes)
 	if sql := facts.SQL; sql != nil {
 		r.Statement, r.Tables, r.RowCount = text.Clip(sql.Statement, maxLoggedStatement), clipNames(sql.Tables), new(sql.RowCount)
 	}
-	for _, would := range c.call.shadowed[:min(len(c.call.shadowed), maxLoggedShadowed)] {
+	for _, would := range c.call.progress.shadowed[:min(len(c.call.progress.shadowed), maxLoggedShadowed)] {
 		r.Shadowed = append(r.Shadowed, audit.Shadowed{Code: clipName(string(would.Code)), Guard: clipName(would.Guard)})
 	}
 	return r

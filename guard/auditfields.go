@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,7 +12,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard/audit"
-	"github.com/mcpguard/mcpguard/internal/strictjson"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -24,15 +24,16 @@ const (
 	maxLoggedStatement = 4096
 	maxLoggedEntries   = 32
 	maxLoggedShadowed  = 8
+	maxLoggedNotes     = 12
 )
 
 // loggedParams returns a call's arguments with all values but the named ones
 // redacted, and how many did not fit.
-func loggedParams(call *Call, named []string) (params map[string]json.RawMessage, omitted int) {
+func loggedParams(ctx context.Context, call *Call, named []string) (params map[string]json.RawMessage, omitted int) {
 	arguments := call.Arguments
-	if raw := call.Request.Params.Arguments; arguments == nil && len(raw) <= call.options.MaxArgumentBytes {
+	if arguments == nil {
 		// The call ended before parsing, as that of a hidden tool does.
-		arguments, _, _ = strictjson.Object(raw, strictjson.Options{MaxDepth: call.options.MaxArgumentDepth, BigIntegers: true})
+		arguments, _, _ = call.parsed.decode(ctx, call.Request.Params.Arguments, call.options, true)
 	}
 	if arguments == nil {
 		return nil, 0
@@ -69,6 +70,25 @@ func loggedValue(value any) json.RawMessage {
 	return data
 }
 
+// loggedMethod is empty for a tool call.
+func loggedMethod(call *Call) string {
+	if call.subject() == tools {
+		return ""
+	}
+	return call.Method
+}
+
+func loggedNotes(notes map[string]string) map[string]string {
+	if len(notes) == 0 {
+		return nil
+	}
+	logged := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(notes))[:min(len(notes), maxLoggedNotes)] {
+		logged[text.Clip(name, maxLoggedParamName)] = text.Clip(notes[name], maxLoggedValue)
+	}
+	return logged
+}
+
 func clipNames(names []string) (clipped []string) {
 	for i, name := range names {
 		if i == maxLoggedEntries {
@@ -80,23 +100,39 @@ func clipNames(names []string) (clipped []string) {
 }
 
 // contentSize adds up a result's payload, without encoding the usual kinds again.
-func contentSize(result *mcp.CallToolResult) (size int) {
-	if result == nil {
-		return 0
-	}
-	for _, content := range result.Content {
-		switch c := content.(type) {
-		case *mcp.TextContent:
-			size += len(c.Text)
-		case *mcp.ImageContent:
-			size += len(c.Data)
-		case *mcp.AudioContent:
-			size += len(c.Data)
-		default:
-			size += jsonSize(c)
+func contentSize(result mcp.Result) (size int) {
+	switch r := result.(type) {
+	case *mcp.CallToolResult:
+		for _, content := range r.Content {
+			size += blockSize(content)
+		}
+		size += jsonSize(r.StructuredContent)
+	case *mcp.ReadResourceResult:
+		for _, contents := range r.Contents {
+			if contents != nil {
+				size += len(contents.Text) + len(contents.Blob)
+			}
+		}
+	case *mcp.GetPromptResult:
+		for _, message := range r.Messages {
+			if message != nil {
+				size += blockSize(message.Content)
+			}
 		}
 	}
-	return size + jsonSize(result.StructuredContent)
+	return size
+}
+
+func blockSize(content mcp.Content) int {
+	switch c := content.(type) {
+	case *mcp.TextContent:
+		return len(c.Text)
+	case *mcp.ImageContent:
+		return len(c.Data)
+	case *mcp.AudioContent:
+		return len(c.Data)
+	}
+	return jsonSize(content)
 }
 
 func jsonSize(value any) int {

@@ -42,7 +42,7 @@ type flood struct {
 // An allowance is the records that one caller, and all together, may cause.
 type allowance struct{ each, all Limiter }
 
-type tallyKey struct{ caller, tool, code, guard string }
+type tallyKey struct{ caller, method, tool, code, guard string }
 
 type tally struct {
 	calls       int
@@ -70,7 +70,7 @@ func (f *flood) admits(ctx context.Context, call *Call, code Code) bool {
 }
 
 func (f *flood) count(call *Call, outcome Outcome) {
-	key := tallyKey{caller: text.Clip(call.Caller, maxLoggedCaller), code: clipName(string(outcome.Code)), guard: clipName(outcome.Guard)}
+	key := tallyKey{caller: text.Clip(call.Caller, maxLoggedCaller), method: loggedMethod(call), code: clipName(string(outcome.Code)), guard: clipName(outcome.Guard)}
 	if call.Tool != nil {
 		key.tool = clipName(call.Tool.Name)
 	}
@@ -123,7 +123,7 @@ func (f *flood) flush(retry bool) (err error) {
 		t := tallies[key]
 		if err = writeRecord(context.Background(), f.sink, audit.Record{
 			ID: rand.Text(), Phase: audit.PhaseCount, Timestamp: t.first.UTC(), DurationMS: milliseconds(t.last.Sub(t.first)),
-			Caller: key.caller, Tool: key.tool, Rejected: true, Code: key.code, Guard: key.guard, Count: t.calls,
+			Caller: key.caller, Method: key.method, Tool: key.tool, Rejected: true, Code: key.code, Guard: key.guard, Count: t.calls,
 		}); err != nil {
 			break
 		}

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/authz"
+	"github.com/mcpguard/mcpguard/internal/schema"
 	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
@@ -33,38 +33,34 @@ const authorizeName = "Authorize"
 func Authorize(p policy.Policy) Guard {
 	compiled, err := authz.Local(p)
 	if err != nil {
-		return newGuard(part{name: authorizeName, err: err})
+		return Faulty(authorizeName, err)
 	}
 	a := &authorizer{compiled}
-	return newGuard(part{
-		name:        authorizeName,
-		vets:        true,
-		names:       &toolNames{list: a.ToolNames},
-		fits:        a.CheckSchema,
-		prepare:     a.prepare,
-		view:        a.view,
-		admit:       a.admit,
-		shadowAdmit: a.shadowAdmit,
-		readable:    a.readable,
-	})
+	fits := func(tool *mcp.Tool, s *schema.Schema) error { return a.CheckSchema(tool.Name, s) }
+	return Guard{[]step{
+		{name: authorizeName, action: &toolNames{list: a.ToolNames}},
+		{name: authorizeName, action: toolCheck{run: fits}},
+		{name: authorizeName, action: prepareFunc(a.prepare)},
+		{name: authorizeName, action: viewFunc(a.view)},
+		{name: authorizeName, action: authorizeFunc(a.admit), inShadow: authorizeFunc(a.shadowAdmit)},
+
+		{name: authorizeName, subject: resources, action: prepareFunc(a.prepareReader), inShadow: prepareFunc(a.prepareShadowReader)},
+		{name: authorizeName, subject: resources, action: viewFunc(a.viewResource)},
+	}}.reaching(ownSubject)
 }
 
-type holdingKey struct{ *authorizer }
+type grantsKey struct{ *authorizer }
 
 // prepare lets all phases of a request, and all tools of a list, share one look
 // at the caller's grants.
-func (a *authorizer) prepare(ctx context.Context, req mcp.Request, caller string) context.Context {
-	var token *auth.TokenInfo
-	if extra := req.GetExtra(); extra != nil {
-		token = extra.TokenInfo
-	}
-	return context.WithValue(ctx, holdingKey{a}, sync.OnceValues(func() (*authz.Grants, error) { return a.hold(ctx, caller, token) }))
+func (a *authorizer) prepare(ctx context.Context, caller string) (context.Context, error) {
+	return context.WithValue(ctx, grantsKey{a}, sync.OnceValues(func() (*authz.Grants, error) { return a.hold(ctx, caller, TokenFrom(ctx)) })), nil
 }
 
 func (a *authorizer) held(ctx context.Context) (*authz.Grants, error) {
-	get, ok := ctx.Value(holdingKey{a}).(func() (*authz.Grants, error))
+	get, ok := ctx.Value(grantsKey{a}).(func() (*authz.Grants, error))
 	if !ok {
-		return nil, errors.New("an earlier guard did not pass on its context")
+		return nil, errLostContext
 	}
 	return get()
 }
@@ -90,11 +86,15 @@ func (a *authorizer) view(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.T
 }
 
 func (a *authorizer) admit(ctx context.Context, call *Call) (context.Context, error) {
-	p, err := a.permit(ctx, call.name())
+	p, err := a.permit(ctx, call.Name())
 	if p == nil {
 		return ctx, unknownTool(authorizeName, err)
 	}
-	if err := refusalFor(p.Check(call.Arguments)); err != nil {
+	verdict := p.Check(call.Arguments)
+	if err := refusalFor(verdict); err != nil {
+		if verdict.Rule != "" {
+			Note(ctx, "grant_rule", verdict.Rule)
+		}
 		return ctx, err
 	}
 	trail.Note(ctx, func(f *trail.Facts) {
@@ -109,24 +109,49 @@ func (a *authorizer) admit(ctx context.Context, call *Call) (context.Context, er
 // policy must not change what a call does.
 func (a *authorizer) shadowAdmit(ctx context.Context, call *Call) (context.Context, error) {
 	unfiltered := a.withUnfilteredFS(ctx)
-	if p, _ := a.permit(ctx, call.name()); p == nil {
+	if p, _ := a.permit(ctx, call.Name()); p == nil {
 		return unfiltered, nil // the view has reported it
 	}
 	_, err := a.admit(ctx, call)
 	return unfiltered, err
 }
 
-func (a *authorizer) readable(ctx context.Context, shadow bool) (context.Context, *authz.Reader, error) {
-	if shadow {
-		ctx = a.withUnfilteredFS(ctx)
-	}
-	h, err := a.held(ctx)
+type readerKey struct{ *authorizer }
+
+// withReader finds what the caller may read through the resources/* methods.
+func (a *authorizer) withReader(ctx context.Context, caller string) (context.Context, *authz.Reader, error) {
+	grants, err := a.hold(ctx, caller, TokenFrom(ctx))
 	if err != nil {
-		return ctx, nil, err
+		return ctx, nil, errors.New(err.Error()) // not a Refusal, whose text would be sent
 	}
-	r := h.Reader()
-	if !shadow {
-		ctx = withFS(ctx, r.Files())
+	reader := grants.Reader()
+	return context.WithValue(ctx, readerKey{a}, reader), reader, nil
+}
+
+func (a *authorizer) prepareReader(ctx context.Context, caller string) (context.Context, error) {
+	ctx, reader, err := a.withReader(ctx, caller)
+	if err != nil {
+		return ctx, err
 	}
-	return ctx, r, nil
+	return withFS(ctx, reader.Files()), nil
+}
+
+func (a *authorizer) prepareShadowReader(ctx context.Context, caller string) (context.Context, error) {
+	ctx, _, err := a.withReader(a.withUnfilteredFS(ctx), caller)
+	return ctx, err
+}
+
+func (a *authorizer) viewResource(ctx context.Context, _ string, standIn *mcp.Tool) (*mcp.Tool, error) {
+	reader, ok := ctx.Value(readerKey{a}).(*authz.Reader)
+	if !ok {
+		return nil, nil // in shadow mode, after the grants could not be had
+	}
+	denies := authz.Readers{reader}.Deny
+	if isTemplate(standIn) {
+		denies = authz.Readers{reader}.DenyAll
+	}
+	if denies(standIn.Name) {
+		return nil, nil
+	}
+	return standIn, nil
 }

@@ -10,8 +10,10 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/authz"
+	"github.com/mcpguard/mcpguard/internal/host"
 	"github.com/mcpguard/mcpguard/internal/schema"
 	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 // AuthorizeClient enforces a policy in a client, for a server that you do not
@@ -44,11 +46,11 @@ func AuthorizeClient(client *mcp.Client, p policy.Policy) error {
 
 func (a *authorizer) send(ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
 	uris, aboutResources := authz.RequestedResources(method, req.GetParams())
-	if !aboutResources && method != methodCallTool && method != methodListTools {
+	if !aboutResources && method != host.CallTool && method != host.ListTools {
 		return next(ctx, method, req)
 	}
 	h, err := a.hold(ctx, Anonymous, nil)
-	if err == nil && method == methodCallTool {
+	if err == nil && method == host.CallTool {
 		req, err = a.vetCall(h, req)
 	} else if err == nil {
 		if i := slices.IndexFunc(uris, authz.Readers{h.Reader()}.Deny); i >= 0 {
@@ -109,4 +111,8 @@ func (a *authorizer) filterTools(ctx context.Context, h *authz.Grants, list *mcp
 		}
 	}
 	return out
+}
+
+func resourceDenied(uri string) *Refusal {
+	return &Refusal{Code: CodeResourceDenied, Message: fmt.Sprintf("The resource %s is outside what you may read; tell the user.", text.Name(uri))}
 }

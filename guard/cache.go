@@ -39,5 +39,8 @@ type schemaCache struct {
 }
 
 func (c *schemaCache) of(tool *mcp.Tool) (*schema.Schema, error) {
+	if _, ok := tool.InputSchema.(standInSchema); ok {
+		return anyArguments() // a stand-in is new for each request
+	}
 	return c.get(tool, func() (*schema.Schema, error) { return schema.Parse(tool.InputSchema) })
 }

@@ -2,23 +2,27 @@ package guard
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
-	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/host"
 	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
 // A Call is what the guards know about one round of a tools/call. Treat it as
 // read-only. An observer that is just beginning finds Tool and Arguments nil.
+//
+// Inside [Resources] and [Prompts], Request and Tool are stand-ins whose name is
+// the URI or the prompt's name. [RequestFrom] has the real request.
 type Call struct {
 	// Request is the request as it arrived. Its tool name is the caller's
 	// invention until Tool is set.
 	Request *mcp.CallToolRequest
+	// Method is "tools/call", "resources/read" or "prompts/get".
+	Method string
 	// Caller is who sent it; empty if that is not known, and the call is refused.
 	Caller string
 	// Tool is the definition as this caller sees it; nil if hidden or absent.
@@ -27,30 +31,52 @@ type Call struct {
 	// filled in and numbers as json.Number; nil if they could not be parsed.
 	Arguments map[string]any
 
-	options Options
-	trail   trail.Trail
-
-	schema    *schema.Schema  // of Tool
-	raw       json.RawMessage // Arguments as the handler gets them
-	given     map[string]any  // Arguments before defaults
-	visible   map[string]any  // Arguments without the defaults of properties that a view took away
-	confirmed bool            // the caller sent "confirm": true
-
-	shadowed []*Refusal
-	// beforeHandler runs once every guard has agreed. An error refuses the call.
-	beforeHandler []func(context.Context) error
-	// answer, if a guard sets it, gets the responses to that guard's input
-	// request in place of the client.
-	answer func(context.Context) mcp.InputResponseMap
+	plan     *plan // of the outermost round
+	original mcp.Request
+	client   host.Asker
+	options  Options
+	parsed   parsedArguments
+	trail    trail.Trail
+	progress progress
 }
 
-func (c *Call) name() string { return c.Request.Params.Name }
+// Name returns the tool's name, the resource's URI or the prompt's name.
+func (c *Call) Name() string {
+	if c.Request == nil {
+		return ""
+	}
+	return c.Request.Params.Name
+}
+
+// BeforeHandler has last run once every guard has agreed, just before the
+// handler; an error refuses the call. Call it from an [Admit] or [Observe] guard
+// to spend something only on calls that run. Another guard's function may still
+// refuse afterwards, so give it back if [Outcome.Refusal] is set.
+func (c *Call) BeforeHandler(last func(context.Context) error) {
+	c.progress.beforeHandler = append(c.progress.beforeHandler, named[hook]{c.progress.actor, last})
+}
+
+func (c *Call) subject() subject {
+	switch c.Method {
+	case host.ReadResource:
+		return resources
+	case host.GetPrompt:
+		return prompts
+	}
+	return tools
+}
 
 func (c *Call) log(ctx context.Context, level slog.Level, message, guard string, cause error) {
-	c.options.Logger.Log(ctx, level, message, "guard", guard, "tool", clipName(c.name()), "caller", clipName(c.Caller), "error", cause)
+	c.options.Logger.Log(ctx, level, message, "guard", guard, "tool", clipName(c.Name()), "caller", clipName(c.Caller), "error", cause)
 }
 
+func clipName(name string) string { return text.Clip(name, 128) }
+
 type callKey struct{}
+
+func (c *Call) attach(ctx context.Context) context.Context {
+	return trail.With(context.WithValue(ctx, callKey{}, c), &c.trail)
+}
 
 // CallFrom returns the call that a guard, preview or handler is serving, or nil.
 func CallFrom(ctx context.Context) *Call {
@@ -60,37 +86,28 @@ func CallFrom(ctx context.Context) *Call {
 
 type listingKey struct{}
 
-// RequestFrom returns the tools/call or tools/list request that the guards are
-// judging, or nil. A [View] or an allowlist function reads the caller's token
-// and headers from its Extra.
+// RequestFrom returns the request that the guards are judging, such as a
+// tools/call or a tools/list, or nil. A [View] or an allowlist function reads
+// the caller's headers from its Extra.
 func RequestFrom(ctx context.Context) mcp.Request {
 	if call := CallFrom(ctx); call != nil {
-		return call.Request
+		return call.original
 	}
 	req, _ := ctx.Value(listingKey{}).(mcp.Request)
 	return req
 }
 
-// An Outcome is how one round of a call ended.
-type Outcome struct {
-	// Result is what the client gets; nil for a protocol error. Its
-	// InputRequests or RequestState are set if the call needs another round.
-	Result *mcp.CallToolResult
-	// Refusal is set if the call was refused, also as an unknown tool.
-	Refusal *Refusal
-	// Code is the refusal's or the failure's code, and empty for a success or
-	// a question.
-	Code Code
-	// Guard is the name of the guard that gave the code, if one did.
-	Guard string
-	// Shadowed is what guards inside [UnsafeShadow] would have refused.
-	Shadowed []*Refusal
-	// Duration is the time that guards and handler took.
-	Duration time.Duration
-}
+// TokenFrom returns the verified bearer token of the request that the guards are
+// judging, on any HTTP transport, or nil.
+func TokenFrom(ctx context.Context) *auth.TokenInfo { return tokenOf(ctx, RequestFrom(ctx)) }
 
-func (c *Call) attach(ctx context.Context) context.Context {
-	return trail.With(context.WithValue(ctx, callKey{}, c), &c.trail)
+func tokenOf(ctx context.Context, req mcp.Request) *auth.TokenInfo {
+	if req == nil {
+		return nil
+	}
+	if extra := req.GetExtra(); extra != nil {
+		return extra.TokenInfo
+	}
+	// On SSE a request has no Extra. The token that opened the session is in the context.
+	return auth.TokenInfoFromContext(ctx)
 }
-
-func clipName(name string) string { return text.Clip(name, 128) }

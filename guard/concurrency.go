@@ -25,14 +25,14 @@ func MaxConcurrent(limit int, opts *ConcurrencyOptions) Guard {
 		keyOf = opts.Key
 	}
 	s := &slots{limit: limit, running: map[string]int{}}
-	return newGuard(part{name: name, wrap: func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next mcp.ToolHandler) (*mcp.CallToolResult, error) {
+	return newGuard(name, wrapFunc(func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		key := keyOf(call)
 		if !s.acquire(key) {
 			return nil, &Refusal{Code: CodeBusy, Message: "Too many calls are running; retry when one has finished."}
 		}
 		defer s.release(key)
 		return next(ctx, req)
-	}})
+	}))
 }
 
 type slots struct {

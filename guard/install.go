@@ -3,91 +3,190 @@ package guard
 import (
 	"context"
 	"errors"
-	"sync"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/authz"
+	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/host/gosdk"
+	"github.com/mcpguard/mcpguard/internal/visible"
 )
 
 // An Installation is the guards of one server.
 type Installation struct {
-	server   *mcp.Server
-	pipeline *pipeline
-	next     mcp.MethodHandler
-
-	reviewed atomic.Uint64 // one more than the revision whose names were last reviewed
-
-	mu       sync.Mutex
-	watching bool
-	closed   bool
-	stop     chan struct{}
-	watcher  sync.WaitGroup
+	host    host.Host
+	planner planner
+	watcher watcher
+	// reviewed is the version of the set-up whose tool names were last compared with the server's.
+	reviewed atomic.Pointer[version]
 }
 
 // Install puts guards in front of all of a server's tools: raw, typed and those
-// added later. Call it once, after adding any other receiving middleware. That
-// middleware sees an extra tools/list for each call, which is how the guards
-// get the tool's definition.
+// added later. Call it once, after adding any other receiving middleware. Unless
+// [Options.FixedTools] is set, that middleware sees an extra tools/list for each
+// call, which is how the guards get the tool's definition.
 //
 // Install returns an error for a faulty set-up, such as a [RequireConfirm] that
 // is listed before [ValidateInput] or [Authorize]. The server then refuses all
 // calls, so ignoring the error does not leave it unguarded.
+//
+// [Protect] does the same, and also makes sure that nothing is left unguarded.
 func Install(server *mcp.Server, guards ...Guard) (*Installation, error) {
-	in := &Installation{server: server, pipeline: newPipeline(guards), stop: make(chan struct{})}
-	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
-		in.next = next
-		return in.handle
-	})
-	return in, in.pipeline.err
+	p := compile(Chain(guards...), false)
+	return install(sdkHost(server, p), p), p.err
 }
 
+// InstallOn is [Install] for this module's other hosts, guard/proxy and guard/mcpgo.
+func InstallOn(h host.Host, guards ...Guard) (*Installation, error) {
+	p := compile(Chain(guards...), false)
+	return install(h, p), p.err
+}
+
+func sdkHost(server *mcp.Server, p *plan) host.Host {
+	h := gosdk.New(server)
+	h.FixedTools = p.options.FixedTools
+	return h
+}
+
+func install(h host.Host, p *plan) *Installation {
+	in := &Installation{host: h, watcher: watcher{stop: make(chan struct{})}}
+	in.planner.replace(p)
+	h.Intercept(in.handle, in.judgeOutgoing)
+	return in
+}
+
+// handle goes by the method's name and not by the request's type, which a custom
+// method may share with a standard one.
 func (in *Installation) handle(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-	switch req := req.(type) {
-	case *mcp.CallToolRequest:
-		result, err := in.pipeline.serve(ctx, req, target{in.findTool, in.callTool})
-		if err != nil {
-			return nil, err
-		}
-		return result, nil
-	case *mcp.ListToolsRequest:
-		return in.listTools(ctx, req)
+	switch method {
+	case host.CallTool:
+		return handleAs(ctx, req, in.callTool)
+	case host.ReadResource:
+		return handleAs(ctx, req, in.readResource)
+	case host.GetPrompt:
+		return handleAs(ctx, req, in.getPrompt)
+	case host.ListTools:
+		return handleAs(ctx, req, in.listTools)
+	case host.ListResources:
+		return handleAs(ctx, req, in.listResources)
+	case host.ListTemplates:
+		return handleAs(ctx, req, in.listTemplates)
+	case host.ListPrompts:
+		return handleAs(ctx, req, in.listPrompts)
+	case host.Subscribe:
+		return handleAs(ctx, req, in.subscribe)
+	case host.Listen:
+		return handleAs(ctx, req, in.listen)
+	case host.Complete:
+		return handleAs(ctx, req, in.complete)
+	case host.Initialize, host.Discover:
+		return in.greet(ctx, method, req)
 	}
-	if method == "initialize" || method == "subscriptions/listen" {
+	if err := in.planner.current().refuseMethod(method); err != nil {
+		return nil, err
+	}
+	return in.host.Forward(ctx, method, req)
+}
+
+func handleAs[R mcp.Request](ctx context.Context, req mcp.Request, handle func(context.Context, R) (mcp.Result, error)) (mcp.Result, error) {
+	typed, ok := req.(R)
+	if !ok {
+		return nil, fmt.Errorf("guard: other middleware passed on a request of type %T", req)
+	}
+	return handle(ctx, typed)
+}
+
+func (in *Installation) callTool(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
+	if req.Extra == nil {
+		// Over HTTP the server may be built for this call, with its one tool alone.
+		in.reviewNamesOnce(ctx)
+	}
+	return in.planner.serve(ctx, request{host.CallTool, req, req, in.host}, target{
+		find: in.host.Lookup,
+		handle: func(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
+			result, err := in.host.Forward(ctx, host.CallTool, req)
+			toolResult, _ := result.(*mcp.CallToolResult)
+			return asResult(toolResult, err)
+		},
+	})
+}
+
+// greet answers a client that connects.
+func (in *Installation) greet(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+	if method == host.Initialize {
 		in.watch()
 	}
-	if in.pipeline.guardsResources() {
-		if uris, ok := authz.RequestedResources(method, req.GetParams()); ok {
-			return in.serveResources(ctx, method, req, uris)
+	result, err := in.host.Forward(ctx, method, req)
+	if err != nil {
+		return nil, err
+	}
+	in.reviewNamesOnce(ctx)
+	p := in.planner.current()
+	ctx = context.WithValue(ctx, listingKey{}, req)
+	switch r := result.(type) {
+	case *mcp.InitializeResult:
+		edited := *r
+		edited.Instructions = p.editInstructions(ctx, r.Instructions)
+		return &edited, nil
+	case *mcp.DiscoverResult:
+		edited := *r
+		if edited.Instructions = p.editInstructions(ctx, r.Instructions); len(p.instructions) > 0 {
+			edited.Cacheable = visible.Private
+		}
+		return &edited, nil
+	}
+	return result, nil
+}
+
+func (p *plan) editInstructions(ctx context.Context, instructions string) string {
+	if p.err != nil {
+		return ""
+	}
+	for _, edit := range p.instructions {
+		if err := safely(func() error { instructions = edit.do(ctx, instructions); return nil }); err != nil {
+			p.settings().Logger.ErrorContext(ctx, "instructions withheld", "guard", edit.name, "error", err)
+			return ""
 		}
 	}
-	return in.next(ctx, method, req)
+	return instructions
 }
 
-func (in *Installation) callTool(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	result, err := in.next(ctx, methodCallTool, req)
-	toolResult, _ := result.(*mcp.CallToolResult)
-	return toolResult, err
+// Replace puts other guards in the place of all the installed ones. It first
+// checks them as [Installation.Check] does, and changes nothing if that fails. A
+// round that has begun ends under the old guards; a call that waits for an answer
+// goes on under the new. Clients are told to list the tools again.
+//
+// State lives in each Guard, so pass the same value again to keep a limit's
+// buckets or a pending question. [Options.FixedTools] stays as it was installed.
+func (in *Installation) Replace(ctx context.Context, guards ...Guard) error {
+	p := compile(Chain(guards...), in.planner.current().strict)
+	if err := in.check(ctx, p); err != nil {
+		return err
+	}
+	if err := in.planner.replace(p).flush(); err != nil {
+		p.settings().Logger.ErrorContext(ctx, "the replaced guards could not write what they held", "error", err)
+	}
+	in.host.Announce()
+	in.watch()
+	return nil
 }
 
-// Close stops the background work, which tells clients of allowlist changes,
-// and writes the counts that [Audit] holds. The guards stay in force. That work
-// also ends with the server's last session, so do not close a server that is
-// built for one request: each refusal of a flood would get a line.
+// Close stops the background work, which tells clients of changes to the list of
+// tools, and writes the counts that [Audit] holds. The guards stay in force.
+//
+// Do not close a server that is built for one request. Its background work ends
+// with its last session, and closing after every request would log each refused
+// call of a flood.
 func (in *Installation) Close() error {
-	in.mu.Lock()
-	if !in.closed {
-		in.closed = true
-		close(in.stop)
-	}
-	in.mu.Unlock()
-	in.watcher.Wait()
+	in.watcher.close()
+	return in.planner.current().flush()
+}
+
+func (p *plan) flush() error {
 	var errs []error
-	for _, p := range in.pipeline.parts {
-		if p.flush != nil {
-			errs = append(errs, p.flush())
-		}
+	for _, flush := range p.closers {
+		errs = append(errs, flush())
 	}
 	return errors.Join(errs...)
 }

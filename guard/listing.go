@@ -5,203 +5,158 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-)
 
-const (
-	methodCallTool  = "tools/call"
-	methodListTools = "tools/list"
+	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/visible"
+	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // applyViews returns the tool as the caller sees it, or the refusal of a tool
 // that does not exist: a failing view must not show that it does.
-func applyViews(ctx context.Context, parts []*part, caller string, tool *mcp.Tool, shadowed func(*Refusal)) (*mcp.Tool, error) {
-	for _, p := range parts {
-		if p.view == nil {
-			continue
-		}
-		seen, err := p.viewOf(ctx, caller, tool)
+func (r *route) applyViews(ctx context.Context, caller string, tool *mcp.Tool, shadowed func(*Refusal)) (*mcp.Tool, error) {
+	for _, view := range r.views {
+		var seen *mcp.Tool
+		err := safely(func() (err error) {
+			if seen, err = view.do(ctx, caller, tool); err == nil && seen != nil && seen.Name != tool.Name {
+				return errors.New("a view cannot rename a tool")
+			}
+			return err
+		})
 		switch hidden := err != nil || seen == nil; {
-		case hidden && p.shadow:
-			shadowed(unknownTool(p.name, err))
+		case hidden && view.shadow:
+			shadowed(unknownTool(view.name, err))
 		case hidden:
-			return nil, unknownTool(p.name, err)
-		case !p.shadow:
+			return nil, unknownTool(view.name, err)
+		case !view.shadow:
 			tool = seen
 		}
 	}
 	return tool, nil
 }
 
-func (p *part) viewOf(ctx context.Context, caller string, tool *mcp.Tool) (seen *mcp.Tool, err error) {
-	defer catchPanic(&err)
-	if seen, err = p.view(ctx, caller, tool); err == nil && seen != nil && seen.Name != tool.Name {
-		return nil, errors.New("a view cannot rename a tool")
-	}
-	return seen, err
+func (r *route) hides() bool {
+	return slices.ContainsFunc(r.views, func(view named[viewFunc]) bool { return !view.shadow })
 }
 
-// prepare tells the guards who sent a request.
-func prepare(ctx context.Context, parts []*part, req mcp.Request, caller string) context.Context {
-	for _, p := range parts {
-		if p.prepare != nil {
-			ctx = p.prepare(ctx, req, caller)
+func unknownTool(guard string, cause error) *Refusal {
+	return &Refusal{Code: CodeUnknownTool, Guard: guard, Message: "There is no such tool.", Err: cause}
+}
+
+// notFound is the SDK's own error for what does not exist, byte for byte.
+func notFound(about subject, name string) error {
+	switch about {
+	case resources:
+		return mcp.ResourceNotFoundError(name)
+	case prompts:
+		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown prompt %q", name)}
+	}
+	return wire.UnknownTool(name)
+}
+
+var cannotCheck = map[subject]string{
+	tools:     "the server cannot list its tools",
+	resources: "the server cannot check access to its resources",
+	prompts:   "the server cannot check access to its prompts",
+}
+
+// A viewer applies the views to a request that is not a call, such as a list.
+type viewer struct {
+	ctx    context.Context
+	plan   *plan
+	about  subject
+	caller string
+}
+
+// withViewer identifies the sender of req, and runs answer with their viewer.
+func (p *plan) withViewer(ctx context.Context, method string, req mcp.Request, about subject, answer func(*viewer) (mcp.Result, error)) (result mcp.Result, err error) {
+	v := &viewer{ctx: context.WithValue(ctx, listingKey{}, req), plan: p, about: about}
+	err = safely(func() (err error) {
+		if err = v.prepare(req); err == nil {
+			result, err = answer(v)
 		}
+		return err
+	})
+	if err == nil {
+		return result, nil
 	}
-	return ctx
-}
-
-// private marks a result that may differ for the next caller, or the next second.
-var private = mcp.Cacheable{CacheScope: "private"}
-
-func errCursor() error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "invalid cursor: this server's lists have one page"}
-}
-
-// allPages joins every page of one of the server's lists. What is to be filtered
-// goes out as one page, because the SDK's cursors spell out the name of a page's
-// last item, which may be hidden.
-func allPages[P, R, T any, Params interface {
-	*P
-	mcp.Params
-}](ctx context.Context, next mcp.MethodHandler, method string, req *mcp.ServerRequest[Params],
-	cursorOf func(Params) *string, contents func(*R) (items *[]T, nextCursor *string),
-) (*R, error) {
-	var params P
-	if req.Params != nil {
-		params = *req.Params
+	if own, ok := errors.AsType[*host.ServerError](err); ok {
+		return nil, own.Err
 	}
-	cursor := cursorOf(&params)
-	if *cursor != "" {
-		return nil, errCursor()
-	}
-	var all R
-	items, allCursor := contents(&all)
-	for {
-		pageParams := params
-		result, err := next(ctx, method, &mcp.ServerRequest[Params]{Session: req.Session, Params: &pageParams, Extra: req.Extra})
-		if err != nil {
-			return nil, err
-		}
-		page, _ := any(result).(*R)
-		if page == nil {
-			return nil, errUnusablePage
-		}
-		more, nextCursor := contents(page)
-		switch *cursor {
-		case "":
-			all = *page
-			*items, *allCursor = slices.Clip(*more), ""
-		case *nextCursor:
-			return nil, errUnusablePage
-		default:
-			*items = append(*items, *more...)
-		}
-		if *cursor = *nextCursor; *cursor == "" {
-			return &all, nil
-		}
-	}
-}
-
-var errUnusablePage = errors.New("other middleware gave an unusable page")
-
-// registeredTools gets the server's own list, for want of a getter. The tools
-// are the server's live values: copy before editing.
-func (in *Installation) registeredTools(ctx context.Context, req *mcp.ListToolsRequest) (*mcp.ListToolsResult, error) {
-	all, err := allPages(ctx, in.next, methodListTools, req,
-		func(p *mcp.ListToolsParams) *string { return &p.Cursor },
-		func(r *mcp.ListToolsResult) (*[]*mcp.Tool, *string) { return &r.Tools, &r.NextCursor })
-	if err != nil {
-		return nil, fmt.Errorf("listing the server's tools: %w", err)
-	}
-	in.reviewIfChanged(all.Tools)
-	return all, nil
-}
-
-func (in *Installation) findTool(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
-	list, err := in.registeredTools(ctx, &mcp.ListToolsRequest{Session: req.Session, Params: &mcp.ListToolsParams{}, Extra: req.Extra})
-	if err != nil {
-		return nil, err
-	}
-	// The SDK sorts the list, but other middleware may have reordered it.
-	name := req.Params.Name
-	i, found := slices.BinarySearchFunc(list.Tools, name, func(t *mcp.Tool, name string) int { return strings.Compare(t.Name, name) })
-	if !found {
-		i = slices.IndexFunc(list.Tools, func(t *mcp.Tool) bool { return t.Name == name })
-	}
-	if i < 0 || name == placeholderTool {
-		return nil, nil
-	}
-	return list.Tools[i], nil
-}
-
-func (in *Installation) listTools(ctx context.Context, req *mcp.ListToolsRequest) (mcp.Result, error) {
-	if req.Params == nil {
-		req = &mcp.ListToolsRequest{Session: req.Session, Params: &mcp.ListToolsParams{}, Extra: req.Extra}
-	}
-	if req.Params.Cursor != "" {
-		return nil, errCursor()
-	}
-	list, err := in.visibleTools(ctx, req)
-	if err != nil {
-		return nil, in.protocolError(ctx, methodListTools, "the server cannot list its tools", err)
-	}
-	return list, nil
-}
-
-// protocolError logs why a request other than a call is refused, and returns what to send.
-func (in *Installation) protocolError(ctx context.Context, method, fallback string, err error) error {
-	in.pipeline.settings().Logger.ErrorContext(ctx, method+" refused", "error", causeOf(err))
+	p.settings().Logger.ErrorContext(ctx, method+" refused", "error", causeOf(err))
 	if r, ok := errors.AsType[*Refusal](err); ok {
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: r.Error()}
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: r.Error()}
 	}
-	return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: fallback}
+	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: cannotCheck[about]}
 }
 
+func (v *viewer) prepare(req mcp.Request) (err error) {
+	if v.plan.err != nil {
+		return v.plan.err
+	}
+	settings := v.plan.settings()
+	if v.caller, err = settings.identify(v.ctx, req); err != nil {
+		return err
+	}
+	for _, prepare := range v.plan.preparers[v.about] {
+		if v.ctx, err = prepare.do(v.ctx, v.caller); err != nil && !prepare.shadow {
+			return err
+		} else if err != nil {
+			settings.Logger.ErrorContext(v.ctx, "guard failed", "guard", prepare.name, "caller", clipName(v.caller), "error", err)
+		}
+	}
+	return nil
+}
+
+// see returns the tool as the caller sees it, or nil.
+func (v *viewer) see(tool *mcp.Tool) *mcp.Tool {
+	seen, err := v.plan.routeFor(v.about, tool.Name).applyViews(v.ctx, v.caller, tool, func(*Refusal) {})
+	if cause := causeOf(err); cause != nil {
+		v.leftOut(tool, cause)
+	}
+	return seen
+}
+
+func (v *viewer) leftOut(tool *mcp.Tool, cause error) {
+	v.plan.settings().Logger.ErrorContext(v.ctx, "tool left out of the list", "tool", clipName(tool.Name), "error", cause)
+}
+
+// causeOf returns the part of an error that is meant for the log.
 func causeOf(err error) error {
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		return r.Err
 	}
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f.Err
+	}
 	return err
 }
 
-func (in *Installation) visibleTools(ctx context.Context, req *mcp.ListToolsRequest) (list *mcp.ListToolsResult, err error) {
-	defer catchPanic(&err)
-	p, settings := in.pipeline, in.pipeline.settings()
-	if p.err != nil {
-		return nil, p.err
-	}
-	caller, err := settings.identify(ctx, req)
-	if err != nil {
-		return nil, err
-	}
-	if list, err = in.registeredTools(ctx, req); err != nil {
-		return nil, err
-	}
-	ctx = context.WithValue(ctx, listingKey{}, req)
-	for _, part := range p.parts {
-		if part.prepare != nil {
-			ctx = part.prepare(ctx, req, caller)
+func (in *Installation) listTools(ctx context.Context, req *mcp.ListToolsRequest) (mcp.Result, error) {
+	in.reviewNamesOnce(ctx)
+	p := in.planner.current()
+	return p.withViewer(ctx, host.ListTools, req, tools, func(v *viewer) (mcp.Result, error) {
+		list, err := host.AllTools(ctx, in.host.Forward, req)
+		if err != nil {
+			return nil, err
 		}
-	}
-	visible := []*mcp.Tool{}
-	for _, registered := range list.Tools {
-		tool, err := applyViews(ctx, p.partsFor(registered.Name), caller, registered, func(*Refusal) {})
-		if err == nil && registered.Name != placeholderTool {
-			if tool, err = p.advertise(tool); err == nil {
-				visible = append(visible, tool)
+		listed := []*mcp.Tool{}
+		for _, registered := range list.Tools {
+			seen := v.see(registered)
+			if seen == nil {
+				continue
 			}
+			if seen, err = p.routeFor(tools, seen.Name).advertise(seen, &in.planner.schemas); err != nil {
+				v.leftOut(registered, err)
+				continue
+			}
+			listed = append(listed, seen)
 		}
-		if cause := causeOf(err); cause != nil {
-			settings.Logger.ErrorContext(ctx, "tool left out of the list", "tool", registered.Name, "error", cause)
+		if list.Tools = listed; p.listVaries {
+			list.Cacheable = visible.Private
 		}
-	}
-	list.Tools = visible
-	if slices.ContainsFunc(p.parts, func(p part) bool { return p.view != nil }) {
-		list.Cacheable = private
-	}
-	return list, nil
+		return list, nil
+	})
 }

@@ -25,22 +25,34 @@ type Options struct {
 	MaxArgumentBytes int
 	// MaxArgumentDepth bounds their nesting. The default is 64.
 	MaxArgumentDepth int
+	// MaxArgumentValues bounds their number, at any depth. The default is 250,000.
+	MaxArgumentValues int
+	// FixedTools promises that the server's tools are not added to or replaced
+	// while it serves, and that no earlier middleware adds, edits or hides any. A
+	// tool is then found in an index, at the same cost for any number of tools, and
+	// earlier middleware sees no extra request. After a change, call
+	// [Installation.Check] to rebuild the index; until then a new tool may not
+	// exist, and a replaced one may be judged by its old schema.
+	FixedTools bool
 }
 
 // Configure sets the [Options] of the [Install] or [Tool] that it is listed in,
 // at any position. A Tool under Install must name the same caller, and its
 // errors go to the Install's Logger.
 func Configure(opts Options) Guard {
-	if opts.MaxArgumentBytes < 0 || opts.MaxArgumentDepth < 0 {
+	if opts.MaxArgumentBytes < 0 || opts.MaxArgumentDepth < 0 || opts.MaxArgumentValues < 0 {
 		return misconfigured("Configure", "a limit is negative")
 	}
-	return newGuard(part{name: "Configure", options: &opts})
+	return newGuard("Configure", new(settings(opts)))
 }
+
+// settings is Options as a step's action.
+type settings Options
 
 // UnsafeBigIntegers lets integers past 2^53 through to a raw handler. Never use
 // it on a typed tool: the SDK rounds them there, to the id of another row.
 func UnsafeBigIntegers() Guard {
-	return newGuard(part{name: "UnsafeBigIntegers", bigIntegers: true})
+	return newGuard("UnsafeBigIntegers", bigIntegers{}).reaching(toolsOnly)
 }
 
 // orElse fills the unset options from fallback.
@@ -48,6 +60,7 @@ func (o Options) orElse(fallback Options) Options {
 	o.Logger = cmp.Or(o.Logger, fallback.Logger)
 	o.MaxArgumentBytes = cmp.Or(o.MaxArgumentBytes, fallback.MaxArgumentBytes)
 	o.MaxArgumentDepth = cmp.Or(o.MaxArgumentDepth, fallback.MaxArgumentDepth)
+	o.MaxArgumentValues = cmp.Or(o.MaxArgumentValues, fallback.MaxArgumentValues)
 	if o.Caller == nil {
 		o.Caller = fallback.Caller
 	}
@@ -55,18 +68,20 @@ func (o Options) orElse(fallback Options) Options {
 }
 
 func defaultOptions() Options {
-	return Options{Logger: slog.Default(), Caller: tokenSubject, MaxArgumentBytes: 4 << 20, MaxArgumentDepth: 64}
+	return Options{Logger: slog.Default(), Caller: tokenSubject, MaxArgumentBytes: 4 << 20, MaxArgumentDepth: 64, MaxArgumentValues: 250_000}
 }
 
-func tokenSubject(_ context.Context, req mcp.Request) (string, error) {
-	extra := req.GetExtra()
-	if extra == nil || extra.TokenInfo == nil {
+func tokenSubject(ctx context.Context, req mcp.Request) (string, error) {
+	switch token := tokenOf(ctx, req); {
+	case token == nil:
 		return Anonymous, nil
-	}
-	if extra.TokenInfo.UserID == Anonymous {
+	case token.UserID == Anonymous:
 		return "", errors.New("the token's subject is the name reserved for anonymous callers")
+	case token.UserID == "" && req.GetExtra() == nil:
+		return Anonymous, nil // on SSE, where verifiers have never needed to set a subject
+	default:
+		return token.UserID, nil
 	}
-	return extra.TokenInfo.UserID, nil
 }
 
 // identify names the sender of req, or refuses.

@@ -42,12 +42,12 @@ func RateLimit(limiter Limiter, opts *RateLimitOptions) Guard {
 	if opts != nil && opts.Key != nil {
 		key = opts.Key
 	}
-	return newGuard(part{name: name, admit: func(ctx context.Context, call *Call) (context.Context, error) {
+	return newGuard(name, admitFunc(func(ctx context.Context, call *Call) (context.Context, error) {
 		wait, err := limiter.Take(ctx, key(call))
 		if err != nil || wait <= 0 {
 			return ctx, err
 		}
 		seconds := (wait + time.Second - 1).Truncate(time.Second)
 		return ctx, &Refusal{Code: CodeRateLimited, RetryAfter: wait, Message: fmt.Sprintf("Too many calls; retry in %v.", seconds)}
-	}})
+	}))
 }

@@ -21,17 +21,38 @@ func ReadOnlyConn(db *readonly.DB) Guard {
 	if !(*engine.Handle)(db).Genuine() {
 		return misconfigured(readOnlyName, "the handle must come from sqlite.Open, postgres.Open or mysql.Open")
 	}
-	return newGuard(part{name: readOnlyName, wrap: func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next mcp.ToolHandler) (*mcp.CallToolResult, error) {
+	return newGuard(readOnlyName, wrapFunc(func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		result, err := next(context.WithValue(ctx, dbKey{}, db), req)
-		refused, ok := errors.AsType[*readonly.Error](call.trail.Facts().DBRefusal)
-		switch {
-		case !ok || isOurs(err):
-			return result, err
-		case err != nil || result.IsError:
-			return nil, refused
+		if isOurs(err) {
+			return nil, claimSQLError(err)
 		}
-		return nil, &Failure{Code: Code(refused.Code), Message: fmt.Sprintf("The tool went on after one statement was refused: %q.", refused.Message) + mayHaveHappened}
-	}})
+		refused, ok := errors.AsType[*readonly.Error](call.trail.Facts().DBRefusal)
+		if !ok {
+			return result, err
+		}
+		if err == nil && !isError(result) {
+			return nil, &Failure{Code: Code(refused.Code), Message: fmt.Sprintf("The tool went on after one statement was refused: %q.", refused.Message) + mayHaveHappened}
+		}
+		// The handler flattened the refusal into an error of its own.
+		ending := recognize(readOnlyName, refused)
+		if toolResult, ok := result.(*mcp.CallToolResult); ok {
+			ending = withHandlersWords(ending, allText(toolResult))
+		}
+		if refusal, ok := errors.AsType[*Refusal](ending); ok {
+			call.progress.handler.countAsRefusal(refusal)
+		}
+		return nil, ending
+	}))
+}
+
+// claimSQLError names this guard in a refusal or a failure that came from a statement.
+func claimSQLError(err error) error {
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.sql {
+		refusal.Guard = readOnlyName
+	} else if failure, ok := errors.AsType[*Failure](err); ok && failure.sql {
+		failure.Guard = readOnlyName
+	}
+	return err
 }
 
 type dbKey struct{}

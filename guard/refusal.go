@@ -2,12 +2,9 @@ package guard
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"runtime/debug"
+	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/wire"
@@ -47,7 +44,11 @@ const (
 
 // A Refusal says that a call was stopped and nothing happened. Guards, previews
 // and handlers refuse by returning one. The client gets an isError result with
-// Message as its text and the rest under "mcpguard/refusal" in _meta.
+// Message as its text and the rest under "mcpguard/refusal" in _meta. If a handler
+// wraps it in words of its own, those follow as a second text.
+//
+// Once the handler has run, a guard's Refusal is sent as a [Failure]. Before
+// that, a guard's Failure is sent as a Refusal.
 type Refusal struct {
 	Code Code
 	// Message tells the model what to do next.
@@ -58,6 +59,25 @@ type Refusal struct {
 	RetryAfter time.Duration
 	// Err is the cause. It is logged and never sent.
 	Err error
+
+	origin
+}
+
+// An origin is what is known of the error that a refusal or a failure was made from.
+type origin struct {
+	words string // the handler's own text around it
+	sql   bool   // it was a *readonly.Error
+}
+
+// originOf returns nil unless err is itself a refusal or a failure.
+func originOf(err error) *origin {
+	switch e := err.(type) { //nolint:errorlint // a wrapped one may be shared between calls
+	case *Refusal:
+		return &e.origin
+	case *Failure:
+		return &e.origin
+	}
+	return nil
 }
 
 // Error returns the message.
@@ -85,9 +105,14 @@ func firstText(result *mcp.CallToolResult) string {
 	return ""
 }
 
-func (r *Refusal) result() *mcp.CallToolResult {
-	reason := wire.Reason{Code: string(r.Code), Guard: r.Guard, RetryAfterMS: wire.Milliseconds(r.RetryAfter)}
-	return wire.ErrorResult(wire.RefusalKey, reason, r.Error(), r)
+func allText(result *mcp.CallToolResult) string {
+	var texts []string
+	for _, content := range result.Content {
+		if text, ok := content.(*mcp.TextContent); ok {
+			texts = append(texts, text.Text)
+		}
+	}
+	return strings.Join(texts, "\n")
 }
 
 // A Failure says that a call went wrong after the handler started, so the action
@@ -102,6 +127,8 @@ type Failure struct {
 	Guard string
 	// Err is the cause. It is logged and never sent.
 	Err error
+
+	origin
 }
 
 const mayHaveHappened = " The action may have happened; check before you repeat it."
@@ -118,61 +145,6 @@ func FailureOf(result *mcp.CallToolResult) *Failure {
 	return &Failure{Code: Code(reason.Code), Guard: reason.Guard, Message: firstText(result)}
 }
 
-func (f *Failure) result() *mcp.CallToolResult {
-	return wire.ErrorResult(wire.FailureKey, wire.Reason{Code: string(f.Code), Guard: f.Guard}, f.Error(), f)
-}
-
 func internalFailure(guard string, cause error) *Failure {
 	return &Failure{Code: CodeInternalError, Guard: guard, Message: "The tool failed with an internal error." + mayHaveHappened, Err: cause}
-}
-
-// coreName stands for the guard in what is always on.
-const coreName = "core"
-
-// classify turns what a guard returned into a *Refusal, a *Failure or a
-// protocol error. Nothing else is fit to send.
-func classify(guard string, err error, handlerStarted bool) error {
-	if known := recognize(guard, err); known != nil {
-		return known
-	}
-	if handlerStarted {
-		return internalFailure(guard, err)
-	}
-	return &Refusal{
-		Code:    CodeGuardError,
-		Guard:   guard,
-		Message: "The server could not check this call, so it did not run; try again later or tell the user.",
-		Err:     err,
-	}
-}
-
-// recognize returns nil for an error that was not written to be sent.
-func recognize(guard string, err error) error {
-	if r, ok := errors.AsType[*Refusal](err); ok && r != nil {
-		named := *r // the original may be shared between calls
-		named.Code, named.Guard = cmp.Or(r.Code, CodeRefused), cmp.Or(r.Guard, guard)
-		return &named
-	}
-	if f, ok := errors.AsType[*Failure](err); ok && f != nil {
-		named := *f
-		named.Code, named.Guard = cmp.Or(f.Code, CodeInternalError), cmp.Or(f.Guard, guard)
-		return &named
-	}
-	if e, ok := errors.AsType[*readonly.Error](err); ok {
-		if e.Code == readonly.CodeDatabase {
-			return &Failure{Code: Code(e.Code), Guard: readOnlyName, Message: e.Message}
-		}
-		return &Refusal{Code: Code(e.Code), Guard: readOnlyName, Message: e.Message}
-	}
-	if protocol, ok := errors.AsType[*jsonrpc.Error](err); ok && error(protocol) == err { //nolint:errorlint // as in the SDK, a wrapped one is not meant for the wire
-		return protocol
-	}
-	return nil
-}
-
-// catchPanic, deferred, turns a panic into an error for the log.
-func catchPanic(err *error) {
-	if p := recover(); p != nil {
-		*err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
-	}
 }

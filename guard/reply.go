@@ -3,81 +3,118 @@ package guard
 import (
 	"context"
 	"errors"
-	"log/slog"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/textedit"
 	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
-// handlerReply gives raw and typed handlers one shape: a refusal is a Go error,
-// and the handler's own error is an isError result.
-func handlerReply(result *mcp.CallToolResult, err error) (*mcp.CallToolResult, error) {
-	if waiting, ok := errors.AsType[*inputRequired](err); ok {
-		return waiting.result, nil
+// A Reply is one message on its way to the client, for a [Results] guard. One of
+// the first four fields is set. Its value may be shared with other calls, so to
+// edit it use [Reply.EditText], or put a copy of the same type in its place.
+type Reply struct {
+	// Result is a *mcp.CallToolResult, a *mcp.ReadResourceResult or a *mcp.GetPromptResult.
+	Result mcp.Result
+	// Error is a protocol error.
+	Error *jsonrpc.Error
+	// Notification is a *mcp.ProgressNotificationParams or a *mcp.LoggingMessageParams.
+	Notification mcp.Params
+	// Question is an elicitation or a sampling request that a running handler sends,
+	// as on the old protocol. Other questions are the InputRequests of a Result.
+	Question mcp.Params
+
+	// Refused says that this is a refusal, so that the tool did nothing.
+	Refused bool
+}
+
+// EditText calls edit with every piece of text in the reply, and puts what it
+// returns in that place: content, resources and their URIs, blobs that are UTF-8,
+// questions, error messages, and each key, string and number of structured
+// content, _meta and other free-form JSON. To read only, return the text.
+//
+// Whatever it changes is copied first. Free-form JSON that changes becomes a
+// json.RawMessage, and a number that changes becomes a string. It fails, and
+// changes nothing, for a value that is not JSON or an edit that makes two keys equal.
+func (r *Reply) EditText(edit func(text string) string) (err error) {
+	*r, err = textedit.Message(*r, edit)
+	return err
+}
+
+// judge shows the reply to one result guard. The guard's error is not classified.
+func (r *Reply) judge(ctx context.Context, call *Call, guard named[resultFunc]) error {
+	edited := *r
+	if err := safely(func() error { return guard.do(ctx, call, &edited) }); err != nil || guard.shadow {
+		return err
 	}
-	if err == nil && result == nil {
-		return nil, internalFailure(coreName, errors.New("the handler returned neither a result nor an error"))
+	if edited.Result == nil && edited.Error == nil && (r.Result != nil || r.Error != nil) ||
+		edited.Notification == nil && r.Notification != nil || edited.Question == nil && r.Question != nil {
+		return errors.New("the guard left the reply empty; return an error to withhold it")
 	}
-	if err != nil {
-		if known := recognize("handler", err); known != nil {
-			return nil, known
+	*r = edited
+	return nil
+}
+
+// judgeReply runs the result guards on the end of a round. If one withholds the
+// reply, the others see what takes its place.
+func (r *round) judgeReply(ctx context.Context, o Outcome) Outcome {
+	call := r.call
+	if len(r.route.results) == 0 || call.Tool == nil || o.Code == CodeUnknownTool || call.isGuardsQuestion(o.reply) {
+		return o
+	}
+	for _, guard := range r.route.results {
+		reply := Reply{Result: o.reply, Error: o.ProtocolError, Refused: o.Refusal != nil}
+		switch err := call.decide(ctx, guard.actor, func() error { return reply.judge(ctx, call, guard) }); {
+		case err != nil:
+			o = call.outcomeOf(nil, err)
+		case reply.Error != nil && reply.Error != o.ProtocolError:
+			o.reply, o.Result, o.err, o.ProtocolError = nil, nil, reply.Error, reply.Error
+		case reply.Error == nil:
+			o.reply, o.err, o.ProtocolError = reply.Result, nil, nil
+			o.Result, _ = reply.Result.(*mcp.CallToolResult)
 		}
-		result = &mcp.CallToolResult{}
-		result.SetError(err)
-		return result, nil
-	}
-	if cause := result.GetError(); cause != nil {
-		if known := recognize("handler", cause); isOurs(known) {
-			return nil, known
+		if o.Code == "" && (o.err != nil || isError(o.reply)) {
+			o.Code = CodeToolError
 		}
 	}
-	return result, nil
+	return o
 }
 
-func isOurs(err error) bool {
-	_, refused := errors.AsType[*Refusal](err)
-	_, failed := errors.AsType[*Failure](err)
-	return refused || failed
+// isGuardsQuestion tells a question that the handler did not ask.
+func (c *Call) isGuardsQuestion(result mcp.Result) bool {
+	return wire.Unfinished(result) && !c.progress.handler.acted()
 }
 
-func unknownTool(guard string, cause error) *Refusal {
-	return &Refusal{Code: CodeUnknownTool, Guard: guard, Message: "There is no such tool.", Err: cause}
-}
-
-func outcomeOf(result *mcp.CallToolResult, err error) Outcome {
-	if r, ok := errors.AsType[*Refusal](err); ok {
-		outcome := Outcome{Refusal: r, Code: r.Code, Guard: r.Guard}
-		if r.Code != CodeUnknownTool {
-			outcome.Result = r.result()
+// judgeOutgoing runs the result guards on what a server sends ahead of a result.
+// It may run in any goroutine, so it leaves the round's progress alone.
+func (in *Installation) judgeOutgoing(ctx context.Context, message mcp.Params) (mcp.Params, error) {
+	p, call := in.planner.current(), CallFrom(ctx)
+	reply := Reply{Notification: message}
+	switch message.(type) {
+	case *mcp.ProgressNotificationParams, *mcp.LoggingMessageParams:
+	default:
+		if call != nil && !call.progress.handler.acted() {
+			return message, nil // a guard's question
 		}
-		return outcome
+		reply = Reply{Question: message}
 	}
-	if f, ok := errors.AsType[*Failure](err); ok {
-		return Outcome{Result: f.result(), Code: f.Code, Guard: f.Guard}
+	if p.err != nil {
+		return nil, errors.New("the guards' set-up is faulty")
 	}
-	if err != nil {
-		return Outcome{Code: CodeToolError}
+	if call == nil {
+		call = &Call{Method: "notifications", options: p.settings()}
 	}
-	if result.IsError {
-		return Outcome{Result: result, Code: CodeToolError}
+	for _, guard := range p.routeFor(call.subject(), call.Name()).results {
+		if err := reply.judge(ctx, call, guard); err != nil {
+			call.report(ctx, guard.name, causeOf(err))
+			if !guard.shadow {
+				return nil, call.classify(guard.name, err)
+			}
+		}
 	}
-	return Outcome{Result: result}
-}
-
-// reply puts the end of a call on the wire, and logs what is not sent.
-func (c *Call) reply(ctx context.Context, result *mcp.CallToolResult, err error) (*mcp.CallToolResult, error) {
-	outcome := outcomeOf(result, err)
-	if r := outcome.Refusal; r != nil && r.Err != nil {
-		c.log(ctx, slog.LevelError, "tool call refused", r.Guard, r.Err)
-	} else if f, ok := errors.AsType[*Failure](err); ok && f.Err != nil {
-		c.log(ctx, slog.LevelError, "tool call failed", f.Guard, f.Err)
+	if reply.Question != nil {
+		return reply.Question, nil
 	}
-	switch {
-	case outcome.Code == CodeUnknownTool:
-		return nil, wire.UnknownTool(c.name())
-	case outcome.Result == nil:
-		return nil, err
-	}
-	return wire.Valid(c.Request, outcome.Result), nil
+	return reply.Notification, nil
 }

@@ -2,95 +2,165 @@ package guard
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"encoding/json"
 	"slices"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/authz"
-	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/visible"
 )
 
-// guardsResources reports whether resource requests need a look. A faulty set-up
-// may be a policy that was meant to guard them.
-func (p *pipeline) guardsResources() bool {
-	return p.err != nil || slices.ContainsFunc(p.general, func(p *part) bool { return p.readable != nil })
+// A standInSchema is the input schema of a tool that stands in for a resource, a
+// resource template or a prompt. It takes any arguments.
+type standInSchema struct{ template bool }
+
+func (standInSchema) MarshalJSON() ([]byte, error) { return []byte(`{"type":"object"}`), nil }
+
+var anyArguments = sync.OnceValues(func() (*schema.Schema, error) { return schema.Parse(json.RawMessage(`{"type":"object"}`)) })
+
+func isTemplate(standIn *mcp.Tool) bool {
+	s, _ := standIn.InputSchema.(standInSchema)
+	return s.template
 }
 
-// readersOf returns the enforced policies for a request's sender, and logs what
-// the shadowed ones would refuse.
-func (p *pipeline) readersOf(ctx context.Context, req mcp.Request, uris []string) (_ context.Context, enforced authz.Readers, err error) {
-	defer catchPanic(&err)
-	if p.err != nil {
-		return ctx, nil, p.err
-	}
-	settings := p.settings()
-	caller, err := settings.identify(ctx, req)
-	if err != nil {
-		return ctx, nil, err
-	}
-	ctx = prepare(ctx, p.general, req, caller)
-	for _, part := range p.general {
-		if part.readable == nil {
-			continue
-		}
-		var r *authz.Reader
-		switch ctx, r, err = part.readable(ctx, part.shadow); {
-		case !part.shadow && err != nil:
-			return ctx, nil, errors.New(err.Error()) // not a Refusal, whose text would be sent
-		case !part.shadow:
-			enforced = append(enforced, r)
-		case err != nil:
-			settings.Logger.ErrorContext(ctx, "guard failed", "guard", part.name, "caller", clipName(caller), "error", err)
-		default:
-			if i := slices.IndexFunc(uris, authz.Readers{r}.Deny); i >= 0 {
-				settings.Logger.WarnContext(ctx, "resource would be refused", "guard", part.name, "caller", clipName(caller), "uri", text.Clip(uris[i], 256))
-			}
-		}
-	}
-	return ctx, enforced, nil
+// findStandIn leaves it to the server to say whether there is such a thing.
+func findStandIn(_ context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
+	return &mcp.Tool{Name: req.Params.Name, InputSchema: standInSchema{}}, nil
 }
 
-// serveResources answers as if the resources that may not be read did not exist.
-func (in *Installation) serveResources(ctx context.Context, method string, req mcp.Request, uris []string) (mcp.Result, error) {
-	ctx, rs, err := in.pipeline.readersOf(ctx, req, uris)
+func (v *viewer) hides(name string) bool {
+	return v.see(&mcp.Tool{Name: name, InputSchema: standInSchema{}}) == nil
+}
+
+func (v *viewer) resources() visible.Resources {
+	return visible.Resources{Hides: v.hides, HidesAll: func(template string) bool {
+		return v.see(&mcp.Tool{Name: template, InputSchema: standInSchema{template: true}}) == nil
+	}}
+}
+
+func (in *Installation) readResource(ctx context.Context, req *mcp.ReadResourceRequest) (mcp.Result, error) {
+	if !in.planner.current().covers(resources) {
+		return in.host.Forward(ctx, host.ReadResource, req)
+	}
+	asCall := &mcp.CallToolRequest{Session: req.Session, Extra: req.Extra, Params: &mcp.CallToolParamsRaw{
+		Meta: req.Params.Meta, Name: req.Params.URI, InputResponses: req.Params.InputResponses, RequestState: req.Params.RequestState,
+	}}
+	read := func(ctx context.Context, call *mcp.CallToolRequest) (mcp.Result, error) {
+		again, params := *req, *req.Params
+		again.Params, params.InputResponses, params.RequestState = &params, call.Params.InputResponses, call.Params.RequestState
+		result, err := in.host.Forward(ctx, host.ReadResource, &again)
+		contents, _ := result.(*mcp.ReadResourceResult)
+		if contents == nil || err != nil {
+			return nil, err
+		}
+		round := CallFrom(ctx)
+		if round == nil {
+			return nil, errLostContext
+		}
+		if route := round.plan.resources; route.guarded && !route.onlyWatches() {
+			// Reading a folder may return what is in it. The copy is also kept out of shared caches.
+			v := &viewer{ctx: ctx, plan: round.plan, about: resources, caller: round.Caller}
+			return v.resources().Filter(&params, contents), nil
+		}
+		return contents, nil
+	}
+	return in.planner.serve(ctx, request{host.ReadResource, asCall, req, in.host}, target{findStandIn, read})
+}
+
+// onlyWatches reports whether every caller gets the same from this route.
+func (r *route) onlyWatches() bool {
+	return !r.hides() && !slices.ContainsFunc(r.chain, func(link named[action]) bool { return !link.shadow }) &&
+		!slices.ContainsFunc(r.results, func(result named[resultFunc]) bool { return !result.shadow })
+}
+
+// filtered answers a request about resources or prompts that is not a call. It
+// uses answer only if some view may hide them.
+func (in *Installation) filtered(ctx context.Context, method string, req mcp.Request, about subject, answer func(*viewer) (mcp.Result, error)) (mcp.Result, error) {
+	p := in.planner.current()
+	route := p.routeFor(about, "")
+	if p.err == nil && len(route.views) == 0 {
+		return in.host.Forward(ctx, method, req)
+	}
+	return p.withViewer(ctx, method, req, about, func(v *viewer) (mcp.Result, error) {
+		if route.hides() {
+			return answer(v)
+		}
+		return in.forward(v, method, req)
+	})
+}
+
+// forward is the host's Forward for a viewer's answer, which sends its error as it is.
+func (in *Installation) forward(v *viewer, method string, req mcp.Request) (mcp.Result, error) {
+	result, err := in.host.Forward(v.ctx, method, req)
 	if err != nil {
-		return nil, in.protocolError(ctx, method, "the server cannot check access to its resources", err)
+		return nil, &host.ServerError{Err: err}
 	}
-	if rs == nil {
-		return in.next(ctx, method, req)
+	return result, nil
+}
+
+func (in *Installation) listResources(ctx context.Context, req *mcp.ListResourcesRequest) (mcp.Result, error) {
+	return in.filtered(ctx, host.ListResources, req, resources, func(v *viewer) (mcp.Result, error) {
+		list, err := host.AllResources(v.ctx, in.host.Forward, req)
+		if err != nil {
+			return nil, err
+		}
+		return v.resources().Filter(req.Params, list), nil
+	})
+}
+
+func (in *Installation) listTemplates(ctx context.Context, req *mcp.ListResourceTemplatesRequest) (mcp.Result, error) {
+	return in.filtered(ctx, host.ListTemplates, req, resources, func(v *viewer) (mcp.Result, error) {
+		list, err := host.AllTemplates(v.ctx, in.host.Forward, req)
+		if err != nil {
+			return nil, err
+		}
+		return v.resources().Filter(req.Params, list), nil
+	})
+}
+
+func (in *Installation) subscribe(ctx context.Context, req *mcp.SubscribeRequest) (mcp.Result, error) {
+	return in.filtered(ctx, host.Subscribe, req, resources, func(v *viewer) (mcp.Result, error) {
+		if v.hides(req.Params.URI) {
+			return nil, &host.ServerError{Err: notFound(resources, req.Params.URI)}
+		}
+		return in.forward(v, host.Subscribe, req)
+	})
+}
+
+func (in *Installation) listen(ctx context.Context, req *mcp.SubscriptionsListenRequest) (mcp.Result, error) {
+	in.watch()
+	if req.Params == nil || req.Params.Notifications == nil || len(req.Params.Notifications.ResourceSubscriptions) == 0 {
+		return in.host.Forward(ctx, host.Listen, req)
 	}
-	var result mcp.Result
-	switch req := req.(type) {
-	case *mcp.ListResourcesRequest:
-		result, err = allPages(ctx, in.next, method, req,
-			func(p *mcp.ListResourcesParams) *string { return &p.Cursor },
-			func(r *mcp.ListResourcesResult) (*[]*mcp.Resource, *string) { return &r.Resources, &r.NextCursor })
-	case *mcp.ListResourceTemplatesRequest:
-		result, err = allPages(ctx, in.next, method, req,
-			func(p *mcp.ListResourceTemplatesParams) *string { return &p.Cursor },
-			func(r *mcp.ListResourceTemplatesResult) (*[]*mcp.ResourceTemplate, *string) {
-				return &r.ResourceTemplates, &r.NextCursor
-			})
-	case *mcp.SubscriptionsListenRequest:
+	return in.filtered(ctx, host.Listen, req, resources, func(v *viewer) (mcp.Result, error) {
 		// The acknowledgement tells the client which subscriptions it got.
 		narrowed, params, wanted := *req, *req.Params, *req.Params.Notifications
-		wanted.ResourceSubscriptions = slices.DeleteFunc(slices.Clone(uris), rs.Deny)
+		wanted.ResourceSubscriptions = slices.DeleteFunc(slices.Clone(wanted.ResourceSubscriptions), v.hides)
 		narrowed.Params, params.Notifications = &params, &wanted
-		return in.next(ctx, method, &narrowed)
-	default:
-		if slices.ContainsFunc(uris, rs.Deny) {
-			return nil, mcp.ResourceNotFoundError(uris[0])
-		}
-		result, err = in.next(ctx, method, req)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return rs.Filter(req.GetParams(), result), nil
+		return in.forward(v, host.Listen, &narrowed)
+	})
 }
 
-func resourceDenied(uri string) *Refusal {
-	return &Refusal{Code: CodeResourceDenied, Message: fmt.Sprintf("The resource %s is outside what you may read; tell the user.", text.Name(uri))}
+func (in *Installation) complete(ctx context.Context, req *mcp.CompleteRequest) (mcp.Result, error) {
+	switch {
+	case req.Params == nil || req.Params.Ref == nil:
+		return in.host.Forward(ctx, host.Complete, req)
+	case req.Params.Ref.Type == "ref/prompt":
+		return in.filtered(ctx, host.Complete, req, prompts, func(v *viewer) (mcp.Result, error) {
+			if v.hides(req.Params.Ref.Name) {
+				return nil, &host.ServerError{Err: notFound(prompts, req.Params.Ref.Name)}
+			}
+			return in.forward(v, host.Complete, req)
+		})
+	}
+	return in.filtered(ctx, host.Complete, req, resources, func(v *viewer) (mcp.Result, error) {
+		result, err := in.forward(v, host.Complete, req)
+		if err != nil {
+			return nil, err
+		}
+		return v.resources().Filter(req.Params, result), nil
+	})
 }

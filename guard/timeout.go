@@ -19,13 +19,13 @@ func Timeout(limit time.Duration) Guard {
 		return misconfigured(name, "the limit must be positive")
 	}
 	timedOut := &Failure{Code: CodeTimeout, Guard: name, Message: fmt.Sprintf("The tool did not finish within %v.", limit) + mayHaveHappened}
-	return newGuard(part{name: name, wrap: func(ctx context.Context, _ *Call, req *mcp.CallToolRequest, next mcp.ToolHandler) (*mcp.CallToolResult, error) {
+	return newGuard(name, wrapFunc(func(ctx context.Context, _ *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		deadline := time.Now().Add(limit)
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
 		result, err := next(ctx, req)
 		_, refused := errors.AsType[*Refusal](err)
-		if refused || err == nil && !result.IsError || time.Now().Before(deadline) {
+		if refused || err == nil && !isError(result) || time.Now().Before(deadline) {
 			return result, err
 		}
 		late := *timedOut
@@ -33,5 +33,5 @@ func Timeout(limit time.Duration) Guard {
 			late.Err = f.Err
 		}
 		return nil, &late
-	}})
+	}))
 }

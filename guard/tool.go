@@ -4,58 +4,89 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/host/gosdk"
+	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // Tool guards one raw handler, and returns the two arguments of
 // mcp.Server.AddTool. It can refuse a hidden tool but not take it off the list.
-// Under [Install] its guards run after the server's, on the same [Call].
+//
+// Under [Install] its guards run after the server's, on the same [Call]. If the
+// server's would show a preview, the tool's views, validation and authorization
+// run ahead of that, with the guards listed before them. Install knows the tool by
+// the pointer that Tool returns, so register that one.
 //
 // Like AddTool, it panics on a faulty set-up.
 func Tool(tool *mcp.Tool, handler mcp.ToolHandler, guards ...Guard) (*mcp.Tool, mcp.ToolHandler) {
-	p := newPipeline(guards)
-	listed, err := p.listedAlone(tool)
-	if err != nil {
-		panic(fmt.Errorf("guard.Tool %q: %w", tool.Name, err))
-	}
-	t := target{
-		handler: handler,
+	g := &guardedTool{target: target{
 		find: func(_ context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
 			if req.Params.Name != tool.Name {
 				return nil, fmt.Errorf("the handler was guarded as %q", tool.Name)
 			}
 			return tool, nil
 		},
+		handle: func(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
+			return asResult(handler(ctx, req))
+		},
+	}}
+	g.replace(compile(Chain(guards...), false))
+	listed, err := g.listed(tool)
+	if err != nil {
+		panic(fmt.Errorf("guard.Tool %q: %w", tool.Name, err))
 	}
-	return listed, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		return p.serve(ctx, req, t)
-	}
+	g.register(listed)
+	return listed, g.serveCall
 }
 
-// listedAlone checks a set-up that has just this tool, and returns the
-// definition to register.
-func (p *pipeline) listedAlone(tool *mcp.Tool) (*mcp.Tool, error) {
+// A guardedTool is a handler that Tool has wrapped.
+type guardedTool struct {
+	planner
+	target
+}
+
+func (g *guardedTool) serveCall(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	result, resumed, err := g.resume(ctx, req)
+	if !resumed {
+		result, err = g.serve(ctx, request{host.CallTool, req, req, gosdk.Sessions{}}, g.target)
+	}
+	if err != nil {
+		return nil, err
+	}
+	toolResult, ok := result.(*mcp.CallToolResult)
+	if !ok {
+		return nil, fmt.Errorf("a guard replaced the result with a %T", result)
+	}
+	return wire.Valid(req, toolResult), nil
+}
+
+// listed checks a set-up that has just this tool, and returns the definition to register.
+func (g *guardedTool) listed(tool *mcp.Tool) (*mcp.Tool, error) {
+	p := g.current()
 	if p.err != nil {
 		return nil, p.err
 	}
-	for name := range p.byTool {
-		if name != tool.Name {
-			return nil, fmt.Errorf("For names another tool, %q", name)
-		}
+	if err := p.checkNamesOnly(tool.Name); err != nil {
+		return nil, err
 	}
-	if err := p.checkFit(tool); err != nil {
+	route := p.routeFor(tools, tool.Name)
+	if err := route.check(tool, &g.schemas, false); err != nil {
 		return nil, fmt.Errorf("input schema: %w", err)
 	}
-	listed, err := p.advertise(tool)
-	if err != nil || !slices.ContainsFunc(p.parts, func(p part) bool { return p.bigIntegers }) {
-		return listed, err
+	advertised, err := route.advertise(tool, &g.schemas)
+	if err != nil {
+		return nil, err
 	}
-	marked := *listed
-	data, err := json.Marshal(listed.InputSchema)
-	marked.InputSchema = bigIntegerSchema{data}
-	return &marked, err
+	listed := *advertised // its own pointer, since one definition may be guarded in several ways
+	if route.bigIntegers {
+		data, err := json.Marshal(listed.InputSchema)
+		listed.InputSchema = bigIntegerSchema{data}
+		return &listed, err
+	}
+	return &listed, nil
 }
 
 // A bigIntegerSchema tells an enclosing Install, which parses the arguments

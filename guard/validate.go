@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpguard/mcpguard/internal/schema"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
@@ -26,20 +28,24 @@ func ValidateInput(opts *ValidateOptions) Guard {
 	refuseUndeclared := opts != nil && opts.RefuseUndeclared
 	// Keyed by text, so a server that is built per request compiles nothing twice.
 	var validators cache[string, schema.Validator]
-	return newGuard(part{name: "ValidateInput", vets: true, validates: true, admit: func(ctx context.Context, call *Call) (context.Context, error) {
-		validate, err := validators.get(call.schema.Text, call.schema.Compile)
+	compiles := func(_ *mcp.Tool, s *schema.Schema) error {
+		_, err := validators.get(s.Text, s.Compile)
+		return err
+	}
+	return newGuard("ValidateInput", toolCheck{run: compiles, refusesCalls: true}, authorizeFunc(func(ctx context.Context, call *Call) (context.Context, error) {
+		validate, err := validators.get(call.parsed.schema.Text, call.parsed.schema.Compile)
 		if err != nil {
 			return ctx, fmt.Errorf("input schema: %w", err)
 		}
-		problems := validate(call.visible)
+		problems := validate(call.parsed.visible)
 		if refuseUndeclared {
-			problems = append(problems, call.schema.Undeclared(call.given, maxProblemsShown+1)...)
+			problems = append(problems, call.parsed.schema.Undeclared(call.parsed.given, maxProblemsShown+1)...)
 		}
 		if len(problems) > 0 {
 			return ctx, &Refusal{Code: CodeInvalidArguments, Message: describeProblems(problems)}
 		}
 		return ctx, nil
-	}})
+	})).reaching(toolsOnly)
 }
 
 const maxProblemsShown = 10

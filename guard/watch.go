@@ -2,72 +2,80 @@ package guard
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"slices"
+	"sync"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-const (
-	watchEvery = 250 * time.Millisecond
-	// Adding and removing a tool is the only way to make the SDK send
-	// tools/list_changed. This one is never listed and cannot be called.
-	placeholderTool = "mcpguard.list-changed"
-)
+const watchEvery = 250 * time.Millisecond
 
-// revision grows whenever an allowlist changes.
-func (p *pipeline) revision() (sum uint64) {
-	for _, part := range p.followed {
-		sum += part.names.revision()
-	}
-	return sum
+// A version tells one state of the guards from another that may list other tools.
+type version struct {
+	plan     *plan
+	revision uint64 // grows whenever a list of names changes
 }
 
-// watch tells clients of allowlist changes for as long as there are any to tell.
+func (in *Installation) version() version {
+	v := version{plan: in.planner.current()}
+	for _, names := range v.plan.followed {
+		v.revision += names.revision()
+	}
+	return v
+}
+
+// A watcher is the goroutine that tells clients of a new version.
+type watcher struct {
+	mu      sync.Mutex
+	running bool
+	closed  bool
+	stop    chan struct{}
+	done    sync.WaitGroup
+}
+
+// watch announces changes for as long as there are clients to tell.
 func (in *Installation) watch() {
-	if len(in.pipeline.followed) == 0 {
+	if p := in.planner.current(); len(p.lives) == 0 && len(p.followed) == 0 {
 		return
 	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.watching || in.closed {
+	w := &in.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.running || w.closed {
 		return
 	}
-	in.watching = true
-	announced := in.pipeline.revision()
-	in.watcher.Go(func() {
+	w.running = true
+	announced := in.version()
+	w.done.Go(func() {
 		ticker := time.NewTicker(watchEvery)
 		defer ticker.Stop()
 		for in.keepWatching() {
-			if current := in.pipeline.revision(); current != announced {
-				announced = current
-				in.announceChange()
+			if now := in.version(); now != announced {
+				announced = now
+				in.host.Announce()
+				// This logs a mistyped name while whoever made the edit is looking.
+				in.reviewNamesOnce(context.Background())
 			}
 			select {
 			case <-ticker.C:
-			case <-in.stop:
+			case <-w.stop:
 			}
 		}
 	})
 }
 
 func (in *Installation) keepWatching() bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.watching = !in.closed && len(slices.Collect(in.server.Sessions())) > 0
-	return in.watching
+	w := &in.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.running = !w.closed && in.host.Connected()
+	return w.running
 }
 
-func (in *Installation) announceChange() {
-	in.server.AddTool(&mcp.Tool{Name: placeholderTool, InputSchema: json.RawMessage(`{"type":"object"}`)},
-		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			return nil, errors.New("not a tool")
-		})
-	in.server.RemoveTools(placeholderTool)
-	// Listing logs a mistyped name now, while whoever made the edit is looking.
-	if _, err := in.ownTools(context.Background()); err != nil {
-		in.pipeline.settings().Logger.Warn("cannot compare the allowlist with the server's tools", "error", err)
+func (w *watcher) close() {
+	w.mu.Lock()
+	if !w.closed {
+		w.closed = true
+		close(w.stop)
 	}
+	w.mu.Unlock()
+	w.done.Wait()
 }

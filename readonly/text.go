@@ -50,7 +50,7 @@ func (c *call) note(ctx context.Context, result *Result) {
 	if result != nil {
 		facts.RowCount = result.RowCount
 	}
-	trail.Note(ctx, func(f *trail.Facts) { f.SQL = facts })
+	trail.NoteSQL(ctx, *facts)
 }
 
 // withoutData returns the text without comments and with ? for each literal.

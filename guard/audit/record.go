@@ -46,6 +46,9 @@ type Record struct {
 	Caller    string    `json:"caller"`
 	// Tool is the name that was called, whether or not there is such a tool.
 	Tool string `json:"tool"`
+	// Method is empty for a tool call. If it is "resources/read" or "prompts/get",
+	// Tool is the resource's URI or the prompt's name.
+	Method string `json:"method,omitempty"`
 	// Params are the arguments, most of them [Redacted]; nil if they could not
 	// be read. ParamsOmitted is how many more there were.
 	Params        map[string]json.RawMessage `json:"params"`
@@ -65,8 +68,12 @@ type Record struct {
 	Approver string `json:"approver,omitempty"`
 	Answer   string `json:"answer,omitempty"`
 
-	// Statement is the call's SQL without literals and comments. RowCount is nil
-	// for a call without SQL.
+	// Notes is what guards recorded with guard.Note.
+	Notes map[string]string `json:"notes,omitempty"`
+
+	// Statement is the call's SQL without literals and comments; several are
+	// joined by "; ". Tables and RowCount cover them all. RowCount is nil for a
+	// call without SQL.
 	Statement string   `json:"statement,omitempty"`
 	Tables    []string `json:"tables,omitempty"`
 	RowCount  *int     `json:"row_count,omitempty"`

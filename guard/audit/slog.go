@@ -38,6 +38,7 @@ func (s slogSink) Write(ctx context.Context, r Record) error {
 	add("timestamp", r.Timestamp, true)
 	add("caller", r.Caller, true)
 	add("tool", r.Tool, true)
+	add("method", r.Method, r.Method != "")
 	add("params", json.RawMessage(params), true)
 	add("params_omitted", r.ParamsOmitted, r.ParamsOmitted != 0)
 	add("rejected", r.Rejected, true)
@@ -47,6 +48,7 @@ func (s slogSink) Write(ctx context.Context, r Record) error {
 	add("capabilities_used", r.CapabilitiesUsed, len(r.CapabilitiesUsed) > 0)
 	add("approver", r.Approver, r.Approver != "")
 	add("answer", r.Answer, r.Answer != "")
+	add("notes", r.Notes, len(r.Notes) > 0)
 	add("statement", r.Statement, r.Statement != "")
 	add("tables", r.Tables, len(r.Tables) > 0)
 	if r.RowCount != nil {

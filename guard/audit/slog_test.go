@@ -15,7 +15,7 @@ import (
 
 func TestSlogHasTheFieldsOfTheFile(t *testing.T) {
 	full := audit.Record{
-		ID: "id", Phase: audit.PhaseEnd, Timestamp: time.Unix(1, 2).UTC(), Caller: "a\nb", Tool: "tool",
+		ID: "id", Phase: audit.PhaseEnd, Timestamp: time.Unix(1, 2).UTC(), Caller: "a\nb", Method: "prompts/get", Notes: map[string]string{"rule": "line 3"}, Tool: "tool",
 		Params: map[string]json.RawMessage{"c\nd": json.RawMessage(`[1]`)}, ParamsOmitted: 1,
 		Rejected: true, Code: "code", Guard: "guard", Shadowed: []audit.Shadowed{{Code: "e", Guard: "f"}},
 		CapabilitiesUsed: []string{"g"}, Approver: "ask", Answer: "accept",

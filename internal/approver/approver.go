@@ -10,20 +10,27 @@ import (
 // ErrTooLong is what a preview wraps if it would have to leave out what matters.
 var ErrTooLong = errors.New("the arguments are too long to show for confirmation")
 
+// What a preview shows without a cut.
+const (
+	MaxDetails    = 50
+	MaxLineLength = 10_000
+)
+
 // A Method is a way to get an approval, named as the audit log names it.
 type Method string
 
 // The methods. None refuses.
 const (
-	None     Method = ""
-	Ask      Method = "ask"
-	Argument Method = "argument"
-	Function Method = "function"
+	None      Method = ""
+	Ask       Method = "ask"
+	AskToTick Method = "ask_to_tick"
+	Argument  Method = "argument"
+	Function  Method = "function"
 )
 
 // A Spec says who approves requests of type R.
 type Spec[R any] struct {
-	ask       bool
+	ask       Method
 	otherwise Method
 	decide    func(context.Context, R) (bool, error)
 }
@@ -33,16 +40,16 @@ func New[R any](method Method, decide func(context.Context, R) (bool, error)) Sp
 	return Spec[R]{otherwise: method, decide: decide}
 }
 
-// AskFirst returns a Spec that asks where it can, and otherwise does as s does.
-func (s Spec[R]) AskFirst() Spec[R] {
-	s.ask = true
+// AskFirst returns a Spec that asks in the given way where it can, and otherwise does as s does.
+func (s Spec[R]) AskFirst(how Method) Spec[R] {
+	s.ask = how
 	return s
 }
 
 // Method returns the method for a client that can or cannot be asked.
 func (s Spec[R]) Method(canAsk bool) Method {
-	if s.ask && canAsk {
-		return Ask
+	if s.ask != None && canAsk {
+		return s.ask
 	}
 	return s.otherwise
 }

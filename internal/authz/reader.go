@@ -1,7 +1,6 @@
 package authz
 
 import (
-	"net/url"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/resource"
 	"github.com/mcpguard/mcpguard/internal/scopefs"
+	"github.com/mcpguard/mcpguard/internal/visible"
 )
 
 // A Reader is what one policy lets a caller read through the resources/* methods.
@@ -73,79 +73,17 @@ func RequestedResources(method string, params mcp.Params) (uris []string, ok boo
 	return nil, method == "resources/list" || method == "resources/templates/list"
 }
 
-// private keeps a shared cache from showing one caller's view to another.
-var private = mcp.Cacheable{CacheScope: "private"}
-
 // FilterTools returns a copy of list without the tools that are hidden from the caller.
 func (held *Grants) FilterTools(list *mcp.ListToolsResult) *mcp.ListToolsResult {
 	out := *list
-	out.Cacheable, out.Tools = private, without(list.Tools, func(t *mcp.Tool) bool {
+	out.Cacheable, out.Tools = visible.Private, visible.Without(list.Tools, func(t *mcp.Tool) bool {
 		permit, _ := held.Permit(t.Name)
 		return permit == nil
 	})
 	return &out
 }
 
-// without leaves items alone, since a handler may hand out the same ones again.
-func without[T any](items []*T, denied func(*T) bool) []*T {
-	return slices.DeleteFunc(append([]*T{}, items...), func(item *T) bool { return item == nil || denied(item) })
-}
-
 // Filter returns a copy of result without the resources that may not be read.
 func (rs Readers) Filter(params mcp.Params, result mcp.Result) mcp.Result {
-	switch r := result.(type) {
-	case *mcp.ListResourcesResult:
-		out := *r
-		out.Cacheable, out.Resources = private, without(r.Resources, func(r *mcp.Resource) bool { return rs.Deny(r.URI) })
-		return &out
-	case *mcp.ListResourceTemplatesResult:
-		out := *r
-		out.Cacheable, out.ResourceTemplates = private, without(r.ResourceTemplates, func(t *mcp.ResourceTemplate) bool { return rs.DenyAll(t.URITemplate) })
-		return &out
-	case *mcp.ReadResourceResult:
-		out := *r
-		if out.Cacheable = private; r.Contents != nil {
-			// Reading a directory may return what is in it.
-			out.Contents = without(r.Contents, func(c *mcp.ResourceContents) bool { return rs.Deny(c.URI) })
-		}
-		return &out
-	case *mcp.CompleteResult:
-		out := *r
-		asked, _ := params.(*mcp.CompleteParams)
-		out.Completion = mcp.CompletionResultDetails{Values: slices.DeleteFunc(append([]string{}, r.Completion.Values...), func(value string) bool {
-			template, ok := completed(asked, value)
-			return !ok || rs.DenyAll(template)
-		})}
-		return &out
-	}
-	return result
+	return visible.Resources{Hides: rs.Deny, HidesAll: rs.DenyAll}.Filter(params, result)
 }
-
-// completed puts a suggested value, and those already chosen, into a URI
-// template. ok is false if the value's place cannot be told.
-func completed(asked *mcp.CompleteParams, value string) (template string, ok bool) {
-	var chosen map[string]string
-	if asked.Context != nil {
-		chosen = asked.Context.Arguments
-	}
-	// The caller writes the template and the chosen values, so their size is bounded here.
-	var filled strings.Builder
-	for rest := asked.Ref.URI; filled.Len()+len(rest) <= resource.MaxLength; {
-		literal, expression, _ := strings.Cut(rest, "{")
-		if expression, rest, ok = strings.Cut(expression, "}"); !ok {
-			break
-		}
-		name := strings.TrimPrefix(expression, "+")
-		if name == asked.Argument.Name {
-			return filled.String() + literal + escapePath(value) + rest, true
-		}
-		earlier, known := chosen[name]
-		if !known || len(earlier) > resource.MaxLength {
-			break
-		}
-		filled.WriteString(literal + escapePath(earlier))
-	}
-	return "", false
-}
-
-func escapePath(path string) string { return (&url.URL{Path: path}).EscapedPath() }

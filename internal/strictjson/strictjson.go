@@ -18,9 +18,13 @@ import (
 // ErrTooDeep reports nesting past Options.MaxDepth.
 var ErrTooDeep = errors.New("nested too deeply")
 
+// ErrTooMany reports more values than Options.MaxValues.
+var ErrTooMany = errors.New("too many values")
+
 // Options bound what Object accepts.
 type Options struct {
 	MaxDepth    int
+	MaxValues   int  // at any depth; 0 for no limit
 	BigIntegers bool // accept integers past 2^53
 }
 
@@ -38,7 +42,7 @@ func Object(data []byte, opts Options) (object map[string]any, rewritten bool, e
 	if !utf8.Valid(data) {
 		return nil, false, errors.New("the text is not UTF-8")
 	}
-	members, err := scan(data, opts.MaxDepth)
+	size, err := Measure(data, opts)
 	if err != nil {
 		return nil, false, err
 	}
@@ -56,40 +60,60 @@ func Object(data []byte, opts Options) (object map[string]any, rewritten bool, e
 	if _, err := w.visit(object, ""); err != nil {
 		return nil, false, err
 	}
-	if w.members != members {
+	if w.members != size.members {
 		return nil, false, Duplicate(data, func(key string) string { return key })
 	}
 	return object, w.rewritten, nil
 }
 
-// scan counts the members of all objects in data, and refuses deep nesting and
-// half surrogate pairs before a decoder spends anything on them.
-func scan(data []byte, maxDepth int) (members int, err error) {
-	depth, inString := 0, false
+// A Size counts the parts of a JSON text, below its outermost value.
+type Size struct{ values, objects, members int }
+
+// Memory estimates the bytes that the decoded maps and slices take, without their text.
+func (s Size) Memory() int64 { return 340*int64(s.objects) + 64*int64(s.members) + 48*int64(s.values) }
+
+// Measure refuses deep nesting, too many values and half surrogate pairs before
+// a decoder spends anything on them.
+func Measure(data []byte, opts Options) (size Size, err error) {
+	depth, inString, opened := 0, false, false
 	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
+		c := data[i]
+		if opened && c > ' ' {
+			if opened = false; c != '}' && c != ']' {
+				size.values++ // the first of its container; commas count the others
+			}
+		}
+		switch {
 		case c == '"':
 			inString = !inString
 		case c == '\\':
 			if first := escapedRune(data[i:]); utf16.IsSurrogate(first) {
 				i += len(`\uD800`)
 				if utf16.DecodeRune(first, escapedRune(data[i:])) == unicode.ReplacementChar {
-					return 0, errors.New("a string holds half of a surrogate pair")
+					return Size{}, errors.New("a string holds half of a surrogate pair")
 				}
 			}
 			i++
 		case inString:
 		case c == ':':
-			members++
+			size.members++
+		case c == ',':
+			size.values++
 		case c == '{' || c == '[':
-			if depth++; depth > maxDepth {
-				return 0, ErrTooDeep
+			if depth++; depth > opts.MaxDepth {
+				return Size{}, ErrTooDeep
+			}
+			if opened = true; c == '{' {
+				size.objects++
 			}
 		case c == '}' || c == ']':
 			depth--
 		}
 	}
-	return members, nil
+	if opts.MaxValues > 0 && size.values > opts.MaxValues {
+		return Size{}, ErrTooMany
+	}
+	return size, nil
 }
 
 // escapedRune returns the value of a leading \uXXXX, or 0.

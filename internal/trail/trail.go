@@ -4,10 +4,13 @@ package trail
 
 import (
 	"context"
+	"slices"
 	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
-// SQL describes a statement without any of its data.
+// SQL describes one or more statements without any of their data.
 type SQL struct {
 	Statement string // literals and comments removed
 	Tables    []string
@@ -23,6 +26,8 @@ type Facts struct {
 	Capabilities []string
 	Approver     string
 	Answer       string
+	// Notes is what guards outside package guard have to say. Replace the map to change it.
+	Notes map[string]string
 }
 
 // A Trail collects the Facts of one call. The zero value is ready to use.
@@ -50,6 +55,22 @@ func Note(ctx context.Context, edit func(*Facts)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	edit(&t.facts)
+}
+
+// maxStatementBytes bounds the text that a handler's loop of queries leaves behind.
+const maxStatementBytes = 64 << 10
+
+// NoteSQL adds a statement to those that the call in ctx has run.
+func NoteSQL(ctx context.Context, sql SQL) {
+	Note(ctx, func(f *Facts) {
+		if earlier := f.SQL; earlier != nil {
+			sql.Statement = text.Clip(earlier.Statement+"; "+sql.Statement, maxStatementBytes)
+			sql.Tables = slices.Concat(earlier.Tables, sql.Tables)
+			sql.RowCount += earlier.RowCount
+		}
+		sql.Tables = slices.Compact(slices.Sorted(slices.Values(sql.Tables)))
+		f.SQL = &sql
+	})
 }
 
 // Facts returns what has been noted so far.

@@ -63,8 +63,47 @@ func IsNew(req *mcp.CallToolRequest) bool {
 
 // Unfinished reports whether result asks for another round: with questions, or
 // with state and nothing else.
-func Unfinished(result *mcp.CallToolResult) bool {
-	return result.InputRequests != nil || result.RequestState != "" && len(result.Content) == 0 && result.StructuredContent == nil
+func Unfinished(result mcp.Result) bool {
+	questions, state := Pending(result)
+	return questions != nil || state != ""
+}
+
+// Pending returns what an unfinished result waits for, and nothing for any other.
+func Pending(result mcp.Result) (questions mcp.InputRequestMap, state string) {
+	hasContent := false
+	switch r := result.(type) {
+	case *mcp.CallToolResult:
+		if r != nil {
+			questions, state, hasContent = r.InputRequests, r.RequestState, len(r.Content) > 0 || r.StructuredContent != nil
+		}
+	case *mcp.ReadResourceResult:
+		questions, state, hasContent = r.InputRequests, r.RequestState, len(r.Contents) > 0
+	case *mcp.GetPromptResult:
+		questions, state, hasContent = r.InputRequests, r.RequestState, len(r.Messages) > 0
+	}
+	if questions == nil && hasContent {
+		return nil, ""
+	}
+	return questions, state
+}
+
+// WithState returns a copy of an unfinished result with other state.
+func WithState(result mcp.Result, state string) mcp.Result {
+	switch r := result.(type) {
+	case *mcp.CallToolResult:
+		out := *r
+		out.RequestState = state
+		return &out
+	case *mcp.ReadResourceResult:
+		out := *r
+		out.RequestState = state
+		return &out
+	case *mcp.GetPromptResult:
+		out := *r
+		out.RequestState = state
+		return &out
+	}
+	return result
 }
 
 // The SDK sets resultType only below middleware, and only decoding reaches the field.

@@ -67,8 +67,12 @@ func (a *attempt) key(id string) (string, error) {
 		arguments = maps.Clone(arguments)
 		delete(arguments, confirmArgument)
 	}
+	depth := a.depth
+	if a.onlyConcerns {
+		depth = -depth // when it lets a call pass, the next guard has the same depth
+	}
 	canonical, err := encode(arguments)
-	return digest("%q %d %q %q %q %s", id, a.depth, a.method, a.call.Caller, a.call.Tool.Name, canonical), err
+	return digest("%q %d %q %q %q %s", id, depth, a.method, a.call.Caller, a.call.Tool.Name, canonical), err
 }
 
 func (a *attempt) previewDigest() string {

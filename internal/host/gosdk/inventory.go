@@ -1,0 +1,105 @@
+package gosdk
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/host"
+)
+
+// Inventory implements [host.Host]. It holds what is registered, even if earlier
+// middleware lists that to some clients only, and what such middleware adds.
+func (h *Host) Inventory(ctx context.Context) (host.Inventory, error) {
+	h.dropIndex()
+	// The server may notify this session too, and must not wait for a reader.
+	silence, _ := io.Pipe()
+	session, err := h.server.Connect(ctx, &mcp.IOTransport{Reader: silence, Writer: discard{io.Discard}}, nil)
+	if err != nil {
+		return host.Inventory{}, err
+	}
+	defer session.Close()
+
+	found := offers{tools: map[string]*mcp.Tool{}}
+	if err := found.add(ctx, withoutMiddleware(), session); err != nil {
+		return host.Inventory{}, err
+	}
+	if !h.FixedTools {
+		_ = found.add(ctx, h.next, session) // middleware may refuse a request that comes from no client
+	}
+	delete(found.tools, placeholderTool)
+	inventory := host.Inventory{Resources: distinct(found.resources), Prompts: distinct(found.prompts), Methods: customMethods(h.server)}
+	for _, name := range slices.Sorted(maps.Keys(found.tools)) {
+		inventory.Tools = append(inventory.Tools, found.tools[name])
+	}
+	return inventory, nil
+}
+
+type discard struct{ io.Writer }
+
+func (discard) Close() error { return nil }
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+type offers struct {
+	tools              map[string]*mcp.Tool
+	resources, prompts []string
+}
+
+func (o *offers) add(ctx context.Context, server mcp.MethodHandler, session *mcp.ServerSession) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	tools, err := host.AllTools(ctx, server, &mcp.ListToolsRequest{Session: session})
+	if err != nil {
+		return err
+	}
+	for _, tool := range tools.Tools {
+		o.tools[tool.Name] = tool
+	}
+	resources, err := host.AllResources(ctx, server, &mcp.ListResourcesRequest{Session: session})
+	if err != nil {
+		return err
+	}
+	for _, resource := range resources.Resources {
+		o.resources = append(o.resources, resource.URI)
+	}
+	templates, err := host.AllTemplates(ctx, server, &mcp.ListResourceTemplatesRequest{Session: session})
+	if err != nil {
+		return err
+	}
+	for _, template := range templates.ResourceTemplates {
+		o.resources = append(o.resources, template.URITemplate)
+	}
+	prompts, err := host.AllPrompts(ctx, server, &mcp.ListPromptsRequest{Session: session})
+	if err != nil {
+		return err
+	}
+	for _, prompt := range prompts.Prompts {
+		o.prompts = append(o.prompts, prompt.Name)
+	}
+	return nil
+}
+
+// customMethods reads the keys of a private map, since nothing public lists
+// them. It only serves to report them early: a strict set-up refuses a request
+// for an unknown method whether or not it is found here.
+func customMethods(server *mcp.Server) (methods []string) {
+	registered := reflect.ValueOf(server).Elem().FieldByName("receiveMethods")
+	if registered.Kind() != reflect.Map {
+		return nil
+	}
+	for _, key := range registered.MapKeys() {
+		if !host.IsStandard(key.String()) {
+			methods = append(methods, key.String())
+		}
+	}
+	return distinct(methods)
+}

@@ -1,0 +1,146 @@
+// Package textedit visits and edits all the text in a protocol message. It walks
+// the SDK's types by reflection, so that a field which a later SDK adds is not
+// forgotten.
+package textedit
+
+import (
+	"encoding/json"
+	"reflect"
+	"unicode/utf8"
+)
+
+// Message returns message with edit applied to each piece of its text. It changes
+// nothing in place: what differs is copied, and the rest is shared. If nothing
+// differs, it returns message itself.
+func Message[T any](message T, edit func(string) string) (T, error) {
+	e := &editor{edit: edit}
+	edited, changed := e.value(reflect.ValueOf(&message).Elem())
+	if e.err != nil || !changed {
+		return message, e.err
+	}
+	return edited.Interface().(T), nil
+}
+
+// protocolFields hold no content, and a client needs them unchanged.
+var protocolFields = map[string]bool{"RequestState": true, "ProgressToken": true, "CacheScope": true, "Mode": true, "ElicitationID": true}
+
+type editor struct {
+	edit func(string) string
+	err  error
+}
+
+var (
+	stringType = reflect.TypeFor[string]()
+	bytesType  = reflect.TypeFor[[]byte]()
+	rawType    = reflect.TypeFor[json.RawMessage]()
+	anyType    = reflect.TypeFor[any]()
+)
+
+// value returns an edited copy of v, which is valid only if changed is true.
+func (e *editor) value(v reflect.Value) (edited reflect.Value, changed bool) {
+	if v.IsZero() {
+		return v, false
+	}
+	switch v.Type() {
+	case stringType: // named string types, such as a role, are the protocol's own words
+		text := e.edit(v.String())
+		return reflect.ValueOf(text), text != v.String()
+	case bytesType:
+		if !utf8.Valid(v.Bytes()) {
+			return v, false
+		}
+		text := e.edit(string(v.Bytes()))
+		if text == string(v.Bytes()) {
+			return v, false
+		}
+		return reflect.ValueOf([]byte(text)), true
+	case rawType, anyType:
+		return e.anyJSON(v.Interface())
+	}
+	switch v.Kind() {
+	case reflect.Interface:
+		return e.value(v.Elem())
+	case reflect.Pointer:
+		if edited, changed = e.value(v.Elem()); changed {
+			pointer := reflect.New(v.Type().Elem())
+			pointer.Elem().Set(edited)
+			return pointer, true
+		}
+	case reflect.Struct:
+		return e.fields(v)
+	case reflect.Slice:
+		return e.items(v)
+	case reflect.Map:
+		return e.members(v)
+	}
+	return v, false
+}
+
+func (e *editor) fields(v reflect.Value) (edited reflect.Value, changed bool) {
+	for i := range v.NumField() {
+		if !v.Field(i).CanInterface() || v.Field(i).IsZero() || protocolFields[v.Type().Field(i).Name] {
+			continue
+		}
+		if field, differs := e.value(v.Field(i)); differs {
+			if !changed {
+				edited, changed = reflect.New(v.Type()).Elem(), true
+				edited.Set(v)
+			}
+			edited.Field(i).Set(field)
+		}
+	}
+	return edited, changed
+}
+
+func (e *editor) items(v reflect.Value) (edited reflect.Value, changed bool) {
+	for i := range v.Len() {
+		if item, differs := e.value(v.Index(i)); differs {
+			if !changed {
+				edited, changed = reflect.MakeSlice(v.Type(), v.Len(), v.Len()), true
+				reflect.Copy(edited, v)
+			}
+			edited.Index(i).Set(item)
+		}
+	}
+	return edited, changed
+}
+
+// members edits the keys too, if the map is free-form JSON such as _meta. Other
+// keys, such as the ids of questions, belong to the protocol.
+func (e *editor) members(v reflect.Value) (edited reflect.Value, changed bool) {
+	edited = reflect.MakeMapWithSize(v.Type(), v.Len())
+	for key, member := range v.Seq2() {
+		if v.Type().Elem() == anyType {
+			if other, differs := e.value(key); differs {
+				key, changed = other, true
+			}
+		}
+		if other, differs := e.value(member); differs {
+			member, changed = other, true
+		}
+		edited.SetMapIndex(key, member)
+	}
+	if edited.Len() != v.Len() {
+		e.err = errKeysCollide
+	}
+	return edited, changed
+}
+
+// anyJSON edits a value as it will be sent, whatever its Go type makes of itself.
+func (e *editor) anyJSON(value any) (edited reflect.Value, changed bool) {
+	if text, ok := value.(string); ok {
+		return e.value(reflect.ValueOf(text))
+	}
+	data, isEncoded := value.(json.RawMessage)
+	var err error
+	if !isEncoded {
+		data, err = json.Marshal(value)
+	}
+	if err == nil {
+		data, changed, err = editJSON(data, e.edit)
+	}
+	if err != nil {
+		e.err = err
+	}
+	return reflect.ValueOf(data), changed
+}
