@@ -40,6 +40,29 @@ func (h *Host) Inventory(ctx context.Context) (host.Inventory, error) {
 	return inventory, nil
 }
 
+// Describe returns what a server without guards tells the model. The tools are the
+// server's own values, since the SDK's client would round their numbers.
+func Describe(ctx context.Context, server *mcp.Server) (tools []*mcp.Tool, instructions string, err error) {
+	h := New(server)
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler { h.next = next; return next })
+	offered, err := h.Inventory(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	serverSide, clientSide := mcp.NewInMemoryTransports()
+	serving, err := server.Connect(ctx, serverSide, nil)
+	if err != nil {
+		return nil, "", err
+	}
+	defer serving.Close()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "mcpguard"}, nil).Connect(ctx, clientSide, nil)
+	if err != nil {
+		return nil, "", err
+	}
+	defer session.Close()
+	return offered.Tools, session.InitializeResult().Instructions, nil
+}
+
 type discard struct{ io.Writer }
 
 func (discard) Close() error { return nil }

@@ -1,0 +1,101 @@
+package pin
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/mcpguard/mcpguard/internal/text"
+)
+
+// Diff returns a line for each way in which live differs from l, and none if they
+// are the same. Changed text is shown whole, and all but ASCII as escapes, so that
+// neither an invisible character nor a look-alike letter goes unseen. A nil l has no pins.
+func (l *Lock) Diff(live *Lock) (lines []string) {
+	if l == nil {
+		l = &Lock{}
+	}
+	if !slices.Equal(l.instructions, live.instructions) {
+		lines = append(lines, "instructions: "+diffValues(l.instructions, live.instructions))
+	}
+	for _, name := range keysOfBoth(l.tools, live.tools) {
+		for _, difference := range diffTool(l.tools[name], live.tools[name]) {
+			lines = append(lines, "tool "+strconv.QuoteToASCII(name)+": "+difference)
+		}
+	}
+	return lines
+}
+
+func keysOfBoth[V any](a, b map[string]V) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
+}
+
+func diffTool(pinned, live definition) []string {
+	switch {
+	case pinned == nil:
+		return []string{"has no pin: " + show(live)}
+	case live == nil:
+		return []string{"is pinned, but the server does not have it"}
+	}
+	return diffObjects("", pinned, live)
+}
+
+func diffObjects(prefix string, pinned, live map[string]any) (differences []string) {
+	for _, key := range keysOfBoth(pinned, live) {
+		path := prefix + strings.Trim(strconv.QuoteToASCII(key), `"`)
+		was, wasThere := pinned[key]
+		is, isThere := live[key]
+		wasObject, _ := was.(map[string]any)
+		isObject, _ := is.(map[string]any)
+		switch {
+		case !wasThere:
+			differences = append(differences, path+" was added: "+show(is))
+		case !isThere:
+			differences = append(differences, path+" was removed")
+		case wasObject != nil && isObject != nil:
+			differences = append(differences, diffObjects(text.Clip(path, 400)+".", wasObject, isObject)...)
+		case !reflect.DeepEqual(was, is):
+			differences = append(differences, path+" "+diffValues(was, is))
+		}
+	}
+	return differences
+}
+
+func diffValues(was, is any) string { return "was " + show(was) + ", and is now " + show(is) }
+
+// show writes a value as JSON in ASCII.
+func show(value any) string {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // it was decoded from JSON
+	return escape(strings.TrimSuffix(b.String(), "\n"), func(r rune) bool { return r > '~' })
+}
+
+// escapeInvisible keeps the letters of any language readable.
+func escapeInvisible(jsonText string) string {
+	return escape(jsonText, func(r rune) bool {
+		return r > '~' && (!strconv.IsPrint(r) || r == '\u2800' || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector))
+	})
+}
+
+// escape leaves the meaning of JSON as it is, since only its strings hold more than ASCII.
+func escape(jsonText string, hidden func(rune) bool) string {
+	var b strings.Builder
+	for _, r := range jsonText {
+		if !hidden(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
