@@ -1,0 +1,110 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/wire"
+)
+
+// CodePrivateData refuses a public write by a caller who has read private data.
+const CodePrivateData guard.Code = "private_data"
+
+// A Condition says whether a rule applies to a call. An error counts as yes,
+// and a nil Condition always holds.
+type Condition func(context.Context, *guard.Call) (bool, error)
+
+func (c Condition) holds(ctx context.Context, call *guard.Call) bool {
+	if c == nil {
+		return true
+	}
+	holds, err := c(ctx, call)
+	return holds || err != nil
+}
+
+// Public declares that a call writes where outsiders can read. It is refused
+// while the caller has a mark, and no approval overrides that. If the store
+// fails, the call is refused too.
+func (f *Flow) Public(when Condition) guard.Guard {
+	return guard.Admit("flow.Public", func(ctx context.Context, call *guard.Call) error {
+		if !when.holds(ctx, call) {
+			return nil
+		}
+		mark, err := f.markOn(ctx, call.Caller)
+		if err != nil || mark == nil {
+			return err
+		}
+		guard.Note(ctx, "flow.marked_by", mark.Source)
+		return &guard.Refusal{Code: CodePrivateData, Message: fmt.Sprintf(
+			"This call would write in public after private data was read with %s. Do not send it another way; tell the user. The block ends at %s, or when an operator clears it.",
+			text.Name(mark.Source), timestamp(mark.Expires))}
+	})
+}
+
+// Private declares that a call reads private data. It marks the caller before
+// the handler runs, and refuses the call if it cannot. Inside [guard.Resources]
+// and [guard.Prompts] it does the same for those.
+func (f *Flow) Private(when Condition) guard.Guard {
+	const name = "flow.Private"
+	return guard.Chain(
+		guard.Admit(name, func(ctx context.Context, call *guard.Call) error {
+			if when.holds(ctx, call) {
+				call.BeforeHandler(func(ctx context.Context) error { return f.mark(ctx, call) })
+			}
+			return nil
+		}),
+		guard.Results(name, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
+			if showsPreview(reply) && when.holds(ctx, call) {
+				return f.mark(ctx, call)
+			}
+			return nil
+		}),
+	)
+}
+
+// PrivateResult is [Flow.Private] for data that only the result shows to be
+// private. when gets a *mcp.CallToolResult, or the result of a resource or a
+// prompt, and its error counts as yes. Whatever else the call sends back, such
+// as an error or progress, marks the caller without asking when. A reply is
+// withheld if its mark cannot be stored.
+func (f *Flow) PrivateResult(when func(context.Context, *guard.Call, mcp.Result) (bool, error)) guard.Guard {
+	const name = "flow.PrivateResult"
+	if when == nil {
+		return guard.Faulty(name, errors.New("the function is nil"))
+	}
+	return guard.Results(name, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
+		if reply.Refused && !showsPreview(reply) && !isHandlersRefusal(reply) {
+			return nil
+		}
+		if isSuccess(reply) {
+			if private, err := when(ctx, call, reply.Result); !private && err == nil {
+				return nil
+			}
+		}
+		return f.mark(ctx, call)
+	})
+}
+
+func isSuccess(reply *guard.Reply) bool {
+	result, isTools := reply.Result.(*mcp.CallToolResult)
+	return reply.Result != nil && !wire.Unfinished(reply.Result) && (!isTools || !result.IsError)
+}
+
+// showsPreview reports whether a refusal hands the model a preview to confirm,
+// which may hold the data although the handler has not run.
+func showsPreview(reply *guard.Reply) bool { return refusalIn(reply).Code == guard.CodeConfirmRequired }
+
+func isHandlersRefusal(reply *guard.Reply) bool { return refusalIn(reply).Guard == "handler" }
+
+func refusalIn(reply *guard.Reply) guard.Refusal {
+	result, _ := reply.Result.(*mcp.CallToolResult)
+	if refusal := guard.RefusalOf(result); refusal != nil {
+		return *refusal
+	}
+	return guard.Refusal{}
+}

@@ -1,0 +1,174 @@
+package flow
+
+import (
+	"context"
+	"encoding/json"
+	"html"
+	"index/suffixarray"
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/argpath"
+)
+
+// Vouches makes every word in a tool's successful results a known destination
+// for that caller, and every short JSON string as a whole. With fields, such as
+// "contacts[].email", only those parts of a JSON result count.
+//
+// It is for directories that neither an outsider nor the model can write. What
+// the result only repeats from the call's arguments does not count.
+func (f *Flow) Vouches(fields ...string) guard.Guard {
+	const name = "flow.Vouches"
+	var paths []argpath.Path
+	for _, field := range fields {
+		path, err := argpath.Parse(field)
+		if err != nil {
+			return guard.Faulty(name, err)
+		}
+		paths = append(paths, path)
+	}
+	return guard.Results(name, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
+		result, ok := reply.Result.(*mcp.CallToolResult)
+		if !ok || result.IsError {
+			return nil
+		}
+		task, err := f.task(ctx)
+		if err == nil {
+			f.remember(ctx, vouchedKind, call.Caller, task, vouchedBy(selectFields(documentsOf(result), paths), call.Arguments))
+		}
+		return err
+	})
+}
+
+// A prose is text that is not JSON.
+type prose string
+
+// documentsOf returns a result's text and structured content, decoded where they are JSON.
+func documentsOf(result *mcp.CallToolResult) (documents []any) {
+	var texts []string
+	if structured, err := json.Marshal(result.StructuredContent); err == nil {
+		texts = append(texts, string(structured))
+	}
+	for _, content := range result.Content {
+		if text, ok := content.(*mcp.TextContent); ok {
+			texts = append(texts, text.Text)
+		}
+	}
+	for _, text := range texts {
+		var document any
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		if !json.Valid([]byte(text)) || decoder.Decode(&document) != nil {
+			document = prose(text)
+		}
+		documents = append(documents, document)
+	}
+	return documents
+}
+
+// selectFields returns the values at paths. A document that is a list has them in each item.
+func selectFields(documents []any, paths []argpath.Path) (selected []any) {
+	if len(paths) == 0 {
+		return documents
+	}
+	for _, document := range documents {
+		switch document := document.(type) {
+		case []any:
+			selected = append(selected, selectFields(document, paths)...)
+		case map[string]any:
+			for _, path := range paths {
+				values, _, _ := path.Select(document) // a result of another shape vouches for nothing
+				selected = append(selected, values...)
+			}
+		}
+	}
+	return selected
+}
+
+// vouchedBy returns the destinations that stand in values, up to what a cache holds.
+func vouchedBy(values []any, arguments map[string]any) (found []destination) {
+	const maxLength = 2048
+	passed, seen := newEcho(arguments), map[string]bool{}
+	add := func(text string) {
+		if len(found) == state.MaxMembers || len(text) > maxLength || seen[text] {
+			return
+		}
+		seen[text] = true
+		if d := readDestination(text); !passed.repeats(d) {
+			found = append(found, d)
+		}
+	}
+	eachText(values, func(text string, isValue bool) {
+		if isValue {
+			add(text)
+		}
+		for _, word := range words(text) {
+			add(word)
+		}
+	})
+	return found
+}
+
+// eachText visits the prose, keys, strings and numbers in a value.
+func eachText(value any, visit func(text string, isValue bool)) {
+	switch value := value.(type) {
+	case prose:
+		visit(string(value), false)
+	case []any:
+		for _, item := range value {
+			eachText(item, visit)
+		}
+	case map[string]any:
+		for key, member := range value {
+			visit(key, false)
+			eachText(member, visit)
+		}
+	default:
+		if text, ok := scalarText(value); ok {
+			visit(text, true)
+		}
+	}
+}
+
+// An echo recognises what a tool made of its arguments alone, even if it
+// decoded, cut, joined or tidied them: it compares only letters and digits.
+type echo struct{ passed *suffixarray.Index }
+
+func newEcho(arguments map[string]any) echo {
+	var letters []byte
+	eachText(arguments, func(text string, _ bool) {
+		decoded := html.UnescapeString(percentEscape.ReplaceAllStringFunc(text, func(escape string) string {
+			plain, _ := url.PathUnescape(escape) // it is well formed
+			return plain
+		}))
+		letters = append(letters, strings.Join(pieces(text), "")...)
+		if decoded != text {
+			letters = append(letters, strings.Join(pieces(decoded), "")...)
+		}
+	})
+	return echo{suffixarray.New(letters)}
+}
+
+var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+
+// pieces returns the runs of letters and digits in text, in lower case and without accents.
+func pieces(text string) []string {
+	return strings.FieldsFunc(strings.ToLower(norm.NFKD.String(text)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
+// repeats reports whether the arguments hold every piece of d.
+func (e echo) repeats(d destination) bool {
+	for _, piece := range pieces(d.key) {
+		if e.passed.Lookup([]byte(piece), 1) == nil {
+			return false
+		}
+	}
+	return true
+}
