@@ -1,6 +1,10 @@
 package otelguard
 
 import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
 	"slices"
 	"strconv"
 
@@ -10,6 +14,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
@@ -20,30 +25,64 @@ const (
 	shadowKey  = attribute.Key("mcpguard.shadow")
 )
 
-func (o *observer) requestAttributes(req *mcp.CallToolRequest) []attribute.KeyValue {
-	attributes := []attribute.KeyValue{semconv.McpMethodNameToolsCall, semconv.GenAIOperationNameExecuteTool}
+const (
+	callTool  = "tools/call"
+	getPrompt = "prompts/get"
+)
+
+func (o *observer) requestAttributes(ctx context.Context, call *guard.Call) []attribute.KeyValue {
+	req := call.Request
+	attributes := []attribute.KeyValue{semconv.McpMethodNameKey.String(call.Method)}
+	if call.Method == callTool {
+		attributes = append(attributes, semconv.GenAIOperationNameExecuteTool)
+	}
 	// The SDK reports the version that the client asked for, whatever that was.
 	if version := req.ProtocolVersion(); slices.Contains(o.versions, version) {
 		attributes = append(attributes, semconv.McpProtocolVersion(version))
 	}
-	if req.Extra != nil && req.Extra.Header != nil {
-		attributes = append(attributes, semconv.NetworkProtocolName("http"))
+	// On SSE a request has no Extra, but the HTTP server's address is in the context.
+	local, _ := ctx.Value(http.LocalAddrContextKey).(net.Addr)
+	switch {
+	case local == nil && (req.Extra == nil || req.Extra.Header == nil):
+		return append(attributes, semconv.NetworkTransportPipe)
+	case local != nil && local.Network() == "unix":
+		return append(attributes, semconv.NetworkProtocolName("http"), semconv.NetworkTransportUnix)
 	}
-	return attributes
+	return append(attributes, semconv.NetworkProtocolName("http"), semconv.NetworkTransportTCP)
+}
+
+// requestID is for the span alone. The SDK shows it to middleware from v1.9 on.
+func requestID(req mcp.Request) []attribute.KeyValue {
+	identified, ok := req.(interface{ GetID() jsonrpc.ID })
+	if !ok || !identified.GetID().IsValid() {
+		return nil
+	}
+	return []attribute.KeyValue{semconv.JSONRPCRequestID(text.OneLine(text.Clip(fmt.Sprint(identified.GetID().Raw()), 64)))}
+}
+
+// targetAttribute names what was called, once that is known to be no invention
+// of the caller's. Only the server can say so of a prompt, by serving it, and of
+// a resource never: a template serves any URI.
+func targetAttribute(call *guard.Call, outcome guard.Outcome) (_ attribute.KeyValue, known bool) {
+	switch {
+	case call.Method == callTool && call.Tool != nil:
+		return semconv.GenAIToolName(call.Tool.Name), true
+	case call.Method == getPrompt && outcome.Code == "":
+		return semconv.GenAIPromptName(call.Name()), true
+	}
+	return attribute.KeyValue{}, false
 }
 
 // errorAttributes describes a failure as the conventions do, by what is on the wire.
 func errorAttributes(outcome guard.Outcome) []attribute.KeyValue {
 	switch {
-	case outcome.Code == "":
-		return nil
-	case outcome.Result != nil:
-		return []attribute.KeyValue{semconv.ErrorTypeKey.String("tool_error")}
-	case outcome.Code == guard.CodeUnknownTool:
-		code := strconv.Itoa(jsonrpc.CodeInvalidParams)
+	case outcome.ProtocolError != nil:
+		code := strconv.FormatInt(outcome.ProtocolError.Code, 10)
 		return []attribute.KeyValue{semconv.ErrorTypeKey.String(code), semconv.RPCResponseStatusCode(code)}
+	case outcome.Code != "":
+		return []attribute.KeyValue{semconv.ErrorTypeKey.String("tool_error")}
 	}
-	return []attribute.KeyValue{semconv.ErrorTypeOther}
+	return nil
 }
 
 func outcomeAttributes(outcome guard.Outcome) []attribute.KeyValue {
@@ -53,7 +92,7 @@ func outcomeAttributes(outcome guard.Outcome) []attribute.KeyValue {
 		kind = "refused"
 	case outcome.Code != "":
 		kind = "failed"
-	case wire.Unfinished(outcome.Result):
+	case outcome.Result != nil && wire.Unfinished(outcome.Result):
 		kind = "input_required"
 	}
 	attributes := []attribute.KeyValue{outcomeKey.String(kind)}

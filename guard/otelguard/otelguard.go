@@ -1,8 +1,8 @@
 // Package otelguard reports guarded tool calls to OpenTelemetry: a span for each
 // call, and metrics for calls, refusals and duration. Names follow the semantic
 // conventions for MCP, version 1.41.0; those that begin with "mcpguard." are its
-// own. It records no arguments, results, messages or callers, and no attribute
-// whose value a caller can invent.
+// own. It records no arguments, results, messages or callers, and nothing that a
+// caller can invent but the request's id, on the span.
 package otelguard
 
 import (
@@ -35,14 +35,12 @@ type Options struct {
 	Propagator propagation.TextMapPropagator
 }
 
-const (
-	scope  = "github.com/mcpguard/mcpguard/guard/otelguard"
-	method = "tools/call"
-)
+const scope = "github.com/mcpguard/mcpguard/guard/otelguard"
 
 // Observe returns a guard that reports every call, wherever it is listed. The
 // span continues the trace in the request's _meta, and is in the handler's
 // context. An error in the telemetry goes to otel.Handle and refuses no call.
+// List it inside [guard.Resources] and [guard.Prompts] as well to report those.
 // opts may be nil.
 func Observe(opts *Options) guard.Guard {
 	opts = cmp.Or(opts, &Options{})
@@ -56,9 +54,9 @@ func Observe(opts *Options) guard.Guard {
 	o.duration, errs[0] = mcpconv.NewServerOperationDuration(meter,
 		metric.WithExplicitBucketBoundaries(0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300))
 	o.calls, errs[1] = meter.Int64Counter("mcpguard.calls", metric.WithUnit("{call}"),
-		metric.WithDescription("Tool calls that reached the guards."))
+		metric.WithDescription("Calls that reached the guards."))
 	o.refusals, errs[2] = meter.Int64Counter("mcpguard.refusals", metric.WithUnit("{refusal}"),
-		metric.WithDescription("Refusals of tool calls, enforced or in shadow mode."))
+		metric.WithDescription("Refusals of calls, enforced or in shadow mode."))
 	if err := errors.Join(errs[:]...); err != nil {
 		otel.Handle(err)
 	}
@@ -74,8 +72,8 @@ type observer struct {
 }
 
 func (o *observer) begin(ctx context.Context, call *guard.Call) (context.Context, func(guard.Outcome), error) {
-	request := o.requestAttributes(call.Request)
-	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(request...)}
+	request := o.requestAttributes(ctx, call)
+	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(request...), trace.WithAttributes(requestID(guard.RequestFrom(ctx))...)}
 	// A parent in _meta displaces the HTTP request's span, which becomes a link.
 	ambient := trace.SpanContextFromContext(ctx)
 	ctx = o.propagator.Extract(ctx, metaCarrier(call.Request.Params.Meta))
@@ -83,28 +81,32 @@ func (o *observer) begin(ctx context.Context, call *guard.Call) (context.Context
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: ambient}))
 	}
 	// The tool's name comes at the end: only then is it known to be a real one.
-	ctx, span := o.tracer.Start(ctx, method, options...)
+	ctx, span := o.tracer.Start(ctx, call.Method, options...)
 	return ctx, func(outcome guard.Outcome) {
 		defer span.End()
-		var tool []attribute.KeyValue
-		if call.Tool != nil {
-			tool = append(tool, semconv.GenAIToolName(call.Tool.Name))
-			span.SetName(method + " " + call.Tool.Name)
+		var target []attribute.KeyValue
+		if name, known := targetAttribute(call, outcome); known {
+			target = append(target, name)
+			span.SetName(call.Method + " " + name.Value.AsString())
 		}
 		standard, own := errorAttributes(outcome), outcomeAttributes(outcome)
-		span.SetAttributes(slices.Concat(tool, standard, own)...)
+		span.SetAttributes(slices.Concat(target, standard, own)...)
+		if call.Method != callTool {
+			// In the counters, a series without a method is a tool's.
+			target = append(target, semconv.McpMethodNameKey.String(call.Method))
+		}
 		if outcome.Code != "" {
 			span.SetStatus(codes.Error, string(outcome.Code))
 		}
-		o.duration.RecordSet(ctx, outcome.Duration.Seconds(), attribute.NewSet(slices.Concat(request, tool, standard)...))
-		o.calls.Add(ctx, 1, metric.WithAttributes(slices.Concat(tool, own)...))
+		o.duration.RecordSet(ctx, outcome.Duration.Seconds(), attribute.NewSet(slices.Concat(request, target, standard)...))
+		o.calls.Add(ctx, 1, metric.WithAttributes(slices.Concat(target, own)...))
 		if outcome.Refusal != nil {
-			o.refusals.Add(ctx, 1, metric.WithAttributes(slices.Concat(tool, refusalAttributes(outcome.Refusal, false))...))
+			o.refusals.Add(ctx, 1, metric.WithAttributes(slices.Concat(target, refusalAttributes(outcome.Refusal, false))...))
 		}
 		for _, would := range outcome.Shadowed {
 			refusal := refusalAttributes(would, true)
 			span.AddEvent("mcpguard.shadow_refusal", trace.WithAttributes(refusal...))
-			o.refusals.Add(ctx, 1, metric.WithAttributes(slices.Concat(tool, refusal)...))
+			o.refusals.Add(ctx, 1, metric.WithAttributes(slices.Concat(target, refusal)...))
 		}
 	}, nil
 }

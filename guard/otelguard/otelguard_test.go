@@ -105,7 +105,8 @@ func (f *fixture) wantSeries(name string, want ...string) {
 }
 
 func labels(attributes []attribute.KeyValue) string {
-	set := attribute.NewSet(attributes...)
+	// It depends on the SDK's version, and has a test of its own.
+	set, _ := attribute.NewSetWithFiltered(attributes, attribute.NewDenyKeysFilter("jsonrpc.request.id"))
 	return set.Encoded(attribute.DefaultEncoder())
 }
 
@@ -123,7 +124,9 @@ func TestSpanOnEveryLink(t *testing.T) {
 		inHandler := mcptest.Connect(t, link, f.server, nil).OK("act", `{}`)
 		want := "gen_ai.operation.name=execute_tool,gen_ai.tool.name=act,mcp.method.name=tools/call,mcp.protocol.version=" + link.Protocol + ",mcpguard.outcome=ok"
 		if link.Transport != mcptest.Stdio {
-			want += ",network.protocol.name=http"
+			want += ",network.protocol.name=http,network.transport=tcp"
+		} else {
+			want += ",network.transport=pipe"
 		}
 		span := f.lastSpan()
 		wantEqual(t, len(f.spans.Ended()), 1)
@@ -153,14 +156,14 @@ func TestMetrics(t *testing.T) {
 	f.wantSeries("mcpguard.refusals",
 		act+"mcpguard.code=invalid_arguments,mcpguard.guard=ValidateInput,mcpguard.shadow=false 1",
 		"mcpguard.code=unknown_tool,mcpguard.guard=core,mcpguard.shadow=false 2")
-	const operation = "gen_ai.operation.name=execute_tool,"
+	const operation, pipe = "gen_ai.operation.name=execute_tool,", ",network.transport=pipe"
 	f.wantSeries("mcp.server.operation.duration",
-		operation+act+call+" 2",
-		"error.type=tool_error,"+operation+act+call+" 3",
-		"error.type=_OTHER,"+operation+act+call+" 1",
-		"error.type=-32602,"+operation+call+",rpc.response.status_code=-32602 2")
+		operation+act+call+pipe+" 2",
+		"error.type=tool_error,"+operation+act+call+pipe+" 3",
+		"error.type=1,"+operation+act+call+pipe+",rpc.response.status_code=1 1",
+		"error.type=-32602,"+operation+call+pipe+",rpc.response.status_code=-32602 2")
 	wantEqual(t, labels(f.lastSpan().Attributes()), "error.type=-32602,"+operation+call+
-		",mcpguard.code=unknown_tool,mcpguard.guard=core,mcpguard.outcome=refused,rpc.response.status_code=-32602")
+		",mcpguard.code=unknown_tool,mcpguard.guard=core,mcpguard.outcome=refused"+pipe+",rpc.response.status_code=-32602")
 }
 
 func TestDurationIsInSeconds(t *testing.T) {
