@@ -37,7 +37,7 @@ func run(ctx context.Context) error {
 	addr := flag.String("http", "", "serve Streamable HTTP on `addr` instead of stdio; loopback unless it has a host")
 	listFile := flag.String("allowlist", "", "allowlist `file`, followed while running (default: the two read tools)")
 	rate := flag.Int("rate", 600, "`calls` a minute for each caller")
-	confirmBy := flag.String("confirm", "auto", "`how` deletions are confirmed: ask, argument, or auto to ask where the client can")
+	confirmBy := flag.String("confirm", "auto", "`how` deletions are confirmed: tick (recommended: ask, with a box to tick), ask, argument, or auto to ask where the client can")
 	redisURL := flag.String("redis", "", "share limits and confirmations with other replicas through the Redis at `url`; HTTP then has no sessions")
 	auditFile := flag.String("audit", "", "audit log `file`, keyed with $MCP_AUDIT_KEY (default: no log)")
 	serve.ParseFlags()
@@ -69,7 +69,7 @@ func run(ctx context.Context) error {
 	}
 	var known bool
 	if s.approver, known = approvers[*confirmBy]; !known {
-		return fmt.Errorf("-confirm is %q; set it to auto, ask or argument", *confirmBy)
+		return fmt.Errorf("-confirm is %q; set it to tick, ask, argument or auto", *confirmBy)
 	}
 	readOnly, err := shop.ReadOnlyMode()
 	if err != nil {
@@ -113,6 +113,7 @@ func run(ctx context.Context) error {
 var approvers = map[string]confirm.Approver{
 	"auto":     confirm.AskOr(confirm.Argument()),
 	"ask":      confirm.Ask(),
+	"tick":     confirm.AskToTick(),
 	"argument": confirm.Argument(),
 }
 

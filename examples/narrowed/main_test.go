@@ -94,6 +94,21 @@ func TestProgram(t *testing.T) {
 		wantText(t, scalar(countAll), "[35]")
 	})
 
+	t.Run("-confirm tick needs the box ticked", func(t *testing.T) {
+		for _, ticks := range []bool{false, true} {
+			person := func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+				content := map[string]any{}
+				for box := range req.Params.RequestedSchema.(map[string]any)["properties"].(map[string]any) {
+					content[box] = ticks
+				}
+				return &mcp.ElicitResult{Action: "accept", Content: content}, nil
+			}
+			client, scalar := start(t, mcptest.New, &mcptest.Options{ClientOptions: mcp.ClientOptions{ElicitationHandler: person}}, "-allowlist", "allowlist.json", "-confirm", "tick")
+			client.Call("delete_order", `{"id":7}`)
+			wantText(t, scalar(countAll), map[bool]string{false: "[36]", true: "[35]"}[ticks])
+		}
+	})
+
 	t.Run("does not fall back with -confirm ask", func(t *testing.T) {
 		client, scalar := start(t, mcptest.New, nil, "-allowlist", "allowlist.json", "-confirm", "ask")
 		wantCode(t, client.Call("delete_order", `{"id":7,"confirm":true}`), guard.CodeConfirmUnavailable)
