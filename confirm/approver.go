@@ -12,7 +12,7 @@ import (
 
 // An Approver says who must agree before a tool runs. The zero Approver is a
 // set-up error.
-type Approver approver.Spec[Request]
+type Approver approver.Spec[Request, Queue]
 
 // AskToTick puts the preview before the person, through elicitation, with a box
 // that they must tick. It holds against the model, but not against a client that
@@ -21,7 +21,7 @@ func AskToTick() Approver { return AskToTickOr(Approver{}) }
 
 // AskToTickOr is to [AskToTick] what [AskOr] is to [Ask].
 func AskToTickOr(fallback Approver) Approver {
-	return Approver(approver.Spec[Request](fallback).AskFirst(approver.AskToTick))
+	return Approver(approver.Spec[Request, Queue](fallback).AskFirst(approver.AskToTick))
 }
 
 // Ask is [AskToTick] with a form that has no fields. Prefer AskToTick: some
@@ -32,13 +32,13 @@ func Ask() Approver { return AskOr(Approver{}) }
 // client declares what it can do, so against a hostile client this is only as
 // strong as fallback.
 func AskOr(fallback Approver) Approver {
-	return Approver(approver.Spec[Request](fallback).AskFirst(approver.Ask))
+	return Approver(approver.Spec[Request, Queue](fallback).AskFirst(approver.Ask))
 }
 
 // Argument answers a call with the preview, and runs the tool when the call is
 // repeated with "confirm": true. The model can set that itself, so this holds
 // against accidents only.
-func Argument() Approver { return Approver(approver.New[Request](approver.Argument, nil)) }
+func Argument() Approver { return Approver(approver.New[Request, Queue](approver.Argument, nil)) }
 
 // Func leaves the decision to something outside the client, such as a chat
 // channel or a ticket queue, and so holds against the model and the client.
@@ -47,10 +47,10 @@ func Func(decide func(ctx context.Context, request Request) (approved bool, err 
 	if decide == nil {
 		return Approver{}
 	}
-	return Approver(approver.New(approver.Function, decide))
+	return Approver(approver.New[Request, Queue](approver.Function, decide))
 }
 
-// A Request is a call that waits for the approver given to [Func].
+// A Request is a call that waits for the approver given to [Func], or in a [Queue].
 type Request struct {
 	Caller    string
 	Tool      string

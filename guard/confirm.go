@@ -42,7 +42,7 @@ func RequireConfirm[In any](who confirm.Approver, preview func(context.Context, 
 }
 
 func newConfirmation[In any](who confirm.Approver, preview func(context.Context, In) (confirm.Preview, error), opts *ConfirmOptions, onlyConcerns bool) Guard {
-	c := &confirmation{who: approver.Spec[confirm.Request](who), onlyConcerns: onlyConcerns, ConfirmOptions: *cmp.Or(opts, &ConfirmOptions{})}
+	c := &confirmation{who: approver.Spec[confirm.Request, confirm.Queue](who), onlyConcerns: onlyConcerns, ConfirmOptions: *cmp.Or(opts, &ConfirmOptions{})}
 	switch {
 	case c.who.Method(true) == approver.None:
 		return misconfigured(confirmName, "there is no approver")
@@ -82,7 +82,7 @@ func undecodable(cause error) *Refusal {
 
 type confirmation struct {
 	ConfirmOptions
-	who     approver.Spec[confirm.Request]
+	who     approver.Spec[confirm.Request, confirm.Queue]
 	preview func(context.Context, json.RawMessage) (confirm.Preview, error)
 	// onlyConcerns lets a call pass unasked unless another guard wants an approval.
 	onlyConcerns bool
@@ -112,6 +112,7 @@ type attempt struct {
 	arguments map[string]any
 	raw       json.RawMessage
 	method    approver.Method
+	spent     *confirm.Decision // the queue's approval, once it is used up
 	approval
 }
 
@@ -151,6 +152,13 @@ func (c *confirmation) wrap(ctx context.Context, call *Call, req *mcp.CallToolRe
 	case current && redeemed.Approved:
 		a.note(ctx, a.answerGiven())
 		inner = func(params *mcp.CallToolParamsRaw) { params.RequestState = redeemed.InnerState }
+		if err := a.resumeQueued(ctx, redeemed); err != nil {
+			return nil, err
+		}
+	case a.method == approver.Queue && !a.approval.preview.Skip:
+		if waiting, err := a.consultQueue(ctx, redeemed != nil); waiting != nil || err != nil {
+			return waiting, err
+		}
 	case current:
 		a.note(ctx, answerAccept)
 	case a.approval.preview.Skip:
@@ -170,8 +178,12 @@ func (c *confirmation) wrap(ctx context.Context, call *Call, req *mcp.CallToolRe
 	// Something further in needs another round. A fresh ticket carries
 	// the approval, and that party's state, to that round.
 	_, innerState := wire.Pending(result)
-	state, err = a.issue(ctx, ticket{Approved: true, InnerState: innerState})
+	state, err = a.issue(ctx, ticket{Approved: true, InnerState: innerState, Spent: a.spent})
 	return wire.WithState(result, state), err
+}
+
+func (a *attempt) request() confirm.Request {
+	return confirm.Request{Caller: a.call.Caller, Tool: a.call.Tool.Name, Arguments: a.raw, Preview: a.approval.preview}
 }
 
 func (a *attempt) makePreview(ctx context.Context, concerns openConcerns) error {

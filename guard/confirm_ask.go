@@ -9,7 +9,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/approver"
 	"github.com/mcpguard/mcpguard/internal/wire"
 )
@@ -69,7 +68,7 @@ func (a *attempt) ask(ctx context.Context, req *mcp.CallToolRequest, earlier *ti
 
 func (a *attempt) askFunction(ctx context.Context) (_ mcp.InputResponseMap, err error) {
 	defer catchPanic(&err)
-	approved, err := a.who.Decide(ctx, confirm.Request{Caller: a.call.Caller, Tool: a.call.Tool.Name, Arguments: a.raw, Preview: a.approval.preview})
+	approved, err := a.who.Decide(ctx, a.request())
 	if approved {
 		return answered(answerAccept), err
 	}

@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+
+	"github.com/mcpguard/mcpguard/confirm"
 )
 
 // A ticket is what the store holds between two rounds. The client holds only a
@@ -20,6 +22,8 @@ type ticket struct {
 	// Approved marks a call that has passed, and waits for another party's answer.
 	Approved   bool   `json:"approved,omitempty"`
 	InnerState string `json:"inner_state,omitempty"`
+	// Spent is the queue's approval, if the call has used it up.
+	Spent *confirm.Decision `json:"spent,omitempty"`
 }
 
 func (a *attempt) issue(ctx context.Context, t ticket) (id string, err error) {

@@ -26,28 +26,36 @@ const (
 	AskToTick Method = "ask_to_tick"
 	Argument  Method = "argument"
 	Function  Method = "function"
+	Queue     Method = "queue"
 )
 
-// A Spec says who approves requests of type R.
-type Spec[R any] struct {
+// A Spec says who approves requests of type R. Q is the type of a queue.
+type Spec[R, Q any] struct {
 	ask       Method
 	otherwise Method
 	decide    func(context.Context, R) (bool, error)
+	queue     Q
 }
 
 // New returns a Spec that uses the method without asking the client's user.
-func New[R any](method Method, decide func(context.Context, R) (bool, error)) Spec[R] {
-	return Spec[R]{otherwise: method, decide: decide}
+func New[R, Q any](method Method, decide func(context.Context, R) (bool, error)) Spec[R, Q] {
+	return Spec[R, Q]{otherwise: method, decide: decide}
 }
 
+// NewQueued returns a Spec that leaves the decision to a queue.
+func NewQueued[R, Q any](queue Q) Spec[R, Q] { return Spec[R, Q]{otherwise: Queue, queue: queue} }
+
+// Queue returns the queue of a Spec whose method is Queue.
+func (s Spec[R, Q]) Queue() Q { return s.queue }
+
 // AskFirst returns a Spec that asks in the given way where it can, and otherwise does as s does.
-func (s Spec[R]) AskFirst(how Method) Spec[R] {
+func (s Spec[R, Q]) AskFirst(how Method) Spec[R, Q] {
 	s.ask = how
 	return s
 }
 
 // Method returns the method for a client that can or cannot be asked.
-func (s Spec[R]) Method(canAsk bool) Method {
+func (s Spec[R, Q]) Method(canAsk bool) Method {
 	if s.ask != None && canAsk {
 		return s.ask
 	}
@@ -55,4 +63,6 @@ func (s Spec[R]) Method(canAsk bool) Method {
 }
 
 // Decide calls the team's function.
-func (s Spec[R]) Decide(ctx context.Context, request R) (bool, error) { return s.decide(ctx, request) }
+func (s Spec[R, Q]) Decide(ctx context.Context, request R) (bool, error) {
+	return s.decide(ctx, request)
+}
