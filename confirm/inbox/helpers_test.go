@@ -1,0 +1,162 @@
+package inbox_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/confirm/inbox"
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/statetest"
+)
+
+var must = statetest.Must
+
+func wantEqual[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	statetest.WantEqual(t, what, got, want)
+}
+
+// A shop is a server whose tools need an approval from its inbox.
+type shop struct {
+	*inbox.Inbox
+	t       *testing.T
+	server  *mcp.Server
+	runs    atomic.Int64
+	version atomic.Int64 // of the preview
+
+	mu      sync.Mutex
+	records []audit.Record
+}
+
+type setUp struct {
+	store   inbox.Store
+	opts    inbox.Options
+	preview func(context.Context, map[string]json.RawMessage) (confirm.Preview, error)
+	inner   func(*inbox.Inbox) guard.Guard // listed after RequireConfirm
+	handler mcp.ToolHandler                // after the run is counted
+}
+
+func newShop(t *testing.T, with setUp) *shop {
+	t.Helper()
+	with.opts.Wait = cmp.Or(with.opts.Wait, time.Millisecond)
+	box, err := inbox.New(cmp.Or[inbox.Store](with.store, &state.Memory{}), &with.opts)
+	must(t, err)
+	s := &shop{Inbox: box, t: t, server: mcptest.NewServer(nil)}
+	for _, name := range []string{"refund", "write_file"} {
+		s.server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			if s.runs.Add(1); with.handler != nil {
+				return with.handler(ctx, req)
+			}
+			return &mcp.CallToolResult{}, nil
+		})
+	}
+	if with.preview == nil {
+		with.preview = func(context.Context, map[string]json.RawMessage) (confirm.Preview, error) {
+			return confirm.Preview{Summary: "Refund an order", Version: string(rune('a' + s.version.Load()))}, nil
+		}
+	}
+	guards := []guard.Guard{guard.Audit(s, nil), guard.RequireConfirm(box.Approver(), with.preview, nil)}
+	if with.inner != nil {
+		guards = append(guards, with.inner(box))
+	}
+	_, err = guard.Install(s.server, guards...)
+	must(t, err)
+	return s
+}
+
+func (s *shop) Write(_ context.Context, r audit.Record) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.records = append(s.records, r)
+	return nil
+}
+
+func (s *shop) lastRecord(phase audit.Phase) audit.Record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range slices.Backward(s.records) {
+		if r.Phase == phase {
+			return r
+		}
+	}
+	return audit.Record{}
+}
+
+// acceptsAll is a client that says yes to every question.
+var acceptsAll = mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	return &mcp.ElicitResult{Action: "accept"}, nil
+}}
+
+func (s *shop) connect(link mcptest.Link, token string) *mcptest.Client {
+	return mcptest.Connect(s.t, link, s.server, &mcptest.Options{Token: token, ClientOptions: acceptsAll})
+}
+
+func (s *shop) pending() []inbox.Call {
+	s.t.Helper()
+	calls, err := s.Pending(s.t.Context())
+	must(s.t, err)
+	return calls
+}
+
+// onlyID returns the id of the one pending call.
+func (s *shop) onlyID() string {
+	s.t.Helper()
+	calls := s.pending()
+	if len(calls) != 1 {
+		s.t.Fatalf("pending: %v, want one call", calls)
+	}
+	return calls[0].ID
+}
+
+func (s *shop) approve() {
+	s.t.Helper()
+	must(s.t, s.Approve(s.t.Context(), s.onlyID(), "ann"))
+}
+
+const (
+	ran     guard.Code = ""
+	pending            = guard.CodeConfirmPending
+)
+
+func codeOf(result *mcp.CallToolResult) guard.Code {
+	if refusal := guard.RefusalOf(result); refusal != nil {
+		return refusal.Code
+	} else if result.IsError {
+		return guard.Code(mcptest.Text(result))
+	}
+	return ran
+}
+
+// refund expects the code, and that the handler ran once if the code is ran and otherwise not.
+func (s *shop) refund(client *mcptest.Client, arguments string, want guard.Code) {
+	s.t.Helper()
+	before := s.runs.Load()
+	got := codeOf(client.Call("refund", arguments))
+	if runs := s.runs.Load() - before; got != want || runs > 1 || (runs == 1) != (want == ran) {
+		s.t.Fatalf("%.80s: got the code %q and %d runs, want %q", arguments, got, runs, want)
+	}
+}
+
+// beforeTool is a guard that, unlike guard.Admit, may follow a confirmation.
+func beforeTool(decide func() error) guard.Guard {
+	return guard.Func("test", func(next mcp.ToolHandler) mcp.ToolHandler {
+		return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			if err := decide(); err != nil {
+				return nil, err
+			}
+			return next(ctx, req)
+		}
+	})
+}
