@@ -1,14 +1,17 @@
 package inbox_test
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcptest"
@@ -73,6 +76,18 @@ func TestOnlyAnApproversOwnPostDecides(t *testing.T) {
 	wantEqual(t, "a repeat is marked", strings.Contains(send(page, "GET", "/", "").Body.String(), "This is a repeat"), true)
 	send(page, "POST", "/", "decision=deny&id="+s.onlyID())
 	s.refund(bot, order7, guard.CodeConfirmDeclined)
+}
+
+func TestAnArgumentCannotHideADetail(t *testing.T) {
+	s := newShop(t, setUp{preview: func(ctx context.Context, arguments map[string]json.RawMessage) (confirm.Preview, error) {
+		preview, err := confirm.ShowArguments(ctx, arguments)
+		preview.Details = slices.Insert(preview.Details, 0, confirm.Detail{Label: "Warning", Value: "unknown address"})
+		return preview, err
+	}})
+	s.refund(s.connect(mcptest.New, ""), `{"Warning":"unknown address","to":"x@evil.test"}`, pending)
+	preview, _, _ := strings.Cut(send(s.Handler(approvers), "GET", "/", "").Body.String(), "as the agent sent them")
+	wantEqual(t, "the warning is in the preview", strings.Count(preview, "unknown address"), 1)
+	wantEqual(t, "an argument is in the preview", strings.Contains(preview, "evil.test"), false)
 }
 
 type lineWriter chan string

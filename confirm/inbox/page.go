@@ -78,18 +78,31 @@ func (b *Inbox) page(ctx context.Context, id string) (*page, error) {
 
 func newCard(e *entry, history []*entry) card {
 	c := card{entry: e, Fields: fields(e.Arguments)}
-	c.Facts = slices.DeleteFunc(slices.Clone(e.Details), func(d detail) bool { return slices.ContainsFunc(c.Fields, d.repeats) })
+	c.Facts = withoutRepeats(e.Details, c.Fields)
 	if i := slices.IndexFunc(history, func(h *entry) bool { return h.Key == e.Key }); i >= 0 {
 		c.Earlier = history[i]
 	}
 	return c
 }
 
-func (d detail) repeats(f field) bool {
-	if d.Label != f.Label && d.Label != strconv.Quote(f.Label) {
-		return false
+// withoutRepeats shortens a preview that ends with a list of the arguments, as the
+// stock ones do. It leaves what comes before, so that an argument named like a
+// warning cannot remove that warning.
+func withoutRepeats(details []detail, arguments []field) []detail {
+	start := len(details) - len(arguments)
+	if start < 0 {
+		return details
 	}
-	return d.Value == f.Value || f.IsJSON && compact(d.Value) == compact(f.Value)
+	kept := slices.Clone(details[:start])
+	for i, f := range arguments {
+		switch d := details[start+i]; {
+		case d.Label != f.Label && d.Label != strconv.Quote(f.Label):
+			return details
+		case d.Value != f.Value && (!f.IsJSON || compact(d.Value) != compact(f.Value)):
+			kept = append(kept, d)
+		}
+	}
+	return kept
 }
 
 // compact returns any other text than JSON as it is.
