@@ -110,7 +110,7 @@ func (c *auditedCall) newRecord(ctx context.Context, phase audit.Phase) audit.Re
 	r, facts := c.record, c.call.trail.Facts()
 	r.Phase, r.Timestamp = phase, time.Now().UTC()
 	r.CapabilitiesUsed, r.Approver, r.Answer = clipNames(facts.Capabilities), facts.Approver, facts.Answer
-	r.Notes = loggedNotes(facts.Notes)
+	r.Notes = loggedNotes(facts)
 	if sql := facts.SQL; sql != nil {
 		r.Statement, r.Tables, r.RowCount = text.Clip(sql.Statement, maxLoggedStatement), clipNames(sql.Tables), new(sql.RowCount)
 	}

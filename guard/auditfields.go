@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
 // The bounds of a record, in characters or entries. Together they keep it below
@@ -78,7 +79,13 @@ func loggedMethod(call *Call) string {
 	return call.Method
 }
 
-func loggedNotes(notes map[string]string) map[string]string {
+func loggedNotes(facts trail.Facts) map[string]string {
+	notes := facts.Notes
+	if facts.SQL != nil && len(facts.SQL.Lookups) > 0 {
+		lookups, _ := json.Marshal(facts.SQL.Lookups) // strings and numbers
+		notes = map[string]string{"lookups": string(lookups)}
+		maps.Copy(notes, facts.Notes)
+	}
 	if len(notes) == 0 {
 		return nil
 	}

@@ -1,34 +1,48 @@
 // Package guard makes an existing MCP server safe to hand to an AI agent.
 //
-// [Install] puts guards in front of every tool of a server, and [Tool] in front
-// of one raw handler. [For] limits guards to one tool.
+// # Guarding a server
 //
-// # Phases
+// Add your tools as you do today, then give [Protect] a list of guards. Five
+// cover most servers:
 //
-// A call passes four phases, wherever its guards are listed:
+//   - [Allowlist]: a tool that is not on the list does not exist.
+//   - [RateLimit]: a caller cannot flood the tools.
+//   - [ValidateInput]: arguments must fit the tool's own schema.
+//   - [RequireConfirm]: a person approves a preview before the tool runs.
+//   - [ReadOnlyConn]: the handler's database connection cannot write.
 //
-//  1. Observers ([Audit], [Observe]) see every call and how it ended.
-//  2. Views ([Allowlist], [Authorize], [View]) decide which tools exist for this
-//     caller. A hidden tool and an absent one leave here, with the same error.
-//  3. The arguments are parsed once, strictly.
-//  4. Wrappers run in the order written: [RateLimit], [ValidateInput],
-//     [Authorize], [RequireConfirm], [ReadOnlyConn], [Timeout], [MaxConcurrent],
-//     [MaxOutput] and your own [Func].
+// [Authorize] gives callers different rights, [Audit] records every call, and
+// [Timeout], [MaxConcurrent] and [MaxOutput] bound what one costs.
 //
-// # Always on
+// A guard applies to all tools. [For], [ForTools] and [Except] choose some, and
+// [Resources] and [Prompts] apply it to those. Protect refuses to start while
+// anything is left unguarded by mistake. [Install] is the lenient form, and [Tool]
+// guards a single handler.
 //
-// Arguments that two JSON decoders could read differently are refused, as are
-// those past 4 MiB or 64 levels. A panic or a nil result becomes a tool error,
-// whose detail is logged and not sent; from v1.9, the SDK hides a nil result
-// from [Install] as an empty success. An error inside a guard refuses the
-// call. Every result is valid for the caller's protocol version. [Configure]
-// sets the logger, the limits and how callers are told apart.
+// To try guards on live traffic first, use [UnsafeShadow]. To change them while
+// serving, use [Installation.Replace] or [Live].
 //
-// # Refusals
+// # Writing a guard
+//
+// Use [Admit] to decide on a call, [Results] to judge or edit what goes back,
+// [View] to hide a tool, [Observe] to watch, and [Func] to run around the handler.
+//
+// Observers come first, wherever they are listed, then views. The arguments are
+// then parsed once, and the other guards run in the order written. Result guards
+// run after the handler. docs/call.md follows one call through all of this.
+//
+// # When a call does not succeed
 //
 // A [Refusal] means that nothing happened. It reaches the model as an isError
 // result that says what to do next, with a stable [Code] in _meta. A [Failure]
-// looks the same, but comes after the handler started.
+// looks the same, but comes after the handler started, so the action may have
+// happened. An error inside a guard refuses the call.
+//
+// Some protection needs no guard. Arguments that two JSON decoders could read
+// differently are refused, as are oversized ones. A panic or a nil result becomes
+// a tool error, whose detail is logged and not sent. (From v1.9 the SDK turns a
+// nil result into an empty success before the guards see it.) [Configure] sets the
+// logger, the limits and how callers are told apart.
 //
 // # Compatibility
 //

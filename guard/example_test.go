@@ -95,26 +95,23 @@ func model(server *mcp.Server, tool, arguments string) {
 	}
 }
 
-func ExampleInstall() {
+func ExampleProtect() {
 	ctx := context.Background()
 	server := newShop()
 	db, cleanup := openShopDatabase()
 	defer cleanup()
 
-	guards, err := guard.Install(server, // your *mcp.Server, with its tools
+	guards, err := guard.Protect(ctx, server, // your *mcp.Server, with its tools
 		guard.Allowlist(allowlist.Of("run_sql", "delete_order")),
 		guard.RateLimit(guard.PerMinute(60), nil),
 		guard.ValidateInput(nil),
-		guard.For("delete_order", guard.RequireConfirm(confirm.Ask(), previewOrder, nil)),
+		guard.For("delete_order", guard.RequireConfirm(confirm.AskToTick(), previewOrder, nil)),
 		guard.For("run_sql", guard.ReadOnlyConn(db)), // db is from sqlite.Open, in place of sql.Open
 	)
 	if err != nil {
 		log.Panic(err)
 	}
 	defer guards.Close()
-	if err := guards.Check(ctx); err != nil { // a typo in For would leave a tool unguarded
-		log.Panic(err)
-	}
 
 	model(server, "export", `{}`)
 	model(server, "run_sql", `{"sql": "DROP TABLE orders"}`)
@@ -123,6 +120,37 @@ func ExampleInstall() {
 	// calling "tools/call": unknown tool "export"
 	// refused: read_only
 	// 1
+}
+
+func ExampleAdmit() {
+	server := newShop()
+	signedIn := guard.Admit("signed-in", func(_ context.Context, call *guard.Call) error {
+		if call.Caller == guard.Anonymous {
+			return &guard.Refusal{Code: "sign_in", Message: "Ask the user to sign in."}
+		}
+		return nil
+	})
+	noNumbers := guard.Results("no-numbers", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {
+		return reply.EditText(func(text string) string { return strings.ReplaceAll(text, "7", "#") })
+	})
+	check(guard.Install(server, guard.Except([]string{"delete_order"}, signedIn), noNumbers))
+
+	model(server, "export", `{}`)
+	model(server, "delete_order", `{"id": 7}`)
+	// Output:
+	// refused: sign_in
+	// deleted order #
+}
+
+func ExampleResources() {
+	ctx, server := context.Background(), newShop()
+	server.AddResource(&mcp.Resource{Name: "prices", URI: "shop:prices"}, nil)
+	server.AddPrompt(&mcp.Prompt{Name: "greeting"}, nil)
+
+	limit := guard.RateLimit(guard.PerMinute(60), nil)
+	_, err := guard.Protect(ctx, server, limit, guard.Resources(limit), guard.Unguarded("greeting"))
+	fmt.Println(err)
+	// Output: <nil>
 }
 
 func ExampleTool() {

@@ -11,8 +11,9 @@ import (
 // shares it with the enclosing round.
 type progress struct {
 	// actor is the guard that was entered last.
-	actor    actor
-	shadowed []*Refusal
+	actor     actor
+	observers []named[observeFunc]
+	shadowed  []*Refusal
 
 	beforeHandler []named[hook]
 	// onStart records that the handler starts. It runs after beforeHandler, and
@@ -63,6 +64,14 @@ func (h *handlerRuns) lastRefusal() *Refusal {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.refusal
+}
+
+// forgetRefusal keeps the handler's own text from coming back once result guards
+// may have edited or withheld it.
+func (h *handlerRuns) forgetRefusal() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.refusal = nil
 }
 
 // begin counts a run. end takes the handler's reply, and reports whether it came

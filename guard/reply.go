@@ -63,6 +63,7 @@ func (r *round) judgeReply(ctx context.Context, o Outcome) Outcome {
 	if len(r.route.results) == 0 || call.Tool == nil || o.Code == CodeUnknownTool || call.isGuardsQuestion(o.reply) {
 		return o
 	}
+	call.progress.handler.forgetRefusal()
 	for _, guard := range r.route.results {
 		reply := Reply{Result: o.reply, Error: o.ProtocolError, Refused: o.Refusal != nil}
 		switch err := call.decide(ctx, guard.actor, func() error { return reply.judge(ctx, call, guard) }); {

@@ -31,7 +31,7 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 		defer call.progress.handler.handOver()()
 		return toEnclosingRound(pl.newRound(call, t).run(ctx, req).forEnclosingRound())
 	}
-	var abandoned error
+	var abandoned *abandonment
 	for rounds := 1; ; rounds++ {
 		call := &Call{Request: req, Method: from.method, original: from.original, client: from.client}
 		outcome := pl.runRound(ctx, call, t, abandoned)
@@ -54,9 +54,7 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 			responses, err = from.client.Ask(ctx, req, questions)
 		}
 		if err != nil {
-			// One more round, which only observers see, records this ending.
-			abandoned = &Failure{Code: CodeInternalError, Guard: core.name, Err: err,
-				Message: "The call needs input that could not be had from this client; tell the user." + mayHaveHappened}
+			abandoned = &abandonment{err, call.progress.observers}
 		}
 		req = withParams(req, func(params *mcp.CallToolParamsRaw) { params.InputResponses, params.RequestState = responses, state })
 		if from.method == host.CallTool {
@@ -65,10 +63,22 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 	}
 }
 
-func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned error) Outcome {
+// An abandonment ends a call that cannot get the input which it asked for. It takes
+// one more round, so that the observers of the last one learn of it.
+type abandonment struct {
+	cause     error
+	observers []named[observeFunc]
+}
+
+func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned *abandonment) Outcome {
 	defer call.parsed.releaseMemory()
 	r := pl.newRound(call, t)
-	r.limits, r.abandoned = r.plan.settings(), abandoned
+	r.limits = r.plan.settings()
+	if abandoned != nil {
+		r.route = &route{observers: abandoned.observers}
+		r.abandoned = &Failure{Code: CodeInternalError, Guard: core.name, Err: abandoned.cause,
+			Message: "The call needs input that could not be had from this client; tell the user." + mayHaveHappened}
+	}
 	call.plan, call.options = r.plan, r.limits
 	return r.run(call.attach(ctx), call.Request)
 }

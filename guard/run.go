@@ -121,6 +121,7 @@ func (r *round) identify(ctx context.Context) error {
 
 // observe starts all observers, so that the others see one's refusal.
 func (r *round) observe(ctx context.Context) (_ context.Context, ends []named[func(Outcome)], refusal error) {
+	r.call.progress.observers = append(r.call.progress.observers, r.route.observers...)
 	for _, observer := range r.route.observers {
 		refusal = cmp.Or(refusal, r.call.try(observer.actor, func() error {
 			next, end, err := observer.do(ctx, r.call)

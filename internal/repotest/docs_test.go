@@ -22,7 +22,7 @@ func squeeze(text string) string { return strings.Join(strings.Fields(text), " "
 func files(t *testing.T, root fs.FS, extension string) map[string]string {
 	found := map[string]string{}
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.Name() == ".git" || entry.Name() == "node_modules" || entry.Name() == "testdata") {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules" || entry.Name() == "testdata") {
 			return fs.SkipDir
 		}
 		if err == nil && path.Ext(name) == extension {

@@ -4,6 +4,7 @@ package trail
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -15,6 +16,8 @@ type SQL struct {
 	Statement string // literals and comments removed
 	Tables    []string
 	RowCount  int
+	// Lookups counts the literals that each masked column was compared with.
+	Lookups map[string]int
 }
 
 // Facts is what is known about one call.
@@ -67,6 +70,12 @@ func NoteSQL(ctx context.Context, sql SQL) {
 			sql.Statement = text.Clip(earlier.Statement+"; "+sql.Statement, maxStatementBytes)
 			sql.Tables = slices.Concat(earlier.Tables, sql.Tables)
 			sql.RowCount += earlier.RowCount
+			lookups := map[string]int{}
+			maps.Copy(lookups, earlier.Lookups)
+			for column, literals := range sql.Lookups {
+				lookups[column] += literals
+			}
+			sql.Lookups = lookups
 		}
 		sql.Tables = slices.Compact(slices.Sorted(slices.Values(sql.Tables)))
 		f.SQL = &sql
