@@ -122,7 +122,7 @@ func (c *confirmation) wrap(ctx context.Context, call *Call, req *mcp.CallToolRe
 	outer, _ := ctx.Value(approvalKey{}).(approval)
 	a := &attempt{
 		confirmation: c, call: call, arguments: call.Arguments, raw: call.parsed.raw,
-		method: c.who.Method(call.client.CanAsk(req)), approval: approval{depth: outer.depth + 1},
+		method: c.who.Method(call.client.CanAsk(ctx, req)), approval: approval{depth: outer.depth + 1},
 	}
 	concerns := takeConcerns(call)
 

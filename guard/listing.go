@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -51,7 +50,7 @@ func notFound(about subject, name string) error {
 	case resources:
 		return mcp.ResourceNotFoundError(name)
 	case prompts:
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown prompt %q", name)}
+		return wire.UnknownPrompt(name)
 	}
 	return wire.UnknownTool(name)
 }

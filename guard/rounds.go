@@ -42,7 +42,7 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 		var responses mcp.InputResponseMap
 		var err error
 		switch await := call.progress.await; {
-		case await == nil && wire.IsNew(req) && (!needsForm(questions) || from.client.CanAsk(req)):
+		case await == nil && wire.IsNew(req) && (!needsForm(questions) || from.client.CanAsk(ctx, req)):
 			return call.send(ctx, outcome)
 		case await == nil && wire.IsNew(req):
 			err = errors.New("the tool asked for a form, which this client cannot show")
@@ -80,6 +80,9 @@ func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned
 			Message: "The call needs input that could not be had from this client; tell the user." + mayHaveHappened}
 	}
 	call.plan, call.options = r.plan, r.limits
+	if len(r.route.results) > 0 {
+		ctx = host.WithOutgoingJudged(ctx)
+	}
 	return r.run(call.attach(ctx), call.Request)
 }
 

@@ -34,7 +34,7 @@ type Host interface {
 // An Asker puts questions to the sender of a request.
 type Asker interface {
 	// CanAsk reports whether the sender of req can show a form to its user.
-	CanAsk(req *mcp.CallToolRequest) bool
+	CanAsk(ctx context.Context, req *mcp.CallToolRequest) bool
 	// Ask sends each question as a request of its own, as the old protocol does.
 	Ask(ctx context.Context, req *mcp.CallToolRequest, questions mcp.InputRequestMap) (mcp.InputResponseMap, error)
 }
@@ -43,6 +43,16 @@ type Asker interface {
 // a log line, or a question that does not come from Ask. ctx is that of the call
 // which the message belongs to. It returns what to send, or an error to send nothing.
 type Outgoing func(ctx context.Context, message mcp.Params) (mcp.Params, error)
+
+type judgedKey struct{}
+
+// WithOutgoingJudged marks a call whose guards want to see its outgoing messages.
+func WithOutgoingJudged(ctx context.Context) context.Context {
+	return context.WithValue(ctx, judgedKey{}, true)
+}
+
+// JudgesOutgoing lets a host leave out work that no guard needs.
+func JudgesOutgoing(ctx context.Context) bool { return ctx.Value(judgedKey{}) != nil }
 
 // An Inventory is what a server offers.
 type Inventory struct {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -219,7 +220,7 @@ func replace(b *bench) {
 		b.options.ToolListChangedHandler = func(context.Context, *mcp.ToolListChangedRequest) { told <- true }
 	}
 	client := b.start(guard.Allowlist(allowlist.Of("echo")))
-	quiet := guard.Configure(guard.Options{Logger: slog.New(slog.DiscardHandler)})
+	quiet := guard.Chain(guard.Configure(guard.Options{Logger: slog.New(slog.DiscardHandler)}), guard.Unguarded(slices.Concat(Resources, Prompts)...))
 	b.want(b.installed.Replace(b.Context(), quiet, guard.For("typo", guard.Timeout(time.Second))) != nil, true)
 	client.OK("echo", `{"id":1}`)
 	b.want(b.installed.Replace(b.Context(), quiet, guard.Allowlist(allowlist.Of("other"))), nil)

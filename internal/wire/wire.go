@@ -50,6 +50,11 @@ func UnknownTool(name string) error {
 	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %q", name)}
 }
 
+// UnknownPrompt is the same for a prompt.
+func UnknownPrompt(name string) error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown prompt %q", name)}
+}
+
 // NewProtocol is the first version without sessions, where results carry a
 // resultType and questions travel as input requests.
 const NewProtocol = "2026-07-28"

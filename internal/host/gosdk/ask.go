@@ -14,7 +14,7 @@ import (
 type Sessions struct{}
 
 // CanAsk implements host.Asker. The SDK does not check this on the new protocol.
-func (Sessions) CanAsk(req *mcp.CallToolRequest) bool {
+func (Sessions) CanAsk(_ context.Context, req *mcp.CallToolRequest) bool {
 	var capabilities *mcp.ClientCapabilities
 	if wire.IsNew(req) {
 		capabilities = req.ClientCapabilities()
