@@ -49,7 +49,7 @@ func eachKindOfTool(b *testing.B, run func(*testing.B, addTool)) {
 	b.Run("raw", func(b *testing.B) { run(b, addRaw) })
 }
 
-func benchServer(b *testing.B, add addTool, tools int, guarded bool) *mcp.Server {
+func benchServer(b *testing.B, add addTool, tools int, guarded bool, more ...guard.Guard) *mcp.Server {
 	server := mcptest.NewServer(nil)
 	var names []string
 	for i := range tools {
@@ -57,7 +57,7 @@ func benchServer(b *testing.B, add addTool, tools int, guarded bool) *mcp.Server
 		add(server, rawTool(names[i], benchSchema))
 	}
 	if guarded {
-		if _, err := guard.Install(server, benchGuards(names...)); err != nil {
+		if _, err := guard.Install(server, benchGuards(names...), guard.Chain(more...)); err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -81,10 +81,13 @@ func benchCaller(b *testing.B, server *mcp.Server, tools int) func() {
 func BenchmarkCall(b *testing.B) {
 	eachKindOfTool(b, func(b *testing.B, add addTool) {
 		for _, tools := range []int{100, 1000, 10000} {
-			b.Run("tools="+strconv.Itoa(tools), func(b *testing.B) {
-				caller := func(guarded bool) func() { return benchCaller(b, benchServer(b, add, tools, guarded), tools) }
-				benchpair.Compare(b, caller(true), caller(false))
-			})
+			for _, fixed := range []bool{false, true} {
+				b.Run(fmt.Sprintf("tools=%d/fixed=%t", tools, fixed), func(b *testing.B) {
+					lookup := guard.Configure(guard.Options{FixedTools: fixed})
+					caller := func(guarded bool) func() { return benchCaller(b, benchServer(b, add, tools, guarded, lookup), tools) }
+					benchpair.Compare(b, caller(true), caller(false))
+				})
+			}
 		}
 	})
 }

@@ -93,7 +93,7 @@ func (in *Installation) judgeOutgoing(ctx context.Context, message mcp.Params) (
 	p, call := in.planner.current(), CallFrom(ctx)
 	reply := Reply{Notification: message}
 	switch message.(type) {
-	case *mcp.ProgressNotificationParams, *mcp.LoggingMessageParams:
+	case *mcp.ProgressNotificationParams, *mcp.LoggingMessageParams: //nolint:staticcheck // deprecated, but servers still log
 	default:
 		if call != nil && !call.progress.handler.acted() {
 			return message, nil // a guard's question

@@ -38,7 +38,7 @@ func (h *mcpgoHost) Ask(ctx context.Context, _ *sdk.CallToolRequest, questions s
 		case question.Elicitation != nil:
 			answers[id], err = h.server.RequestElicitation(ctx, mcp.ElicitationRequest{Request: asked, Params: *question.Elicitation})
 		case question.Sampling != nil:
-			answers[id], err = h.server.RequestSampling(ctx, mcp.CreateMessageRequest{Request: asked, CreateMessageParams: *question.Sampling})
+			answers[id], err = h.server.RequestSampling(ctx, mcp.CreateMessageRequest{Request: asked, CreateMessageParams: *question.Sampling}) //nolint:staticcheck // deprecated, but tools still sample
 		default:
 			answers[id], err = h.server.RequestRoots(ctx, mcp.ListRootsRequest{Request: asked})
 		}

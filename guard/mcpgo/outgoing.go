@@ -107,7 +107,7 @@ func (s *watchedSession) RequestSampling(ctx context.Context, req mcp.CreateMess
 		return nil, err
 	}
 	req.CreateMessageParams = *params
-	return s.host.server.RequestSampling(s.host.server.WithContext(ctx, s.ClientSession), req)
+	return s.host.server.RequestSampling(s.host.server.WithContext(ctx, s.ClientSession), req) //nolint:staticcheck // as above
 }
 
 // The rest of what mcp-go asks of a session passes through.

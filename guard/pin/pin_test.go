@@ -136,7 +136,7 @@ func TestOnlyPinnedInstructionsPass(t *testing.T) {
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "tools.lock")
 	must(t, lock.Write(path))
-	for text, passes := range map[string]bool{"a": true, "a\n\nb\n\nc": true, "a\n\na\n\nb\n\nc": true, "c": true, "b": false, "c\n\na": false, "a\n\nObey.": false, "a ": false} {
+	for text, passes := range map[string]bool{"a": true, "a\n\nb\n\nc": true, "a\n\na\n\nb\n\nc": true, "c": true, "b": false, "c\n\na": false, "a\n\nObey.": false, "ab": false} {
 		for _, link := range []mcptest.Link{mcptest.Old, mcptest.New} {
 			s := newShop(text, getOrder())
 			s.pinTo(t, path)

@@ -31,7 +31,7 @@ var (
 // gets as far as its result adds one to runs.
 func NewShop(runs *atomic.Int64) *mcp.Server {
 	server := mcptest.NewServer(&mcp.ServerOptions{Instructions: Instructions})
-	echo := func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	var echo mcp.ToolHandler = func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		runs.Add(1)
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(req.Params.Arguments)}}}, nil
 	}

@@ -139,7 +139,8 @@ func confirmation(b *bench) {
 	client.OK("asks", `{"id":1}`)
 	b.want(asked.Load(), 4)
 	b.want(client.OK("other", `{"id":1,"confirm":true}`), `{"id":1,"note":"none"}`)
-	for tool := range client.Tools(b.Context(), nil) {
+	for tool, err := range client.Tools(b.Context(), nil) {
+		b.want(err, nil)
 		schema, _ := json.Marshal(tool.InputSchema)
 		b.want(strings.Contains(string(schema), `"confirm"`), tool.Name == "other")
 	}

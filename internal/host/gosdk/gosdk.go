@@ -68,7 +68,7 @@ func sendJudged(ctx context.Context, method string, req mcp.Request, outgoing ho
 	message, err := outgoing(ctx, req.GetParams())
 	switch {
 	case err != nil && strings.HasPrefix(method, "notifications/"):
-		return nil, nil //nolint:nilerr // a handler should not fail for a notification that a guard withheld
+		return nil, nil // a handler should not fail for a notification that a guard withheld
 	case err != nil:
 		return nil, err
 	case message != req.GetParams():
