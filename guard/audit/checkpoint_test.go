@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/internal/benchpair"
 )
 
 var (
@@ -298,4 +299,9 @@ func TestKeyFiles(t *testing.T) {
 	wantError(t, err, "has 32 bytes")
 	_, err = verify(audit.VerifyOptions{PublicKey: []byte("short")}, "")
 	wantError(t, err, "has 5 bytes")
+}
+
+func BenchmarkSignedWrite(b *testing.B) {
+	signed, plain := openSigned(b, newPath(b)), open(b, newPath(b), testKey)
+	benchpair.Compare(b, func() { write(b, signed, "query") }, func() { write(b, plain, "query") })
 }

@@ -27,11 +27,11 @@ func ExampleVerify() {
 }
 
 func ExampleVerify_publicKey() {
-	file, err := os.Open("testdata/v1-signed.jsonl")
+	text, err := os.ReadFile("testdata/v1-signed.jsonl")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer file.Close()
+	file := bytes.NewReader(text)
 
 	public, err := audit.LoadPublicKey("testdata/v1-signed.pub")
 	if err != nil {

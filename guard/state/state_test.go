@@ -100,7 +100,7 @@ func TestNoStretchOfAPeriodPassesTheLimit(t *testing.T) {
 				}
 				time.Sleep(exceeded.RetryAfter - 1)
 				wantSpent(t, store, budget, amount, false)
-				time.Sleep(1)
+				time.Sleep(time.Nanosecond)
 			}
 			wantSpent(t, store, budget, amount, true)
 			if spent[time.Now()] += amount; within(time.Hour) > 100 {
