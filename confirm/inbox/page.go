@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -37,16 +36,16 @@ type page struct {
 type card struct {
 	*entry
 	Fields []field
-	// Facts are the preview's details, less those that only repeat an argument.
-	Facts []detail
+	// Facts are the preview's details, less a stock list of the arguments.
+	Facts []confirm.Detail
 	// Earlier is the latest decision on the very same call.
 	Earlier *entry
 }
 
 // A field is one argument.
 type field struct {
-	detail
-	IsJSON bool // or else it is the text of a string
+	Label, Value string
+	IsJSON       bool // or else it is the text of a string
 }
 
 func (b *Inbox) page(ctx context.Context, id string) (*page, error) {
@@ -65,7 +64,7 @@ func (b *Inbox) page(ctx context.Context, id string) (*page, error) {
 			continue
 		}
 		if p.Waiting++; e == wanted || !p.Single && len(p.Cards) < maxCards {
-			p.Cards = append(p.Cards, newCard(e, history))
+			p.Cards = append(p.Cards, newCard(ctx, e, history))
 		}
 	}
 	if !p.Single {
@@ -76,51 +75,29 @@ func (b *Inbox) page(ctx context.Context, id string) (*page, error) {
 	return p, nil
 }
 
-func newCard(e *entry, history []*entry) card {
-	c := card{entry: e, Fields: fields(e.Arguments)}
-	c.Facts = withoutRepeats(e.Details, c.Fields)
+func newCard(ctx context.Context, e *entry, history []*entry) card {
+	c := card{entry: e, Facts: e.call().Preview.Details}
 	if i := slices.IndexFunc(history, func(h *entry) bool { return h.Key == e.Key }); i >= 0 {
 		c.Earlier = history[i]
+	}
+	var arguments map[string]json.RawMessage
+	if json.Unmarshal(e.Arguments, &arguments) != nil {
+		c.Fields = []field{{Value: string(e.Arguments), IsJSON: true}}
+		return c
+	}
+	c.Fields = fields(arguments)
+	// The page has the arguments anyway. Only an exact copy of the stock list is
+	// dropped, so an argument that is named like a warning cannot remove that warning.
+	stock, err := confirm.ShowArguments(ctx, arguments)
+	if own := len(c.Facts) - len(stock.Details); err == nil && own >= 0 && slices.Equal(c.Facts[own:], stock.Details) {
+		c.Facts = c.Facts[:own]
 	}
 	return c
 }
 
-// withoutRepeats shortens a preview that ends with a list of the arguments, as the
-// stock ones do. It leaves what comes before, so that an argument named like a
-// warning cannot remove that warning.
-func withoutRepeats(details []detail, arguments []field) []detail {
-	start := len(details) - len(arguments)
-	if start < 0 {
-		return details
-	}
-	kept := slices.Clone(details[:start])
-	for i, f := range arguments {
-		switch d := details[start+i]; {
-		case d.Label != f.Label && d.Label != strconv.Quote(f.Label):
-			return details
-		case d.Value != f.Value && (!f.IsJSON || compact(d.Value) != compact(f.Value)):
-			kept = append(kept, d)
-		}
-	}
-	return kept
-}
-
-// compact returns any other text than JSON as it is.
-func compact(text string) string {
-	var b bytes.Buffer
-	if json.Compact(&b, []byte(text)) != nil {
-		return text
-	}
-	return b.String()
-}
-
-func fields(arguments json.RawMessage) (list []field) {
-	var byName map[string]json.RawMessage
-	if json.Unmarshal(arguments, &byName) != nil {
-		return []field{{detail{"", string(arguments)}, true}}
-	}
+func fields(byName map[string]json.RawMessage) (list []field) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		f, raw := field{detail: detail{Label: name}}, byName[name]
+		f, raw := field{Label: name}, byName[name]
 		if f.IsJSON = raw[0] != '"' || json.Unmarshal(raw, &f.Value) != nil; f.IsJSON {
 			f.Value = indented(raw)
 		}
