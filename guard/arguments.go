@@ -102,7 +102,7 @@ func (p *parsedArguments) decode(ctx context.Context, raw json.RawMessage, limit
 	case errors.Is(err, strictjson.ErrTooDeep):
 		err = tooLarge("The arguments are nested too deeply; use at most %d levels.", limits.MaxArgumentDepth)
 	case errors.Is(err, strictjson.ErrTooMany):
-		err = tooLarge("The arguments hold too many values; send at most %d.", limits.MaxArgumentValues)
+		err = tooLarge("The arguments hold too many values; send at most %d, and at most half as many objects.", limits.MaxArgumentValues)
 	case err != nil && !isOurs(err):
 		err = malformed(err)
 	}

@@ -23,7 +23,9 @@ func TestValuesAreCounted(t *testing.T) {
 	wantEqual(t, err, nil)
 	client := f.connect(mcptest.New)
 	wantRefusal(t, client.Call("act", `{"a":[[],{ },[0],"x,y"],"b":1}`), guard.CodeArgumentsTooLarge, "at most 6")
+	wantRefusal(t, client.Call("act", `{"a":{"b":{"c":{"d":{"e":0}}}}}`), guard.CodeArgumentsTooLarge, "objects")
 	f.wantRuns(0)
+	client.OK("act", `{"a":{"b":0},"c":{"d":0},"e":{"f":0}}`)
 	client.OK("act", `{"a":[[],{ },[0],"x,y"]}`)
 }
 
@@ -58,7 +60,7 @@ func TestLargeArgumentsTakeTurns(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 3 {
 			wg.Go(func() {
-				if result, _ := handler(t.Context(), tinyObjects(100_000)); guard.RefusalOf(result) != nil && guard.RefusalOf(result).Code == guard.CodeBusy {
+				if result, _ := handler(t.Context(), tinyObjects(120_000)); guard.RefusalOf(result) != nil && guard.RefusalOf(result).Code == guard.CodeBusy {
 					busy.Add(1)
 				}
 			})

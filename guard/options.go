@@ -25,7 +25,8 @@ type Options struct {
 	MaxArgumentBytes int
 	// MaxArgumentDepth bounds their nesting. The default is 64.
 	MaxArgumentDepth int
-	// MaxArgumentValues bounds their number, at any depth. The default is 250,000.
+	// MaxArgumentValues bounds their number, at any depth. At most half of them may be
+	// objects with members, which take the most memory. The default is 250,000.
 	MaxArgumentValues int
 	// FixedTools promises that the server's tools are not added to or replaced
 	// while it serves, and that no earlier middleware adds, edits or hides any. A

@@ -24,7 +24,7 @@ var ErrTooMany = errors.New("too many values")
 // Options bound what Object accepts.
 type Options struct {
 	MaxDepth    int
-	MaxValues   int  // at any depth; 0 for no limit
+	MaxValues   int  // at any depth, and at most half of them objects with members; 0 for no limit
 	BigIntegers bool // accept integers past 2^53
 }
 
@@ -67,7 +67,10 @@ func Object(data []byte, opts Options) (object map[string]any, rewritten bool, e
 }
 
 // A Size counts the parts of a JSON text, below its outermost value.
-type Size struct{ values, objects, members int }
+type Size struct {
+	values, members int
+	objects         int // with members; a map of even one takes seven times what another value does
+}
 
 // Memory estimates the bytes that the decoded maps and slices take, without their text.
 func (s Size) Memory() int64 { return 340*int64(s.objects) + 64*int64(s.members) + 48*int64(s.values) }
@@ -75,13 +78,18 @@ func (s Size) Memory() int64 { return 340*int64(s.objects) + 64*int64(s.members)
 // Measure refuses deep nesting, too many values and half surrogate pairs before
 // a decoder spends anything on them.
 func Measure(data []byte, opts Options) (size Size, err error) {
-	depth, inString, opened := 0, false, false
+	depth, inString := 0, false
+	var opened byte // the bracket just before this character
 	for i := 0; i < len(data); i++ {
 		c := data[i]
-		if opened && c > ' ' {
-			if opened = false; c != '}' && c != ']' {
+		if opened != 0 && c > ' ' {
+			if c != '}' && c != ']' {
 				size.values++ // the first of its container; commas count the others
 			}
+			if opened == '{' && c != '}' {
+				size.objects++
+			}
+			opened = 0
 		}
 		switch {
 		case c == '"':
@@ -103,14 +111,12 @@ func Measure(data []byte, opts Options) (size Size, err error) {
 			if depth++; depth > opts.MaxDepth {
 				return Size{}, ErrTooDeep
 			}
-			if opened = true; c == '{' {
-				size.objects++
-			}
+			opened = c
 		case c == '}' || c == ']':
 			depth--
 		}
 	}
-	if opts.MaxValues > 0 && size.values > opts.MaxValues {
+	if opts.MaxValues > 0 && max(size.values, 2*(size.objects-1)) > opts.MaxValues {
 		return Size{}, ErrTooMany
 	}
 	return size, nil
