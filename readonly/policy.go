@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
@@ -18,6 +20,17 @@ type Policy struct {
 	// Schemas holds the rules for each schema. All others are closed. The schema
 	// is "main" on SQLite, and the database's name on MySQL and MariaDB.
 	Schemas map[string]SchemaPolicy
+	// Roles holds other rules for the callers that have a scope, by that scope.
+	Roles map[string]Role
+	// RolePrecedence says which role wins, the first here, for a caller who has
+	// several. Such a caller is refused if it does not decide.
+	RolePrecedence []string
+	// MasksCoverAllSchemas makes a mask on "column" or "table.column" also cover
+	// the policy's other schemas, unless they mask that column themselves.
+	MasksCoverAllSchemas bool
+	// ClaimSettings passes claims to PostgreSQL, for row security that the database
+	// already has. It maps a setting, such as "app.tenant", to a claim's name.
+	ClaimSettings map[string]string
 	// HashSalt is required if a column has the mask [MaskHash].
 	HashSalt Salt
 	// Functions are allowed besides the engine's harmless built-ins. They are
@@ -34,7 +47,13 @@ type Policy struct {
 	Timeout time.Duration
 	// MaxConcurrent caps the queries that run at once. The default is 4.
 	MaxConcurrent int
+	// LookupBudget caps the values that one caller tests lookup columns against.
+	// The default is 1000 an hour.
+	LookupBudget Rate
 
+	// Discovery enables [Reader.Search], adds comments and enum labels to
+	// descriptions, and lets a partitioned table stand for its partitions in lists.
+	Discovery bool
 	// AllowExplain enables [Reader.Explain].
 	AllowExplain bool
 	// AllowMaskedKeys permits a mask on a column that decides where rows are
@@ -59,6 +78,32 @@ type SchemaPolicy struct {
 	// Masks only. Otherwise a view inherits the masks of the columns that it
 	// passes on, and is closed if it does anything else with protected data.
 	TrustedViews []string
+	// RowFilters holds, by table, a SQL condition on the rows that exist for the
+	// caller, such as "tenant_id = :tenant". It reads raw tables. In it :caller is
+	// the [Caller]'s ID and any other :name a claim, to be compared with a column.
+	RowFilters map[string]string
+	// LookupColumns lists masked columns, named as in Masks, that a query may test
+	// with = or IN against literals. That lets a caller confirm a guess.
+	LookupColumns []string
+	// TableLimits caps, by table, what one caller reads over time.
+	TableLimits map[string]TableLimit
+}
+
+// A TableLimit caps one caller's queries on a table, and the bytes of their
+// replies. A zero Rate is no cap.
+type TableLimit struct{ Queries, Bytes Rate }
+
+// A Rate allows Count in any stretch of time as long as Per.
+type Rate struct {
+	Count int64
+	Per   time.Duration
+}
+
+func (r Rate) validate(name string) error {
+	if r != (Rate{}) && (r.Count <= 0 || r.Per <= 0) {
+		return fmt.Errorf("%s needs a positive count and period", name)
+	}
+	return nil
 }
 
 // A Mask is a way to protect a column. Masks work on the value as text, count
@@ -120,19 +165,42 @@ func (p Policy) Validate() error {
 	if p.MaxRows > 0 && p.DefaultRows > p.MaxRows {
 		errs = append(errs, fmt.Errorf("the default row count %d is above the maximum %d", p.DefaultRows, p.MaxRows))
 	}
+	errs = append(errs, p.LookupBudget.validate("the lookup budget"), p.validateRoles())
 	for _, schema := range slices.Sorted(maps.Keys(p.Schemas)) {
-		masks := p.Schemas[schema].Masks
-		for _, key := range slices.Sorted(maps.Keys(masks)) {
-			switch masks[key] {
-			case MaskRedact, MaskEmail, MaskPartial, MaskHide:
-			case MaskHash:
-				if len(p.HashSalt.reveal()) < minSaltBytes {
-					errs = append(errs, fmt.Errorf("the hash mask on %q needs a salt of at least %d bytes", key, minSaltBytes))
-				}
-			default:
-				errs = append(errs, fmt.Errorf("the mask %q on %q is none of redact, email, partial, hash and hide", masks[key], key))
-			}
+		errs = append(errs, p.Schemas[schema].validate(p.HashSalt))
+	}
+	for _, setting := range slices.Sorted(maps.Keys(p.ClaimSettings)) {
+		// A name without a dot is one of the server's own, such as search_path.
+		if !customSetting.MatchString(setting) || strings.HasPrefix(strings.ToLower(setting), "mcpguard.") {
+			errs = append(errs, fmt.Errorf("the setting %q for a claim needs a name of your own, such as app.tenant", setting))
 		}
+	}
+	return errors.Join(errs...)
+}
+
+var customSetting = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)+$`)
+
+func (s SchemaPolicy) validate(salt Salt) error {
+	var errs []error
+	for _, key := range slices.Sorted(maps.Keys(s.Masks)) {
+		switch s.Masks[key] {
+		case MaskRedact, MaskEmail, MaskPartial, MaskHide:
+		case MaskHash:
+			if len(salt.reveal()) < minSaltBytes {
+				errs = append(errs, fmt.Errorf("the hash mask on %q needs a salt of at least %d bytes", key, minSaltBytes))
+			}
+		default:
+			errs = append(errs, fmt.Errorf("the mask %q on %q is none of redact, email, partial, hash and hide", s.Masks[key], key))
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(s.RowFilters)) {
+		if strings.TrimSpace(s.RowFilters[table]) == "" {
+			errs = append(errs, fmt.Errorf("the row filter on %q is empty", table))
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(s.TableLimits)) {
+		name, limit := fmt.Sprintf("the limit on %q", table), s.TableLimits[table]
+		errs = append(errs, limit.Queries.validate(name), limit.Bytes.validate(name))
 	}
 	return errors.Join(errs...)
 }
@@ -146,22 +214,26 @@ func (p Policy) settled() Policy {
 	p.MaxBytes = cmp.Or(p.MaxBytes, 1<<20)
 	p.Timeout = cmp.Or(p.Timeout, 5*time.Second)
 	p.MaxConcurrent = cmp.Or(p.MaxConcurrent, 4)
-	p.Functions = slices.Clone(p.Functions)
-	p.Schemas = maps.Clone(p.Schemas)
+	p.LookupBudget = cmp.Or(p.LookupBudget, Rate{1000, time.Hour})
+	p.Functions, p.RolePrecedence = slices.Clone(p.Functions), slices.Clone(p.RolePrecedence)
+	p.Schemas, p.Roles, p.ClaimSettings = maps.Clone(p.Schemas), maps.Clone(p.Roles), maps.Clone(p.ClaimSettings)
 	for name, s := range p.Schemas {
-		s.Allow, s.Deny, s.TrustedViews = slices.Clone(s.Allow), slices.Clone(s.Deny), slices.Clone(s.TrustedViews)
-		s.Masks = maps.Clone(s.Masks)
-		p.Schemas[name] = s
+		p.Schemas[name] = s.clone()
+	}
+	for name, role := range p.Roles {
+		p.Roles[name] = role.clone()
 	}
 	return p
 }
 
-// protects reports whether anything is denied or masked.
-func (p Policy) protects() bool {
-	for _, s := range p.Schemas {
-		if len(s.Deny)+len(s.Masks) > 0 {
-			return true
-		}
-	}
-	return false
+func (s SchemaPolicy) clone() SchemaPolicy {
+	s.Allow, s.Deny, s.TrustedViews = slices.Clone(s.Allow), slices.Clone(s.Deny), slices.Clone(s.TrustedViews)
+	s.Masks, s.RowFilters, s.TableLimits = maps.Clone(s.Masks), maps.Clone(s.RowFilters), maps.Clone(s.TableLimits)
+	s.LookupColumns = slices.Clone(s.LookupColumns)
+	return s
+}
+
+// protects reports whether anything is denied, masked, filtered or limited.
+func (s SchemaPolicy) protects() bool {
+	return len(s.Deny)+len(s.Masks)+len(s.RowFilters)+len(s.TableLimits) > 0
 }

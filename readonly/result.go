@@ -22,14 +22,22 @@ type Result struct {
 	RowCount int     `json:"row_count"`
 	// Truncated says that the cap on rows or bytes left rows out.
 	Truncated bool `json:"truncated"`
+	// Notices say where a mask may have made the answer differ from the true one.
+	Notices []string `json:"notices,omitempty"`
 }
 
 // A collector builds a Result within the caps.
 type collector struct {
 	result            Result
 	maxRows, maxBytes int
-	bytes             int
+	// bytes counts all that was offered, and kept the rows that were taken.
+	bytes, kept int
+	tooDeep     bool
 }
+
+// maxJSONDepth leaves room for the message around a value, within the 1000 levels
+// that the SDK decodes.
+const maxJSONDepth = 900
 
 func (c *collector) add(values []any) bool {
 	if c.result.Truncated || len(c.result.Rows) == c.maxRows {
@@ -37,16 +45,19 @@ func (c *collector) add(values []any) bool {
 		return false
 	}
 	row := c.encodeAll(values)
-	if c.bytes++; c.bytes > c.maxBytes {
+	if c.bytes++; c.bytes > c.maxBytes || c.tooDeep {
 		c.result.Truncated = true
 		return false
 	}
-	c.result.Rows = append(c.result.Rows, row)
+	c.result.Rows, c.kept = append(c.result.Rows, row), c.bytes
 	return true
 }
 
 func (c *collector) finish(columns []string) (*Result, error) {
 	r := &c.result
+	if c.tooDeep {
+		return nil, errorf(CodeLimit, "A JSON value nests more than %d levels deep. Select a part of it, or cast it to text.", maxJSONDepth)
+	}
 	if r.Truncated && len(r.Rows) == 0 && c.maxRows > 0 {
 		return nil, errorf(CodeLimit, "The first row alone is larger than %d bytes. Select fewer columns or shorter values.", c.maxBytes)
 	}
@@ -105,14 +116,23 @@ func (c *collector) encode(value any) any {
 		}
 		c.bytes += len(strconv.AppendFloat(digits[:0], v, format, -1, 64))
 	case string:
+		if c.overflows(len(v)) {
+			return nil
+		}
 		if !utf8.ValidString(v) {
 			return c.encode([]byte(v))
 		}
 		c.bytes += len(`""`) + len(v) + escapeBytes(v)
 	case []byte:
+		if c.overflows(len(v)) {
+			return nil
+		}
 		return c.encode(base64.StdEncoding.EncodeToString(v))
 	case json.RawMessage:
-		c.bytes += len(v)
+		if c.overflows(len(v)) {
+			return nil
+		}
+		c.bytes, c.tooDeep = c.bytes+len(v), c.tooDeep || jsonDepth(v) > maxJSONDepth
 		return slices.Clone(v)
 	case []any:
 		return c.encodeAll(v)
@@ -120,6 +140,34 @@ func (c *collector) encode(value any) any {
 		return c.encode(fmt.Sprint(v))
 	}
 	return value
+}
+
+// overflows saves copying a value that cannot fit, and counts it.
+func (c *collector) overflows(size int) bool {
+	if c.bytes+size <= c.maxBytes {
+		return false
+	}
+	c.bytes += size
+	return true
+}
+
+func jsonDepth(text []byte) (deepest int) {
+	depth, inString := 0, false
+	for i := 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case inString && b == '\\':
+			i++
+		case b == '"':
+			inString = !inString
+		case inString:
+		case b == '[' || b == '{':
+			depth++
+			deepest = max(deepest, depth)
+		case b == ']' || b == '}':
+			depth--
+		}
+	}
+	return deepest
 }
 
 // escapeBytes is what encoding/json's escapes add to the length of s.

@@ -14,8 +14,8 @@ var explainOptions = strings.Fields(`analyze analyse verbose costs settings gene
 	wal timing summary memory format extended partitions for into`)
 
 // explained returns the statement to explain, without a leading EXPLAIN.
-func (c *call) explained() (string, error) {
-	if !c.policy.AllowExplain {
+func (c *call) explained(policy *Policy) (string, error) {
+	if !policy.AllowExplain {
 		return "", errorf(CodePolicy, "The policy does not allow EXPLAIN. Run the query itself instead.")
 	}
 	word := func(i int) string {
@@ -55,7 +55,10 @@ func (c *call) note(ctx context.Context, result *Result) {
 
 // withoutData returns the text without comments and with ? for each literal.
 func (c *call) withoutData() string {
-	names := c.current.Load().visibleNames
+	var names map[string]bool
+	if c.access != nil {
+		names = c.access.visibleNames
+	}
 	var out strings.Builder
 	out.Grow(min(len(c.sql), engine.MaxSQLBytes))
 	for i, token := range c.tokens {

@@ -30,7 +30,7 @@ const (
 var classes = func() map[string]Class {
 	byName := map[string]Class{}
 	for class, names := range map[Class]string{
-		ClassText:    "text char character varchar bpchar name tinytext mediumtext longtext enum",
+		ClassText:    "text char character varchar bpchar name tinytext mediumtext longtext enum binary varbinary",
 		ClassInteger: "int integer tinyint smallint mediumint bigint",
 		ClassNumber:  "numeric decimal real float double",
 		ClassBoolean: "boolean",

@@ -7,6 +7,9 @@ import (
 	"github.com/mcpguard/mcpguard/internal/engine"
 )
 
+// This file and names.go are the security boundary's first half: they find the
+// relation behind every table name. engine.Binding.DerivedTable is the second.
+
 // A short query can stand for a huge one: each CTE may name the one before it
 // twice, and each column the one before it. Planners expand that in full, and
 // cannot be interrupted while they do.
@@ -18,21 +21,43 @@ const (
 	maxSteps = 10_000_000
 )
 
-// A tracer walks a query. It resolves each table, which is the security
-// boundary, and follows masked columns to where they are used.
+// A tracer walks a query. It resolves each table, and follows columns to where
+// they are used.
 type tracer struct {
 	*access
-	// view is set when the query is that view's definition. It then runs on the
-	// raw values, and may do nothing with a protected column but pass it on.
+	// relationNamed finds a table, and says how to read it.
+	relationNamed func(schema, table string) (*relation, *engine.Binding, error)
+	// view is set when the query is that view's definition, which is shared and
+	// must not be written to.
 	view *relation
+	// raw says that the query is the operator's own, and sees no masks.
+	raw bool
 
+	// relations holds each relation once, and tables each place that names one.
 	relations []*relation
-	// err ends the walk. misuse is the first use of a masked column that is not allowed.
+	tables    []*engine.Table
+	// rebound replaces the bindings of tables, in their order.
+	rebound []*engine.Binding
+	tests   map[*engine.Expr]test
+	stars   []star
+	// wholeRows are the tables whose row is used as one value.
+	wholeRows []*engine.Table
+	// absent is the first name that is surely no column, unless openEnded says that
+	// some source has columns whose names are not known.
+	absent    string
+	openEnded bool
+	advice
+
+	// err ends the walk. misuse is the first use of a protected column that is not allowed.
 	err, misuse          error
 	size, maxSize, steps int
 }
 
-func newTracer(a *access, maxSize int) *tracer { return &tracer{access: a, maxSize: maxSize} }
+// A star is a * or t.* in the select list of a query.
+type star struct {
+	*engine.Expr
+	query *engine.Query
+}
 
 // spend accounts for size nodes of the expanded query and steps of work, and
 // reports whether to go on.
@@ -54,13 +79,21 @@ type column struct {
 	mask engine.Mask
 	// source is the table's column that the value comes from, if any.
 	source *engine.Column
+	// relation holds source, at index.
+	relation *relation
+	index    int
+	// stored says that the value is read from a table and not computed, so that
+	// reading it cannot fail.
+	stored bool
 	// size is the size of the expression behind it.
 	size int
 	// table is set while the column is one of a table in FROM.
-	table     *engine.Table
+	table *engine.Table
+	// row is table, and stays set in the select list of the same query.
+	row       *engine.Table
 	invisible bool
-	// unknown says that the name resolved to nothing.
-	unknown bool
+	// unknown says that the name resolved to nothing, and ambiguous to several columns.
+	unknown, ambiguous bool
 }
 
 // A namedSource is an item of FROM as qualified names see it.
@@ -79,25 +112,6 @@ type scope struct {
 	columns, outputs []column
 }
 
-// A cteScope is one WITH clause, of which the first visible entries can be seen.
-type cteScope struct {
-	outer   *cteScope
-	byName  map[string]*cte
-	visible int
-}
-
-type cte struct {
-	*engine.CTE
-	index int
-	// scope and ctes are what the CTE's own query sees.
-	scope *scope
-	ctes  *cteScope
-
-	columns                  []column
-	size                     int
-	started, done, recursive bool
-}
-
 // query returns the output columns of q.
 func (t *tracer) query(q *engine.Query, outer *scope, ctes *cteScope) []column {
 	if q == nil || !t.spend(1, 0) {
@@ -109,7 +123,7 @@ func (t *tracer) query(q *engine.Query, outer *scope, ctes *cteScope) []column {
 	for _, source := range q.From {
 		s.columns = append(s.columns, t.source(source, s, ctes, &joins)...)
 	}
-	s.outputs = t.items(q.Items, s, ctes)
+	s.outputs = t.items(q, s, ctes)
 	if len(q.Arms) > 0 {
 		s.outputs = t.setOperation(q, outer, ctes)
 	}
@@ -118,67 +132,10 @@ func (t *tracer) query(q *engine.Query, outer *scope, ctes *cteScope) []column {
 		check()
 	}
 	t.clauses(q, s, ctes)
+	for i := range s.outputs {
+		s.outputs[i].row = nil
+	}
 	return s.outputs
-}
-
-func (t *tracer) with(q *engine.Query, outer *scope, ctes *cteScope) *cteScope {
-	if len(q.With) == 0 {
-		return ctes
-	}
-	if t.view != nil && !t.dialect.FixedCTEScope {
-		outer = nil // an outer name then closes the view
-	}
-	byName := make(map[string]*cte, len(q.With))
-	entries := make([]*cte, len(q.With))
-	for i, entry := range q.With {
-		visible := i
-		if q.Recursive {
-			visible++
-			if t.dialect.ForwardCTEs {
-				visible = len(q.With)
-			}
-		}
-		entries[i] = &cte{CTE: entry, index: i, scope: outer, ctes: &cteScope{ctes, byName, visible}}
-		name := t.dialect.FoldCTE(entry.Name)
-		if byName[name] != nil && t.err == nil {
-			t.err = errorf(CodeSyntax, "The CTE %.64q is defined twice. Rename one of them.", entry.Name)
-		}
-		byName[name] = entries[i]
-	}
-	// Also those that nothing uses, since each table must be resolved.
-	for _, entry := range entries {
-		t.traceCTE(entry)
-	}
-	return &cteScope{ctes, byName, len(entries)}
-}
-
-// traceCTE walks a recursive CTE again until no mask moves to another column.
-func (t *tracer) traceCTE(c *cte) {
-	if c.started {
-		c.recursive = c.recursive || !c.done
-		return
-	}
-	c.started = true
-	size, misuse := t.size, t.misuse
-	for t.err == nil {
-		t.size, t.misuse = size, misuse
-		columns := t.renamed(t.query(c.Query, c.scope, c.ctes), c.Columns)
-		settled := slices.EqualFunc(columns, c.columns, func(x, y column) bool { return x.mask == y.mask })
-		c.columns = columns
-		if !c.recursive {
-			break
-		}
-		for i := range columns {
-			columns[i].size = 0
-		}
-		if settled {
-			break
-		}
-	}
-	c.size, c.done = t.size-size, true
-	for _, name := range c.Compared {
-		t.needEquality(t.find(c.columns, t.dialect.FoldColumn(name)), "SEARCH or CYCLE")
-	}
 }
 
 func (t *tracer) renamed(columns []column, names []string) []column {
@@ -215,6 +172,7 @@ func (t *tracer) source(src *engine.Source, s *scope, ctes *cteScope, later *[]f
 	case src.Join != nil:
 		columns = t.join(src.Join, s, ctes, later)
 	}
+	t.openEnded = t.openEnded || schema == "" && src.Join == nil
 	if len(src.Args) > 0 {
 		*later = append(*later, func() {
 			for _, arg := range src.Args {
@@ -247,41 +205,50 @@ func (t *tracer) table(ref *engine.Table, ctes *cteScope) (columns []column, sch
 		t.spend(c.size, len(c.columns))
 		return slices.Clone(c.columns), ""
 	}
-	var r *relation
-	var err error
-	if t.view != nil {
-		r, err = t.baseOf(t.view, engine.Name{Schema: ref.Schema, Table: ref.Name})
-	} else if r, err = t.lookup(ref.Schema, ref.Name); err == nil {
-		ref.CTE, ref.Binding = nil, r.binding
-	}
+	r, binding, err := t.relationNamed(ref.Schema, ref.Name)
 	if err != nil {
 		t.err = err
+	}
+	if r == nil {
 		return nil, ""
 	}
 	if !slices.Contains(t.relations, r) {
 		t.relations = append(t.relations, r)
 	}
-	t.spend(0, len(t.relations)+len(r.Columns))
+	if t.view == nil {
+		t.bindTable(ref, binding)
+	}
+	t.spend(0, len(t.relations)+len(t.tables)+len(r.Columns))
 	columns = make([]column, 0, len(r.Columns))
 	for i, c := range r.Columns {
-		if t.view != nil || r.masks[i] != engine.Hide && (!c.Invisible || !r.binding.Protected) {
-			columns = append(columns, column{name: r.folded[i], mask: r.masks[i], source: c, table: ref, invisible: c.Invisible})
+		found := column{name: r.folded[i], source: c, relation: r, index: i, stored: r.stored(i), table: ref, row: ref, invisible: c.Invisible}
+		if !t.raw {
+			found.mask = r.masks[i]
+		}
+		if t.view != nil || t.raw || found.mask != engine.Hide && (!c.Invisible || !binding.Protected) {
+			columns = append(columns, found)
+		}
+	}
+	if t.rebound != nil {
+		for _, c := range ref.Binding.Columns {
+			if c.Lookup != nil {
+				columns = append(columns, column{name: t.dialect.FoldColumn(c.Name), source: c.Column, table: ref, invisible: true})
+			}
 		}
 	}
 	return columns, r.Schema
 }
 
-func (t *tracer) findCTE(ref *engine.Table, ctes *cteScope) *cte {
-	if ref.Schema != "" || ctes == nil {
-		return nil
+func (t *tracer) bindTable(ref *engine.Table, binding *engine.Binding) {
+	if slices.Contains(t.tables, ref) { // a recursive CTE is walked again
+		return
 	}
-	name := t.dialect.FoldCTE(ref.Name)
-	for ; ctes != nil; ctes = ctes.outer {
-		if c := ctes.byName[name]; c != nil && c.index < ctes.visible {
-			return c
-		}
+	if i := len(t.tables); i < len(t.rebound) && t.rebound[i].Relation == binding.Relation {
+		binding = t.rebound[i]
+	} else if t.rebound != nil {
+		t.err = errLookupPlace()
 	}
-	return nil
+	ref.CTE, ref.Binding, t.tables = nil, binding, append(t.tables, ref)
 }
 
 func (t *tracer) join(j *engine.Join, s *scope, ctes *cteScope, later *[]func()) []column {
@@ -304,6 +271,10 @@ func (t *tracer) join(j *engine.Join, s *scope, ctes *cteScope, later *[]func())
 		}
 		x, y := t.find(left, name), t.find(right, name)
 		t.needComparable(x, y, inJoin)
+		if i := slices.IndexFunc(left, func(c column) bool { return c.name == name }); i >= 0 && j.Outer&engine.RightJoin != 0 {
+			// The value may come from either side.
+			left[i].ambiguous, left[i].stored, x.ambiguous, x.stored = true, false, true, false
+		}
 		named := func(c column) bool { return c.name == name }
 		right = slices.DeleteFunc(right, named)
 		if !t.dialect.JoinColumnsInPlace {
@@ -314,15 +285,16 @@ func (t *tracer) join(j *engine.Join, s *scope, ctes *cteScope, later *[]func())
 	left = slices.Insert(left, 0, front...)
 	left = append(left, right...)
 	if j.On != nil {
-		*later = append(*later, func() { t.needClear(t.value(j.On, s, ctes, inJoin), inJoin) })
+		*later = append(*later, func() { t.condition(j.On, narrowedBy(j), s, ctes, inJoin) })
 	}
 	return left
 }
 
-func (t *tracer) items(items []engine.Item, s *scope, ctes *cteScope) []column {
-	outputs := make([]column, 0, len(items))
-	for _, item := range items {
+func (t *tracer) items(q *engine.Query, s *scope, ctes *cteScope) []column {
+	outputs := make([]column, 0, len(q.Items))
+	for _, item := range q.Items {
 		if item.Expr != nil && item.Expr.Kind == engine.Star {
+			t.stars = append(t.stars, star{item.Expr, q})
 			for _, c := range t.star(item.Expr, s) {
 				if !c.invisible && t.spend(1+c.size, 0) {
 					c.table = nil
@@ -332,7 +304,7 @@ func (t *tracer) items(items []engine.Item, s *scope, ctes *cteScope) []column {
 			continue
 		}
 		before := t.size
-		c := t.value(item.Expr, s, ctes, inExpression)
+		c := t.selected(item.Expr, q, s, ctes)
 		name := item.Alias
 		if name == "" && item.Expr != nil && item.Expr.Kind == engine.ColumnRef {
 			name = item.Expr.Name

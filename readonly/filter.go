@@ -1,0 +1,214 @@
+package readonly
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// This file turns row filters into SQL for the derived table. That SQL goes
+// through the engine's own rewrite, so each table in it has its schema, and each
+// column is known to be found inside it: no CTE or alias of a query can take over
+// one of its names.
+
+// A filter is a row filter as the policy has it, with the table that it is for.
+type filter struct {
+	table engine.Name
+	sql   string
+}
+
+func (r *relation) declares(f filter) bool { return f.table == r.Name }
+
+func (r *relation) addFilters(filters ...filter) {
+	for _, f := range filters {
+		if !slices.Contains(r.filters, f) {
+			r.filters = append(slices.Clip(r.filters), f)
+		}
+	}
+}
+
+// A rowRule says which rows of a relation exist. The zero value is all of them.
+type rowRule struct {
+	// These are the fields of engine.Binding.
+	expansion, condition, alias string
+	equalColumns                []string
+
+	claims []claimUse
+	reads  []*relation
+	// failure says why the rule cannot be applied, which closes the relation.
+	failure string
+}
+
+func (rule *rowRule) restricts() bool { return rule.expansion != "" || rule.condition != "" }
+
+// binding has no columns yet.
+func (rule *rowRule) binding(r *relation) *engine.Binding {
+	return &engine.Binding{
+		Relation: r.Relation, Fenced: rule.restricts(), Protected: rule.restricts(),
+		Expansion: rule.expansion, Filter: rule.condition, Alias: rule.alias, FilterColumns: rule.equalColumns,
+	}
+}
+
+// rawBinding shows all of r's columns as they are.
+func (rule *rowRule) rawBinding(r *relation) *engine.Binding {
+	b := rule.binding(r)
+	for _, c := range r.Columns {
+		b.Columns = append(b.Columns, engine.BoundColumn{Column: c})
+	}
+	return b
+}
+
+func (a *access) rowsOf(r *relation) *rowRule {
+	if r.rows != nil {
+		return r.rows
+	}
+	r.rows = &rowRule{failure: "it is defined in terms of itself"} // stands if it is
+	rule := &rowRule{}
+	if r.View && a.filters {
+		if err := a.expand(r, rule); err != nil && len(r.filters) == 0 {
+			rule.failure = fmt.Sprintf("it may show rows that a row filter leaves out, and %v; give it a row filter of its own", err)
+		}
+	}
+	if len(r.filters) > 0 {
+		if err := a.compileFilters(r, rule); err != nil {
+			rule.failure = fmt.Sprintf("a row filter does not fit it: %v", err)
+			if !slices.ContainsFunc(r.filters, func(f filter) bool { return !r.declares(f) }) {
+				a.fault(true, "the row filter on %q is not valid: %v", r.Table, err)
+			}
+		}
+	}
+	r.rows = rule
+	return rule
+}
+
+// expand writes out a view that reads filtered tables, with their filters inside.
+func (a *access) expand(view *relation, rule *rowRule) error {
+	s := a.shapeOf(view)
+	filtered := slices.ContainsFunc(s.sources, func(r *relation) bool { return a.rowsOf(r).restricts() || a.rowsOf(r).failure != "" })
+	switch {
+	case !filtered && !s.opaque:
+		return nil
+	case view.SQL == "" || view.Stored || s.outputs == nil:
+		return errors.New("it cannot be expanded from its definition")
+	}
+	var claims []claimUse
+	var reads []*relation
+	text, _, err := a.embed(view.SQL, view.Schema, func(base *relation) (*engine.Binding, error) {
+		inner := a.rowsOf(base)
+		if inner.failure != "" {
+			return nil, fmt.Errorf("it reads %s, which cannot be filtered", base)
+		}
+		claims, reads = append(claims, inner.claims...), append(reads, inner.reads...)
+		b := inner.rawBinding(base)
+		b.AvoidIndexes = a.revealingIndexes(base)
+		return b, nil
+	})
+	if err != nil {
+		return err
+	}
+	names, renamed := make([]string, len(view.Columns)), false
+	for i, c := range view.Columns {
+		names[i], renamed = a.dialect.Quote(c.Name), renamed || s.outputs[i].name != view.folded[i]
+	}
+	if renamed {
+		text = fmt.Sprintf("WITH %s (%s) AS (%s) SELECT * FROM %[1]s", a.dialect.Quote("view#"), strings.Join(names, ", "), text)
+	}
+	rule.expansion, rule.alias, rule.claims, rule.reads = "("+text+")", view.Table, claims, reads
+	return nil
+}
+
+// embed returns the operator's own SELECT as the engine rewrites it, and the walk
+// that resolved it. An unqualified table in it is looked up in schema.
+func (a *access) embed(sql, schema string, bind func(*relation) (*engine.Binding, error)) (string, *tracer, error) {
+	if _, refusal := engine.CheckSize(sql, a.engine.Tokens); refusal != "" {
+		return "", nil, errors.New(refusal)
+	}
+	stmt, err := parse(a.engine, sql, a.policy.Functions)
+	if err != nil {
+		return "", nil, err
+	}
+	embeddable, ok := stmt.(engine.Embeddable)
+	if !ok {
+		return "", nil, errors.New("this engine has no row filters")
+	}
+	t := &tracer{access: a, raw: true, maxSize: maxExpansion}
+	t.relationNamed = func(qualifier, table string) (*relation, *engine.Binding, error) {
+		r := a.relation(cmp.Or(qualifier, schema), table)
+		if r == nil {
+			return nil, nil, fmt.Errorf("it reads %s.%s, which is a system table or is unknown", cmp.Or(qualifier, schema), table)
+		}
+		b, err := bind(r)
+		if err != nil {
+			return nil, nil, err
+		}
+		return r, b, nil
+	}
+	t.query(stmt.Query(), nil, nil)
+	if err := cmp.Or(t.err, t.misuse); err != nil {
+		return "", nil, err
+	}
+	req := &engine.Request{Catalog: a.catalog}
+	for _, r := range t.relations {
+		req.Relations = append(req.Relations, r.Relation)
+	}
+	text, err := embeddable.Text(req)
+	return text, t, err
+}
+
+// compileFilters checks r's filters as the WHERE clause of a query on it.
+func (a *access) compileFilters(r *relation, rule *rowRule) error {
+	var terms []string
+	var parameters []parameter
+	for _, f := range r.filters {
+		// The line break ends a comment at the end of the filter.
+		term, found := withPlaceholders(f.sql+"\n", a.engine.Tokens)
+		if !balanced(a.engine.Tokens(term)) {
+			return errors.New("its parentheses do not match")
+		}
+		terms, parameters = append(terms, "("+term+")"), append(parameters, found...)
+	}
+	// A partition's filter may call it by the name of its table.
+	alias, quote := r.filters[0].table.Table, a.dialect.Quote
+	sql := fmt.Sprintf("SELECT 1 FROM %s.%s AS %s WHERE %s", quote(r.Schema), quote(r.Table), quote(alias), strings.Join(terms, " AND "))
+	text, t, err := a.embed(sql, r.filters[0].table.Schema, func(r *relation) (*engine.Binding, error) {
+		return new(rowRule).rawBinding(r), nil
+	})
+	if err != nil {
+		return errors.New(withNames(err.Error(), parameters))
+	}
+	claims, err := t.claimUses(parameters)
+	if err != nil {
+		return err
+	}
+	tokens := a.engine.Tokens(text)
+	where := slices.IndexFunc(tokens, func(t engine.Token) bool { return strings.EqualFold(text[t.Start:t.End], "WHERE") })
+	rule.condition, rule.alias = "("+text[tokens[where].End:]+")", alias
+	rule.claims = append(rule.claims, claims...)
+	for _, read := range t.relations {
+		rule.reads = append(rule.reads, related(read, func(r *relation) []*relation { return a.shapeOf(r).sources })...)
+	}
+	for _, found := range t.orderedTests() {
+		if found.narrows && found.column.table == t.tables[0] && (found.Op == engine.Equals || found.Op == engine.In) {
+			rule.equalColumns = append(rule.equalColumns, found.column.source.Name)
+		}
+	}
+	return nil
+}
+
+func balanced(tokens []engine.Token) bool {
+	depth := 0
+	for _, t := range tokens {
+		if t.Kind == engine.Open {
+			depth++
+		} else if t.Kind == engine.Close {
+			if depth--; depth < 0 {
+				return false
+			}
+		}
+	}
+	return depth == 0
+}

@@ -1,0 +1,102 @@
+package readonly
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// This file refuses or flags a masked column where a query would act on the mask
+// and silently give a wrong answer. That is all that is at stake here: the
+// derived table has already taken the raw value away.
+
+// advice is the state of that check for one query.
+type advice struct {
+	// outermost is the query whose rows go to the caller.
+	outermost *engine.Query
+	// groupingSets says that the text may hold ROLLUP or the like, under which a
+	// term of GROUP BY can stand without those beside it.
+	groupingSets bool
+	notices      []string
+}
+
+const maxNotices = 10
+
+func (t *tracer) notice(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); len(t.notices) < maxNotices && !slices.Contains(t.notices, text) {
+		t.notices = append(t.notices, text)
+	}
+}
+
+// advise returns the refusal of a use, if it needs one.
+func (t *tracer) advise(u use) error {
+	x, y := u.column, u.other
+	switch {
+	case u.kind == nullTested:
+		return nil
+	case u.kind == compared && x.mask == engine.Hash && y.mask == engine.Hash:
+		t.noticeOfHashes(x.source, y.source)
+		return nil
+	case u.kind == deduplicated && x.mask == engine.Hash:
+		t.noticeOfHashes(x.source, x.source)
+		return nil
+	case u.kind == deduplicated:
+		t.notice("The column %q is masked, and %s compared its masks: rows that differ only in its values count as equal.", x.source.Name, u.where)
+		return nil
+	case x.mask == engine.Clear:
+		x = y
+	}
+	uses := "select it, count it or test it with IS NULL"
+	if x.mask == engine.Hash {
+		uses = "select it, count it, test it with IS NULL, group by it or join it to another hashed column"
+	}
+	if x.relation != nil && x.relation.canLookUp(x.index) {
+		uses += ", or test it with = or IN against literals in the SELECT that reads its table"
+	}
+	return errorf(CodePolicy, "The column %q is masked, so in %s it would stand for the mask and give a wrong answer. You can %s.",
+		x.source.Name, u.where, uses)
+}
+
+// noticeOfHashes flags columns in which equal values can have different texts.
+func (t *tracer) noticeOfHashes(x, y *engine.Column) {
+	for _, c := range []*engine.Column{x, y} {
+		class := t.classOf(c)
+		if exact := c.ExactText || class == engine.ClassInteger || class == engine.ClassUUID; !exact || t.classOf(x) != t.classOf(y) {
+			t.notice("The column %q is compared by its hash, so values that the database takes for equal, such as those that differ only in letter case, count as different.", c.Name)
+		}
+	}
+}
+
+// besideItsKey reports whether c is masked and the primary key of its own row is
+// among columns. Equal keys then mean equal values, whatever the mask shows.
+func (t *tracer) besideItsKey(c column, columns []column) bool {
+	if c.mask == engine.Clear || c.row == nil || t.view != nil || t.groupingSets {
+		return false
+	}
+	key := c.relation.PrimaryKey
+	for _, name := range key {
+		if !t.spend(0, len(columns)) || !slices.ContainsFunc(columns, func(k column) bool {
+			return k.row == c.row && k.source.Name == name && (k.mask == engine.Clear || k.mask == engine.Hash)
+		}) {
+			return false
+		}
+	}
+	return len(key) > 0
+}
+
+// selected is value for an item of q's select list. In the outermost one nothing
+// depends on the result, so a mask may show as part of a larger text.
+func (t *tracer) selected(e *engine.Expr, q *engine.Query, s *scope, ctes *cteScope) column {
+	if e == nil || e.Kind != engine.Blend || t.outermost == nil || q != t.outermost && !slices.Contains(t.outermost.Arms, q) {
+		return t.value(e, s, ctes, inExpression)
+	}
+	var blend column
+	for _, arg := range e.Args {
+		if c := t.selected(arg, q, s, ctes); c.mask != engine.Clear {
+			blend = column{mask: engine.Redact, source: c.source}
+			t.notice("The column %q is masked, so its mask and not its value went into a computed column.", c.source.Name)
+		}
+	}
+	return blend
+}

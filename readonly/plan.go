@@ -1,0 +1,199 @@
+package readonly
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// A plan is a statement resolved for one caller, and ready to run.
+type plan struct {
+	viewpoint
+	text   string
+	tokens []engine.Token
+	stmt   engine.Statement
+	tracer *tracer
+
+	values map[engine.Placeholder][]engine.Value
+	// owned are the tables whose Binding belongs to this plan alone.
+	owned []*engine.Table
+	// lookups counts the values that each masked column is tested against.
+	lookups map[string]int
+	notices []string
+	// restore takes the edits for lookups out of the names of columns.
+	restore *strings.Replacer
+}
+
+func parse(e engine.Engine, text string, functions []string) (stmt engine.Statement, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errorf(CodeSyntax, "The query could not be parsed. Write it another way.")
+		}
+	}()
+	stmt, err = e.Parse(text, functions)
+	if e, ok := errors.AsType[*Error](err); ok && e.Code == CodeReadOnly {
+		return nil, errorf(CodePolicy, "Only a single read-only SELECT is allowed. Nothing was run; send one SELECT instead.")
+	}
+	return stmt, err
+}
+
+var groupingSetWords = []string{"rollup", "cube", "sets"}
+
+// resolve parses text and binds its tables: to rebound, if that is not nil.
+func (p *plan) resolve(text string, rebound []*engine.Binding) (err error) {
+	if p.stmt, err = parse(p.engine, text, p.policy.Functions); err != nil {
+		return err
+	}
+	t, longest := &tracer{access: p.access, relationNamed: p.boundTable, rebound: rebound}, 1
+	for _, token := range p.tokens {
+		longest = max(longest, token.End-token.Start)
+		t.groupingSets = t.groupingSets || containsFold(groupingSetWords, p.text[token.Start:token.End])
+	}
+	t.maxSize, t.outermost = min(maxExpansion, maxExpandedBytes/longest), p.stmt.Query()
+	t.query(p.stmt.Query(), nil, nil)
+	p.tracer = t
+	return t.err
+}
+
+// prepare resolves the text. claims are the parameters in it that take claims.
+func (p *plan) prepare(claims []parameter) error {
+	if err := p.resolve(p.text, nil); err != nil {
+		return err
+	}
+	if p.tracer.misuse != nil {
+		return p.tracer.misuse
+	}
+	p.notices = p.tracer.notices
+	if err := p.bindClaims(claims); err != nil {
+		return err
+	}
+	if len(p.tracer.tests) == 0 {
+		return nil
+	}
+	p.copyConditions()
+	edits, err := p.lookUp()
+	if err != nil || len(edits) == 0 {
+		return err
+	}
+	if _, ok := p.stmt.(engine.Embeddable); !ok {
+		return errLookupPlace()
+	}
+	var rebound []*engine.Binding
+	for _, table := range p.tracer.tables {
+		rebound = append(rebound, table.Binding)
+	}
+	var pairs []string
+	for _, e := range edits {
+		pairs = append(pairs, strings.TrimSpace(e.text), p.text[e.start:e.end])
+	}
+	p.restore = strings.NewReplacer(pairs...)
+	return p.resolve(applyEdits(p.text, edits), rebound)
+}
+
+func (p *plan) bindClaims(parameters []parameter) error {
+	var uses []claimUse
+	if len(parameters) > 0 {
+		var err error
+		if uses, err = p.tracer.claimUses(parameters); err != nil {
+			return errorf(CodePolicy, "The tool's statement no longer fits the database: %v.", err)
+		}
+	}
+	for _, r := range p.tracer.relations {
+		uses = append(uses, r.rows.claims...)
+	}
+	for _, use := range uses {
+		values, err := p.claimValues(p.caller, use)
+		if err != nil {
+			return err
+		}
+		p.set(use.placeholder, values)
+	}
+	return nil
+}
+
+// request says how to run the plan, all but its caps.
+func (p *plan) request(explain bool) (*engine.Request, error) {
+	req := &engine.Request{Catalog: p.catalog, Explain: explain, Timeout: p.policy.Timeout, Values: p.values}
+	listed := map[*relation]bool{}
+	for _, table := range p.tracer.relations {
+		if explain && table.rows.restricts() {
+			return nil, errorf(CodePolicy, "A plan over %s would tell of rows that the caller cannot see. Run the query without EXPLAIN.", table)
+		}
+		if explain && planShowsMore(table) {
+			return nil, errorf(CodePolicy, "A plan over %s would show the tables behind it. Explain a query on plain tables instead.", table)
+		}
+		if slices.Contains(table.masks, engine.Hash) {
+			req.Salt = p.policy.HashSalt.reveal()
+		}
+		for _, relations := range [][]*relation{table.reaches, table.rows.reads} {
+			for _, r := range relations {
+				req.ReadsMore = req.ReadsMore || r.View && (r.trusted || r.shape.opaque)
+				if !listed[r] {
+					listed[r], req.Relations = true, append(req.Relations, r.Relation)
+				}
+			}
+		}
+	}
+	var err error
+	req.Settings, err = p.settings()
+	return req, err
+}
+
+func planShowsMore(r *relation) bool {
+	return r.View || r.binding == nil || slices.ContainsFunc(r.children, planShowsMore)
+}
+
+func (p *plan) settings() (map[string]string, error) {
+	if len(p.policy.ClaimSettings) == 0 {
+		return nil, nil
+	}
+	settings := map[string]string{}
+	for _, setting := range slices.Sorted(maps.Keys(p.policy.ClaimSettings)) {
+		use := claimUse{parameter{name: p.policy.ClaimSettings[setting]}, &engine.Column{Class: engine.ClassAny}}
+		values, err := p.claimValues(p.caller, use)
+		if err != nil {
+			return nil, err
+		}
+		settings[setting] = values[0].Text
+	}
+	return settings, nil
+}
+
+// maxRows is how many rows the caller gets.
+func (p *plan) maxRows(explain bool) int {
+	switch q := p.stmt.Query(); {
+	case explain:
+		return p.policy.MaxRows
+	case q.HasLimit:
+		return int(min(q.Limit, int64(p.policy.MaxRows)))
+	}
+	return p.policy.DefaultRows
+}
+
+// charges lists the counters that running the plan draws on.
+func (p *plan) charges() (charges []charge) {
+	add := func(c charge) {
+		if c.rate != (Rate{}) && !slices.Contains(charges, c) {
+			charges = append(charges, c)
+		}
+	}
+	total := 0
+	for _, n := range p.lookups {
+		total += n
+	}
+	if total > 0 {
+		add(charge{counter{unit: lookupUnit}, p.policy.LookupBudget, int64(total), ""})
+	}
+	for _, table := range p.tracer.relations {
+		for _, r := range table.reaches {
+			for _, limit := range r.limits {
+				add(charge{counter{queryUnit, r.Name}, limit.Queries, 1, table.String()})
+				add(charge{counter{byteUnit, r.Name}, limit.Bytes, 0, table.String()})
+			}
+		}
+	}
+	return charges
+}

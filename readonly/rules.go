@@ -1,0 +1,212 @@
+package readonly
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// This file matches the names in a policy with those in a catalog.
+
+// spelled picks the name that is spelled as wanted, or else the only one that
+// differs from it in case alone.
+func spelled(want string, names []string) (string, bool) {
+	if slices.Contains(names, want) {
+		return want, true
+	}
+	alike := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.EqualFold(name, want) })
+	if len(alike) != 1 {
+		return "", false
+	}
+	return alike[0], true
+}
+
+// members are the relations of one schema.
+type members struct {
+	schema string
+	all    []*relation
+	// alike has names in lower case.
+	alike map[string][]*relation
+	// allowsAll says that a typo in a denial would leave a table open.
+	allowsAll bool
+}
+
+// one returns the table that an entry which opens something means. An entry that
+// closes something means all that are alike.
+func (m *members) one(entry string) *relation {
+	alike := m.alike[strings.ToLower(entry)]
+	for _, r := range alike {
+		if r.Table == entry || len(alike) == 1 {
+			return r
+		}
+	}
+	return nil
+}
+
+// applyRules applies a role's own rules, and then those that it inherits.
+func (a *access) applyRules(own, inherited map[string]SchemaPolicy) {
+	bySchema := map[string]*members{}
+	for _, schema := range a.catalog.Schemas {
+		bySchema[schema] = &members{schema: schema, alike: map[string][]*relation{}}
+	}
+	for _, r := range a.relations {
+		if m, name := bySchema[r.Schema], strings.ToLower(r.Table); m != nil {
+			m.all, m.alike[name] = append(m.all, r), append(m.alike[name], r)
+		}
+	}
+	for i, layer := range []map[string]SchemaPolicy{own, inherited} {
+		var named []string
+		for _, written := range slices.Sorted(maps.Keys(layer)) {
+			rules := layer[written]
+			a.protects = a.protects || rules.protects()
+			switch schema, ok := spelled(written, a.catalog.Schemas); {
+			case !ok:
+				a.fault(rules.protects(), "the policy names the schema %q, which does not exist or is a system schema", written)
+			case slices.Contains(named, schema):
+				a.fault(true, "the policy names the schema %q twice", schema)
+			default:
+				named = append(named, schema)
+				a.applySchema(bySchema[schema], rules)
+			}
+		}
+		if i == 0 {
+			a.schemas = named
+		}
+	}
+	for _, layer := range []map[string]SchemaPolicy{own, inherited} {
+		a.applyMasks(layer, bySchema)
+	}
+}
+
+func (a *access) applySchema(m *members, rules SchemaPolicy) {
+	if rules.AllowAllButDenied {
+		m.allowsAll = true
+		for _, r := range m.all {
+			r.allowed = true
+		}
+	}
+	const unknown = "the %s of schema %q names %q, which is not a table or view there"
+	opening := func(list string, entries []string, mark func(*relation)) {
+		for _, entry := range entries {
+			if r := m.one(entry); r != nil {
+				mark(r)
+			} else {
+				a.warn(unknown, list, m.schema, entry)
+			}
+		}
+	}
+	closing := func(list string, entries []string, exposes bool, mark func(r *relation, entry string)) {
+		for _, entry := range entries {
+			alike := m.alike[strings.ToLower(entry)]
+			if len(alike) == 0 {
+				a.fault(exposes, unknown, list, m.schema, entry)
+			}
+			for _, r := range alike {
+				mark(r, entry)
+			}
+		}
+	}
+	opening("allow list", rules.Allow, func(r *relation) { r.allowed, r.listed = true, true })
+	opening("trusted views list", rules.TrustedViews, func(r *relation) { r.trusted = true })
+	closing("deny list", rules.Deny, m.allowsAll, func(r *relation, _ string) { r.denied = true })
+	closing("row filter", slices.Sorted(maps.Keys(rules.RowFilters)), true, func(r *relation, entry string) {
+		r.addFilters(filter{r.Name, rules.RowFilters[entry]})
+	})
+	closing("table limit", slices.Sorted(maps.Keys(rules.TableLimits)), true, func(r *relation, entry string) {
+		r.limits = append(r.limits, rules.TableLimits[entry])
+	})
+	a.protectsUnseen = a.protectsUnseen || len(rules.Deny) > 0
+	a.filters = a.filters || len(rules.RowFilters) > 0
+	a.applyLookups(m, rules.LookupColumns)
+}
+
+// keysOf returns the ways to name a column, in lower case and shortest first.
+func keysOf(r *relation, column string) [3]string {
+	column = strings.ToLower(column)
+	inTable := strings.ToLower(r.Table) + "." + column
+	return [3]string{column, inTable, strings.ToLower(r.Schema) + "." + inTable}
+}
+
+func (a *access) applyLookups(m *members, entries []string) {
+	for _, entry := range entries {
+		found, key := false, strings.ToLower(entry)
+		for _, r := range m.all {
+			for i, column := range r.Columns {
+				if !strings.HasSuffix(key, strings.ToLower(column.Name)) {
+					continue
+				}
+				if keys := keysOf(r, column.Name); slices.Contains(keys[:], key) {
+					r.lookups[i], found = true, true
+				}
+			}
+		}
+		if !found {
+			a.warn("the lookup column %q names no column in schema %q", entry, m.schema)
+		}
+	}
+}
+
+// A maskSet has its keys in lower case.
+type maskSet map[string]Mask
+
+func (s maskSet) longest(keys [3]string) Mask { return cmp.Or(s[keys[2]], s[keys[1]], s[keys[0]]) }
+
+func (a *access) applyMasks(layer map[string]SchemaPolicy, bySchema map[string]*members) {
+	sets, shared := map[string]maskSet{}, maskSet{}
+	for _, written := range slices.Sorted(maps.Keys(layer)) {
+		schema, _ := spelled(written, a.catalog.Schemas)
+		set := maskSet{}
+		for key, mask := range layer[written].Masks {
+			key = strings.ToLower(key)
+			if other, ok := set[key]; ok && other != mask {
+				a.fault(true, "the policy gives %q two different masks", key)
+			}
+			if set[key] = mask; a.policy.MasksCoverAllSchemas {
+				shared[key] = cmp.Or(shared[key], mask)
+			}
+			a.protectsUnseen = a.protectsUnseen || !strings.Contains(key, ".")
+		}
+		if bySchema[schema] != nil {
+			sets[schema] = set
+			a.checkMaskKeys(bySchema[schema], layer[written].Masks)
+		}
+	}
+	for _, r := range a.relations {
+		own, named := sets[r.Schema]
+		if len(own)+len(shared) == 0 || !named && !slices.Contains(a.schemas, r.Schema) {
+			continue
+		}
+		for i, column := range r.Columns {
+			keys := keysOf(r, column.Name)
+			r.masks[i] = stricter(r.masks[i], engine.Mask(cmp.Or(own.longest(keys), shared.longest(keys))))
+		}
+		if r.protected() {
+			a.masked = append(a.masked, r)
+		}
+	}
+}
+
+func (a *access) checkMaskKeys(m *members, masks map[string]Mask) {
+	unused := map[string]bool{}
+	for key := range masks {
+		unused[strings.ToLower(key)] = true
+	}
+	for _, r := range m.all {
+		if len(unused) == 0 {
+			return
+		}
+		for _, column := range r.Columns {
+			for _, key := range keysOf(r, column.Name) {
+				delete(unused, key)
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(masks)) {
+		if unused[strings.ToLower(key)] {
+			a.fault(true, "the mask on %q names no column in schema %q", key, m.schema)
+		}
+	}
+}
