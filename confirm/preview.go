@@ -1,12 +1,7 @@
 package confirm
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -37,9 +32,9 @@ type Detail struct {
 }
 
 const (
-	maxDetails     = 50
+	maxDetails     = approver.MaxDetails
+	maxLineLength  = approver.MaxLineLength
 	maxLabelLength = 100
-	maxLineLength  = 10_000
 )
 
 // String renders the preview with one line for the summary and one for each
@@ -64,33 +59,3 @@ func quote(value string) string {
 	}
 	return strconv.Quote(value)
 }
-
-// ShowArguments is a preview function for any tool: it lists the call's
-// arguments. One that looks up what they refer to tells the person more. It
-// refuses a call that it cannot show whole: more than 50 arguments, or one of
-// more than 10,000 characters.
-func ShowArguments(_ context.Context, arguments map[string]json.RawMessage) (Preview, error) {
-	preview := Preview{Summary: "Run with these arguments"}
-	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		value := string(arguments[name])
-		if name == "confirm" && (value == "true" || value == "false") {
-			continue // the answer is no part of the question
-		}
-		if strings.HasPrefix(value, `"`) {
-			if err := json.Unmarshal(arguments[name], &value); err != nil {
-				return Preview{}, err
-			}
-		}
-		if !plainName.MatchString(name) {
-			name = strconv.Quote(name)
-		}
-		if len(preview.Details) == maxDetails || text.Clip(name, maxLabelLength) != name || text.Clip(value, maxLineLength) != value {
-			return Preview{}, fmt.Errorf("%w (at most %d, with %d characters in a name and %d in a value)", approver.ErrTooLong, maxDetails, maxLabelLength, maxLineLength)
-		}
-		preview.Details = append(preview.Details, Detail{Label: name, Value: value})
-	}
-	return preview, nil
-}
-
-// plainName matches what cannot pass for the server's own words.
-var plainName = regexp.MustCompile(`^[\w-]+$`)

@@ -48,9 +48,10 @@ func NeedApproval(ctx context.Context, concern Concern) {
 
 // ConfirmConcerns asks who about a call only if a guard has called [NeedApproval]
 // and no [RequireConfirm] has asked since. List it after all of those. The preview
-// is the concerns and the call's arguments. opts may be nil.
+// is the concerns and the call's arguments, as [confirm.ShowLongArguments] shows
+// them. opts may be nil.
 func ConfirmConcerns(who confirm.Approver, opts *ConfirmOptions) Guard {
-	return newConfirmation(who, confirm.ShowArguments, opts, true)
+	return newConfirmation(who, confirm.ShowLongArguments, opts, true)
 }
 
 type raisedConcern struct {

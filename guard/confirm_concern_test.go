@@ -138,3 +138,13 @@ func TestTicketIsBoundToTheApproversMethod(t *testing.T) {
 	wantRefusal(t, manual{f.connect(mcptest.New), t}.answer("act", `{"id":1}`, ticket, "accept"), guard.CodeConfirmInvalid)
 	f.wantRuns(0)
 }
+
+func TestConcernAboutALongWriteCanBeApproved(t *testing.T) {
+	f, p := newFixture(t, "act"), &person{action: "accept"}
+	var approved bool
+	f.install(untilApproved("to", &approved), guard.ConfirmConcerns(confirm.Ask(), nil))
+	// The rows would fill the preview to its last line, and leave none for the concern.
+	arguments := `{"rows":[` + strings.Repeat(`{"id":1},`, 45) + `{"id":1}],"text":"` + strings.Repeat("x", 12_000) + `"}`
+	wantEqual(t, f.connectAs(mcptest.New, p).OK("act", arguments), arguments)
+	wantIn(t, p.asked[0], `to: "new"`, `text (size): "12000 bytes`)
+}
