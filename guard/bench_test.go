@@ -70,7 +70,11 @@ func benchCaller(b *testing.B, server *mcp.Server, tools int) func() {
 	if _, err := server.Connect(b.Context(), serverEnd, nil); err != nil {
 		b.Fatal(err)
 	}
-	client, tool := mcptest.Dial(b, mcptest.New, clientEnd, nil), fmt.Sprintf("tool_%05d", tools/2)
+	return callMiddleTool(b, mcptest.Dial(b, mcptest.New, clientEnd, nil), tools)
+}
+
+func callMiddleTool(b *testing.B, client *mcptest.Client, tools int) func() {
+	tool := fmt.Sprintf("tool_%05d", tools/2)
 	return func() {
 		if result, err := client.Try(tool, benchArguments); err != nil || result.IsError {
 			b.Error(result, err)
@@ -90,6 +94,38 @@ func BenchmarkCall(b *testing.B) {
 			}
 		}
 	})
+}
+
+// BenchmarkServerPerRequest calls over stateless HTTP, where each request builds
+// its own server and installs the same guards on it.
+func BenchmarkServerPerRequest(b *testing.B) {
+	for _, tools := range []int{1, 100} {
+		b.Run(fmt.Sprintf("tools=%d", tools), func(b *testing.B) {
+			var definitions []*mcp.Tool
+			var names []string
+			for i := range tools {
+				names = append(names, fmt.Sprintf("tool_%05d", i))
+				definitions = append(definitions, rawTool(names[i], benchSchema))
+			}
+			guards := benchGuards(names...)
+			caller := func(guarded bool) func() {
+				url := mcptest.Serve(b, mcptest.HTTP, func() *mcp.Server {
+					server := mcptest.NewServer(nil)
+					for _, tool := range definitions {
+						addRaw(server, tool)
+					}
+					if guarded {
+						if _, err := guard.Install(server, guards); err != nil {
+							b.Error(err)
+						}
+					}
+					return server
+				})
+				return callMiddleTool(b, mcptest.Dial(b, mcptest.HTTP, mcptest.HTTPTransport(url, nil), nil), tools)
+			}
+			benchpair.Compare(b, caller(true), caller(false))
+		})
+	}
 }
 
 // BenchmarkThroughput times batches of 400 calls from eight sessions. The
