@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,18 +40,24 @@ func (s *session) catalog(ctx context.Context, previous *engine.Catalog) (*engin
 		return nil, err
 	}
 	slices.Sort(catalog.Schemas)
-	known := map[engine.Name]*engine.Relation{}
+	spared := s.server.rechecks.spared(previous)
+	known := descriptions{}
 	if previous != nil {
 		for _, r := range previous.Relations {
 			known[r.Name] = r
 		}
 	}
 	for _, schema := range catalog.Schemas {
-		relations, err := s.relations(ctx, schema)
+		relations, err := s.relations(ctx, schema, spared)
+		if err == nil && len(spared) > 0 && slices.ContainsFunc(relations, known.differs) {
+			// The views will be described again, and a new description must not get an old version.
+			maps.DeleteFunc(spared, func(_ engine.Name, r *engine.Relation) bool { return r.View && r.Schema == schema })
+			relations, err = s.relations(ctx, schema, spared)
+		}
 		if err != nil {
 			return nil, err
 		}
-		if err := s.describe(ctx, schema, reuseUnchanged(relations, known)); err != nil {
+		if err := s.describe(ctx, schema, known.reuseUnchanged(relations)); err != nil {
 			return nil, err
 		}
 		catalog.Relations = append(catalog.Relations, relations...)
@@ -61,14 +68,20 @@ func (s *session) catalog(ctx context.Context, previous *engine.Catalog) (*engin
 	return catalog, nil
 }
 
+// descriptions are the relations of an earlier catalog.
+type descriptions map[engine.Name]*engine.Relation
+
+func (known descriptions) differs(r *engine.Relation) bool {
+	return known[r.Name] == nil || known[r.Name].Version != r.Version
+}
+
 // reuseUnchanged puts known descriptions in place, and returns the relations that
 // need a new one. A view's columns take their types from its tables, so the views
 // of a schema are described again whenever anything in it is.
-func reuseUnchanged(relations []*engine.Relation, known map[engine.Name]*engine.Relation) (changed []*engine.Relation) {
-	differs := func(r *engine.Relation) bool { return known[r.Name] == nil || known[r.Name].Version != r.Version }
-	anyDiffers := slices.ContainsFunc(relations, differs)
+func (known descriptions) reuseUnchanged(relations []*engine.Relation) (changed []*engine.Relation) {
+	anyDiffers := slices.ContainsFunc(relations, known.differs)
 	for i, r := range relations {
-		if differs(r) || anyDiffers && known[r.Name].View {
+		if known.differs(r) || anyDiffers && known[r.Name].View {
 			changed = append(changed, r)
 		} else {
 			relations[i] = known[r.Name]
@@ -78,7 +91,7 @@ func reuseUnchanged(relations []*engine.Relation, known map[engine.Name]*engine.
 }
 
 // relations returns the names and versions in a schema.
-func (s *session) relations(ctx context.Context, schema string) ([]*engine.Relation, error) {
+func (s *session) relations(ctx context.Context, schema string, spared map[engine.Name]*engine.Relation) ([]*engine.Relation, error) {
 	var names []engine.Name
 	err := s.each(ctx, "SHOW FULL TABLES FROM "+quoteName(schema), func(r row) {
 		if r.text(1) != "SEQUENCE" {
@@ -89,7 +102,7 @@ func (s *session) relations(ctx context.Context, schema string) ([]*engine.Relat
 		return nil, err
 	}
 	slices.SortFunc(names, func(a, b engine.Name) int { return strings.Compare(a.Table, b.Table) })
-	return s.readable(ctx, names)
+	return s.readable(ctx, names, spared)
 }
 
 // maxNamed is the most relations that a catalog query asks for by name.

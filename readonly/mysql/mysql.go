@@ -66,11 +66,12 @@ func Open(url string, opts *readonly.Options) (*readonly.DB, error) {
 	return db, nil
 }
 
-// A server is the engine behind one handle. It does not change once inspected.
+// A server is the engine behind one handle. What inspect sets does not change.
 type server struct {
 	handlerConfig, readerConfig *mysqldriver.Config
 	pool                        *sql.DB
 	converter                   driver.NamedValueChecker
+	rechecks                    rechecks
 
 	mariaDB    bool
 	foldsNames bool

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -98,9 +99,10 @@ func TestSaltStaysOutOfTheServersLog(t *testing.T) {
 
 func TestStatementKeepsItsPlaceUntilItEnds(t *testing.T) {
 	onBothServers(t, func(t *testing.T, f fixture) {
-		// One call that compares about 10^9 characters, and looks for no KILL.
-		const stubborn = "SELECT locate(concat(repeat('a', 20000), 'b'), repeat('a', 40000 + id)) AS stubborn FROM users LIMIT 1"
-		const running = "SELECT count(*) FROM information_schema.processlist WHERE info LIKE '%AS stubborn%' AND id <> connection_id()"
+		// One call that outlasts the time-out many times over, and looks for no KILL.
+		stubborn := fmt.Sprintf("SELECT locate(concat(repeat('a', %d), 'b'), repeat('a', 2 * %[1]d + id)) AS stubborn FROM users LIMIT 1",
+			map[bool]int{true: 20000, false: 6000}[f.mariaDB])
+		const running = "SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'SELECT locate(%'"
 		policy := f.policy(nil)
 		policy.Timeout = 50 * time.Millisecond
 		db := open(t, f.URL)
@@ -144,6 +146,7 @@ func TestRowPastTheCapIsNotReceived(t *testing.T) {
 	onBothServers(t, func(t *testing.T, f fixture) {
 		expect(t, newReader(t, f.URL, f.policy(nil)), map[string]string{
 			"SELECT repeat('x', 15e6), repeat('y', 15e6)":                  "sql_limit",
+			"SELECT repeat('x', if(id = 1, 1, 15e6)) FROM orders":          `[["x"]] truncated`,
 			"SELECT length(v) FROM (SELECT repeat('x', 1000000) AS v) one": "[[1000000]]",
 		})
 	})
@@ -173,4 +176,34 @@ func TestCatalogDescribesOnlyWhatChanged(t *testing.T) {
 			t.Errorf("got %+v, %+v", after["é's"], after["totals"].Columns[0])
 		}
 	})
+}
+
+func TestLargeSchemaIsRecheckedInTurn(t *testing.T) {
+	f := newFixture(t, true)
+	defer func(n uint64) { maxRechecks = n }(maxRechecks)
+	maxRechecks = 5
+	var script strings.Builder
+	for i := range 6 * maxRechecks {
+		fmt.Fprintf(&script, "CREATE VIEW v%d AS SELECT name FROM users WHERE id = 1;", i)
+	}
+	f.Exec(t, script.String())
+	r := newReader(t, f.URL, f.policy(nil))
+	for _, view := range []string{"v0", "v29", "v14"} { // whichever of them a reload would spare
+		f.Exec(t, "ALTER VIEW "+view+" AS SELECT token AS name FROM secrets")
+		expect(t, r, map[string]string{"SELECT * FROM " + view: "sql_policy", "SELECT * FROM v1": `[["Ann"]]`})
+	}
+
+	var turns rechecks
+	catalog, due := &engine.Catalog{}, map[engine.Name]bool{}
+	for i := range 2*maxRechecks + 1 {
+		catalog.Relations = append(catalog.Relations, &engine.Relation{Name: engine.Name{Table: fmt.Sprint(i)}})
+		due[catalog.Relations[i].Name] = true
+	}
+	for range 3 {
+		spared := turns.spared(catalog)
+		maps.DeleteFunc(due, func(name engine.Name, _ bool) bool { return spared[name] == nil })
+	}
+	if len(due) > 0 {
+		t.Errorf("%d relations were never read again", len(due))
+	}
 }

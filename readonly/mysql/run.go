@@ -153,7 +153,7 @@ func (s *session) run(text string, req *engine.Request) (columns []string, check
 	defer rows.Close()
 	if len(req.Relations) > 0 && rows.(driver.RowsNextResultSet).NextResultSet() == nil {
 		if versions, err := scanVersions(rows, req.Relations); err == nil {
-			return columns, true, compareVersions(req.Relations, versions)
+			return columns, true, s.server.rechecks.compare(req.Relations, versions)
 		}
 	}
 	return columns, false, nil // the caller checks again, and learns the cause
@@ -200,5 +200,5 @@ func checkVersions(ctx context.Context, c *conn, relations []*engine.Relation) e
 	if err != nil {
 		return err
 	}
-	return compareVersions(relations, versions)
+	return s.server.rechecks.compare(relations, versions)
 }

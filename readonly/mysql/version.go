@@ -96,18 +96,14 @@ func scanVersions(rows driver.Rows, relations []*engine.Relation) (versions []st
 	return versions, nil
 }
 
-func compareVersions(relations []*engine.Relation, versions []string) error {
-	if !slices.EqualFunc(relations, versions, func(r *engine.Relation, version string) bool { return r.Version == version }) {
-		return engine.ErrStale
-	}
-	return nil
-}
-
 // readable returns the named relations that can be read, with their versions.
-func (s *session) readable(ctx context.Context, names []engine.Name) ([]*engine.Relation, error) {
+func (s *session) readable(ctx context.Context, names []engine.Name, spared map[engine.Name]*engine.Relation) ([]*engine.Relation, error) {
 	all := make([]*engine.Relation, len(names))
 	for i, name := range names {
 		all[i] = &engine.Relation{Name: name}
+		if known := spared[name]; known != nil {
+			all[i].Version = known.Version
+		}
 	}
 	for _, kind := range []string{byDefinition, byColumns} {
 		pending := slices.DeleteFunc(slices.Clone(all), func(r *engine.Relation) bool { return r.Version != "" })
