@@ -31,6 +31,7 @@ const (
 	errTooManyTables          = 1116
 	errTooManyColumns         = 1117
 	errTooManyUserConnections = 1203
+	errHostDenied             = 1130
 	errLockWait               = 1205
 	errDeadlock               = 1213
 	errUserLimit              = 1226
@@ -43,10 +44,12 @@ const (
 	errMariaDBTimeout         = 1969
 	errMySQLTimeout           = 3024
 	errOffline                = 3032
+	errMySQLAccountLocked     = 3118
 	errRecursionTooDeep       = 3636
 	errRegexpStack            = 3698
 	errRegexpTimeout          = 3699
 	errIdleDisconnect         = 4031
+	errMariaDBAccountLocked   = 4151
 )
 
 func unsupported(what string) error {

@@ -23,7 +23,7 @@ func fault(err error) error {
 		return sqlconn.ErrUnreachable("it or the account has no connections or queries to spare", err)
 	case errShutdown, errNodeNotReady, errOffline, errConnectionKilled, errIdleDisconnect:
 		return sqlconn.ErrUnreachable("it is not serving at the moment", err)
-	case errLoginDenied, errDatabaseDenied, errUnknownDatabase:
+	case errLoginDenied, errDatabaseDenied, errUnknownDatabase, errMySQLAccountLocked, errMariaDBAccountLocked, errHostDenied:
 		return sqlconn.ErrRejected("it refused the account or the database's name", err)
 	case errLockWait, errDeadlock:
 		return sqlconn.ErrRetry("another session holds a lock on a table", err)

@@ -199,8 +199,10 @@ func TestRowOrderDoesNotFollowAProtectedIndex(t *testing.T) {
 
 		f.Exec(t, `
 			CREATE TABLE by_unique (k varchar(9) NOT NULL UNIQUE);
-			CREATE TABLE by_partition (k int, n int) PARTITION BY HASH (k + 1) PARTITIONS 2`)
-		for _, key := range []string{"users.id", "by_unique.k", "by_partition.k"} {
+			CREATE TABLE by_partition (k int, n int) PARTITION BY HASH (k + 1) PARTITIONS 2;
+			CREATE TABLE by_subpartition (k int, n int) PARTITION BY RANGE (n) SUBPARTITION BY KEY (k) SUBPARTITIONS 2
+				(PARTITION p VALUES LESS THAN MAXVALUE)`)
+		for _, key := range []string{"users.id", "by_unique.k", "by_partition.k", "by_subpartition.k"} {
 			if _, err := readonly.NewReader(t.Context(), open(t, f.URL), f.policy(masks{key: readonly.MaskRedact})); err == nil {
 				t.Errorf("a mask on %s needs no opt-in", key)
 			}
