@@ -16,15 +16,20 @@ package config
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpguard/mcpguard/internal/document"
 	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
 
 // A Config is the content of a file. Its fields may be changed before
@@ -32,6 +37,8 @@ import (
 type Config struct {
 	Policy  readonly.Policy
 	Options readonly.Options
+	// Setup holds the declared tools and the claims for stdio. See [Config.AddTools].
+	Setup sqltools.Setup
 	// AuditPath is where the file wants the audit log. Opening that is up to you.
 	AuditPath string
 	// AuditPathIsDefault says that the file names none.
@@ -42,6 +49,9 @@ type Config struct {
 	address *string
 	// lines says where the policy's names stand in the file.
 	lines map[string][]int
+	// path is the file, and digest that of what it held.
+	path   string
+	digest *[sha256.Size]byte
 }
 
 // Load reads a file of at most 1 MiB: JSON if its name ends in .json, else YAML.
@@ -61,6 +71,9 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	if c.path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -77,11 +90,28 @@ func (c *Config) Open(ctx context.Context) (*readonly.DB, *readonly.Reader, erro
 	if err != nil {
 		return nil, nil, c.inFileTerms(err)
 	}
-	reader, err := newReader(ctx, db, c.Policy)
+	reader, err := readonly.NewReader(ctx, db, c.policy())
 	if err != nil {
 		return nil, nil, errors.Join(c.inFileTerms(err), db.Close())
 	}
 	return db, reader, nil
+}
+
+// policy keeps a file written for SafeDB from showing more than it did there.
+func (c *Config) policy() readonly.Policy {
+	p := c.Policy
+	p.MasksCoverAllSchemas = true
+	return p
+}
+
+// AddTools adds the built-in and the declared tools to server, with the Reader
+// from [Config.Open]. opts may be nil.
+func (c *Config) AddTools(ctx context.Context, server *mcp.Server, reader *readonly.Reader, opts *sqltools.Options) (*sqltools.Set, error) {
+	set := sqltools.NewSet(server, reader, opts)
+	if err := set.Update(ctx, c.Setup); err != nil {
+		return nil, c.inFileTerms(err)
+	}
+	return set, nil
 }
 
 // inFileTerms rewords an error of package readonly for someone who has the file

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"strings"
 	"time"
 
@@ -20,14 +21,19 @@ func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Confi
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{lines: map[string][]int{}}
-	top := root.Section("database", "safety", "access", "masking", "audit")
+	c := &Config{lines: map[string][]int{}, digest: new(sha256.Sum256(data))}
+	top := root.Section("database", "safety", "access", "masking", "audit", "discovery", "tools")
 	c.readDatabase(top.Get("database"))
 	c.readSafety(top.Get("safety"))
 	c.readMasking(top.Get("masking"))
 	c.readAccess(top.Get("access"))
+	c.Policy.Discovery = top.Get("discovery").Flag(false)
+	c.readTools(top.Get("tools"))
 	auditPath := top.Get("audit").Section("path").Get("path").Name()
 	c.AuditPath, c.AuditPathIsDefault = cmp.Or(auditPath, "safedb-audit.jsonl"), auditPath == ""
+	if err := c.Policy.Validate(); err != nil {
+		top.Get("access").Fail("is not valid: %v", c.inFileTerms(err))
+	}
 	if root.Err() != nil {
 		return nil, root.Err()
 	}
@@ -36,7 +42,7 @@ func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Confi
 
 func (c *Config) readSafety(v document.Value) {
 	s := v.Section("default_limit", "max_limit", "statement_timeout_ms", "allow_explain",
-		"max_result_bytes", "max_concurrent_queries", "extra_functions")
+		"max_result_bytes", "max_concurrent_queries", "extra_functions", "lookup_budget")
 	p := &c.Policy
 	p.MaxRows = cmp.Or(s.Get("max_limit").Number(maxRows), 1000)
 	p.DefaultRows = cmp.Or(s.Get("default_limit").Number(maxRows), min(100, p.MaxRows))
@@ -47,6 +53,7 @@ func (c *Config) readSafety(v document.Value) {
 	p.AllowExplain = s.Get("allow_explain").Flag(true)
 	p.MaxBytes = s.Get("max_result_bytes").Number(1 << 30)
 	p.MaxConcurrent = s.Get("max_concurrent_queries").Number(1000)
+	p.LookupBudget = rate(s.Get("lookup_budget"), document.Value.Allowance)
 	p.Functions = c.names(s.Get("extra_functions"))
 }
 
@@ -56,28 +63,6 @@ func (c *Config) readMasking(v document.Value) {
 		c.Policy.HashSalt = readonly.NewSalt(salt)
 	}
 	c.Policy.AllowMaskedKeys = s.Get("allow_masked_keys").Flag(false)
-}
-
-func (c *Config) readAccess(v document.Value) {
-	schemas := v.Section("schemas").Get("schemas")
-	c.Policy.Schemas = map[string]readonly.SchemaPolicy{}
-	for _, e := range schemas.Entries() {
-		name := c.name(e.Key)
-		if _, twice := c.Policy.Schemas[name]; twice {
-			e.Value.Fail("is given twice")
-		}
-		s := e.Value.Section("allow_tables", "deny_tables", "column_masks", "allow_all_but_denied", "trusted_views")
-		c.Policy.Schemas[name] = readonly.SchemaPolicy{
-			Allow:             c.names(s.Get("allow_tables")),
-			Deny:              c.names(s.Get("deny_tables")),
-			AllowAllButDenied: s.Get("allow_all_but_denied").Flag(false),
-			Masks:             c.masks(s.Get("column_masks")),
-			TrustedViews:      c.names(s.Get("trusted_views")),
-		}
-	}
-	if len(c.Policy.Schemas) == 0 {
-		schemas.Fail("must name at least one schema")
-	}
 }
 
 func (c *Config) masks(v document.Value) map[string]readonly.Mask {

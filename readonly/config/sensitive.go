@@ -1,0 +1,167 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/readonly"
+)
+
+// This file guesses which columns need a mask. It only advises the operator.
+
+// A kind is a sort of sensitive data.
+type kind struct {
+	what string
+	mask readonly.Mask
+	// name matches a column's words, each between underscores, and value one value.
+	name  *regexp.Regexp
+	value func(string) bool
+	// numeric says that a column of numbers or dates can hold it too.
+	numeric bool
+}
+
+func words(alternatives string) *regexp.Regexp {
+	return regexp.MustCompile(`_(` + strings.Join(strings.Fields(alternatives), "|") + `)(e?s)?_`)
+}
+
+func holds(pattern string) func(string) bool { return regexp.MustCompile(pattern).MatchString }
+
+// kinds are tried in order, so that ip_address is no postal address.
+var kinds = []kind{
+	{what: "a secret", mask: readonly.MaskHide, name: words(`[a-z]*pass_?(word|wd|phrase|code)[a-z]* pwd pw pass_hash [a-z]*secret [a-z]*token jwt bearer salt
+		credential (api|access|private|priv|signing|encryption|auth|license|master|session|recovery|reset|activation|ssh|stream|host)_?key
+		session_?(id|data|hash) sess sid cookie t?otp mfa two_factor 2_?fa encrypted ciphertext dsn connection_string authorization webhook_url
+		(recovery|backup|reset|verification|confirmation|activation|auth|invite|invitation|access|security)_?(code|answer|hash) code_verifier`),
+		value: holds(`\$(2[abxy]?|[156y]|argon2i?d?|scrypt|pbkdf2[\w-]*)\$\S{12}|\bpbkdf2[_:]sha\d+[$:]|\beyJ[\w-]{8,}\.[\w-]{8,}\.|PRIVATE KEY-----|` +
+			`\b([sr]k[_-](live|test|proj|ant)[_-]|gh[pousr]_|github_pat_|glpat-|xox[abpr]-|whsec_|AKIA|ya29\.)[\w-]{12}|://[^\s/:@]+:[^\s/@]+@|` +
+			`(?i)"\w*(password|secret|token|api_?key)"\s*:\s*"[^"]`)},
+	{what: "a secret", mask: readonly.MaskHide, numeric: true, name: words(`pin cvv cvc otp_code`)},
+	{what: "email addresses", mask: readonly.MaskEmail, name: words(`[a-z]*email e_mail email_?address mail`), value: holds(`^[^@\s]+@[\pL\pN.-]+\.\pL{2,}$`)},
+	{what: "network addresses", mask: readonly.MaskRedact, name: words(`ip ip_?addr(ess)? ipv (remote|client)_?(addr|address|ip) mac_?addr(ess)? forwarded_for`), value: isIP},
+	{what: "details of a device", mask: readonly.MaskRedact, name: words(`user_?agent imei device_fingerprint`)},
+	{what: "phone numbers", mask: readonly.MaskPartial, numeric: true, name: words(`[a-z]*phone phone_?number mobile fax tel msisdn`),
+		value: holds(`^(\+\d[\d ().-]{7,18}\d|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{3}-\d{4})$`)},
+	{what: "official numbers", mask: readonly.MaskRedact, numeric: true, value: holds(`^\d{3}-\d\d-\d{4}$`),
+		name: words(`ssn social_security passport national_?(id|insurance) tax_?(id|number) drivers?_licen[cs]e licen[cs]e_(number|plate)`)},
+	{what: "card or account numbers", mask: readonly.MaskRedact, numeric: true, value: isCardOrIBAN,
+		name: words(`credit_?card (card|cc|account|routing)_?(number|num|no) iban bank_account`)},
+	{what: "dates of birth", mask: readonly.MaskRedact, numeric: true, name: words(`dob birth_?(date|day)? born`)},
+	{what: "people's names", mask: readonly.MaskPartial, name: words(`(first|last|middle|full|given|family|maiden|legal|real|contact|customer|holder)_?name surname`)},
+	{what: "postal addresses", mask: readonly.MaskRedact, name: words(`address addr street zip zip_?code postal_?code post_?code`)},
+	{what: "pay", mask: readonly.MaskRedact, numeric: true, name: words(`salary wage income`)},
+	{what: "health data", mask: readonly.MaskRedact, name: words(`diagnosis medical_(history|record|notes) allergie`)},
+	{what: "email addresses within text", mask: readonly.MaskRedact, value: holds(`[\w.+-]@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}`)},
+}
+
+var (
+	wordBreak = regexp.MustCompile(`(\p{Ll})(\p{Lu})|(\p{Lu})(\p{Lu}\p{Ll}{2})|(\pL)(\pN)`)
+	separator = regexp.MustCompile(`[^\pL\pN]+`)
+	// aboutIt matches a name such as token_type, which says something of the data and does not hold it.
+	aboutIt = regexp.MustCompile(`^_(is|has|num|max|min|total)_|_(at|on|count|type|kind|status|state|enabled|verified|confirmed|length|version|` +
+		`expires|expiry|expiration|ttl|policy|format|template|subject|method|algorithm|provider|attempts|frequency|domain|endpoint)_$`)
+	people       = regexp.MustCompile(`_(user|customer|employee|person|people|patient|contact|member|student|staff|client|guest)s?_$`)
+	credentials  = regexp.MustCompile(`_(session|token|api_?key|access_?key|secret|credential|password_reset|authorization_code)s?_$`)
+	bareSecret   = regexp.MustCompile(`^_(id|key|value|hash|hashed_key|key_hash|digest|code|data|payload)_$`)
+	tenantColumn = regexp.MustCompile(`^_(tenant|org|organi[sz]ation|account|workspace|company|team)_(id_|uuid_)$|^_tenant_$`)
+)
+
+// wordsOf turns lastLoginIP into _last_login_ip_.
+func wordsOf(name string) string {
+	name = wordBreak.ReplaceAllString(name, "$1$3${5}_$2$4$6")
+	return strings.ToLower(separator.ReplaceAllString("_"+name+"_", "_"))
+}
+
+// A proposal is a mask with its reason, which holds no value of the column.
+type proposal struct {
+	mask   readonly.Mask
+	reason string
+}
+
+// propose returns the zero proposal for a column that looks harmless.
+func propose(dialect string, table *engine.Relation, column *engine.Column, sample []string) proposal {
+	if t := column.Type; strings.HasPrefix(t, "inet") || strings.HasPrefix(t, "cidr") || strings.HasPrefix(t, "macaddr") {
+		return proposal{readonly.MaskRedact, "its type holds network addresses"}
+	}
+	name, class := wordsOf(column.Name), classOf(dialect, column)
+	if class == engine.ClassBoolean || column.Type == "tinyint(1)" || column.Type == "bit(1)" || len(column.Labels) > 0 {
+		return proposal{}
+	}
+	textual := isTextual(dialect, column)
+	for _, k := range kinds {
+		if match := k.namedIn(name); match && (textual || k.numeric) {
+			return proposal{k.mask, "its name suggests " + k.what}
+		}
+		if n := k.countIn(sample); n > 0 && (k.mask == readonly.MaskHide || 4*n >= len(sample)) {
+			return proposal{k.mask, fmt.Sprintf("%d of %d sampled values look like %s", n, len(sample), k.what)}
+		}
+	}
+	switch tableName := wordsOf(table.Table); {
+	case textual && name == "_name_" && people.MatchString(tableName):
+		return proposal{readonly.MaskPartial, "its name and its table's suggest people's names"}
+	case textual && bareSecret.MatchString(name) && credentials.MatchString(tableName):
+		return proposal{readonly.MaskHide, "its name and its table's suggest a secret"}
+	}
+	return proposal{}
+}
+
+// namedIn takes address_id for a key of another table, but not tax_id.
+func (k kind) namedIn(name string) bool {
+	if k.name == nil || aboutIt.MatchString(name) {
+		return false
+	}
+	match := k.name.FindString(name)
+	return match != "" && (!strings.HasSuffix(name, "_id_") || strings.HasSuffix(match, "_id_"))
+}
+
+func (k kind) countIn(sample []string) (n int) {
+	for _, value := range sample {
+		if k.value != nil && k.value(value) {
+			n++
+		}
+	}
+	return n
+}
+
+func classOf(dialect string, column *engine.Column) engine.Class {
+	if column.Class != engine.ClassOther {
+		return column.Class
+	}
+	return engine.ClassOf(dialect, column.Type)
+}
+
+// isTextual is true of JSON, arrays, blobs and UUIDs too.
+func isTextual(dialect string, column *engine.Column) bool {
+	switch classOf(dialect, column) {
+	case engine.ClassInteger, engine.ClassNumber, engine.ClassBoolean, engine.ClassTime:
+		return false
+	default:
+		name := strings.ToLower(column.Type)
+		return !strings.Contains(name, "date") && !strings.Contains(name, "time")
+	}
+}
+
+func isIP(value string) bool {
+	address, err := netip.ParseAddr(value)
+	// 1.2.3.4 is more often a version.
+	return err == nil && len(value) > len("10.0.0.") && !address.IsUnspecified()
+}
+
+var (
+	cardNumber = regexp.MustCompile(`^[3-6]\d{3}([ -]?\d){11,12}$`)
+	iban       = regexp.MustCompile(`^[A-Z]{2}\d\d( ?[A-Z\d]{4}){2}( ?\d{4})( ?[A-Z\d]){0,18}$`)
+)
+
+func isCardOrIBAN(value string) bool {
+	if !cardNumber.MatchString(value) {
+		return iban.MatchString(value)
+	}
+	digits, sum := strings.NewReplacer(" ", "", "-", "").Replace(value), 0
+	for i := range len(digits) {
+		d := int(digits[len(digits)-1-i]-'0') << (i % 2) // Luhn's check doubles every other digit
+		sum += d/10 + d%10
+	}
+	return sum%10 == 0
+}
