@@ -143,3 +143,6 @@ var rowFunctions = engine.WordSet(`
 
 // ungroupable are the types that have no equality.
 var ungroupable = engine.WordSet("box circle json jsonpath line lseg path point polygon xml")
+
+// takesAnyType holds the functions that give an argument no type.
+var takesAnyType = engine.WordSet("concat concat_ws format json_build_array json_build_object jsonb_build_array jsonb_build_object num_nonnulls num_nulls")

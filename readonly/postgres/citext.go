@@ -11,7 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
-// The operators of citext are outside the search path. Without them the server
+// The operators of citext are outside pg_catalog. Without them the server
 // does not fail, as for other types: it casts to text, and silently minds the case.
 // So a plain comparison is given the extension's operator, and any other is refused.
 
@@ -53,6 +53,29 @@ func (s *statement) compareCitext(ed *editor, d *details) error {
 			"Compare the column itself with strings or another column, or write lower(value::text) on both sides.")
 	}
 	return nil
+}
+
+// compare spells a condition inside a derived table.
+func (d *details) compare(c engine.Condition) string {
+	if !d.citextTypes[c.Column.Type] {
+		return c.SQL(dialect)
+	}
+	typeName := quote(d.citextSchema) + ".citext"
+	column := func(op engine.Op) string {
+		return quote(c.Column.Name) + "::" + typeName + " " + qualifiedOperator(d.citextSchema, string(op)) + " "
+	}
+	values := make([]string, len(c.Values))
+	for i, v := range c.Values {
+		values[i] = string(v)
+	}
+	switch c.Op {
+	case engine.In:
+		return column(engine.Equals) + "ANY (ARRAY[" + strings.Join(values, ", ") + "]::" + typeName + "[])"
+	case engine.Between:
+		return column(engine.AtLeast) + values[0] + " AND " + column(engine.AtMost) + values[1]
+	default:
+		return column(c.Op) + values[0]
+	}
 }
 
 // joinsByName reports whether USING or NATURAL could join on a column of these types.

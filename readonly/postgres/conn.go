@@ -5,8 +5,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,7 +24,17 @@ const rollbackTimeout = 2 * time.Second
 // off, and the write would then commit.
 type conn struct {
 	*stdlib.Conn
-	pg *pgconn.PgConn
+	pg          *pgconn.PgConn
+	wire        *wire
+	socket      atomic.Pointer[socket]
+	established atomic.Bool
+	// ownsSession says that no pooler lends the server's session to other clients,
+	// so statements may stay prepared on it.
+	ownsSession bool
+	// mode is how the configuration wants a handler's statements sent.
+	mode pgx.QueryExecMode
+	// settings are those of the open transaction.
+	settings map[string]string
 	// used says that the connection has waited in the pool, where it may have
 	// died unnoticed.
 	used bool
@@ -36,6 +46,14 @@ func (c *conn) idle() bool { return c.pg.TxStatus() == 'I' }
 func (c *conn) IsValid() bool {
 	c.used = true
 	return !c.pg.IsClosed() && c.idle()
+}
+
+// Ended implements sqlconn.Lingerer.
+func (c *conn) Ended() <-chan struct{} {
+	if s := c.socket.Load(); s.abandoned.Load() {
+		return s.ended
+	}
+	return nil
 }
 
 // checkLexing makes sure that the server will split text as the parser did.
@@ -67,22 +85,50 @@ func (c *conn) lost(ctx context.Context, err error) error {
 	return err
 }
 
+// handlerSettingsSQL keeps values exact, whatever the role or the database asks for.
+const handlerSettingsSQL = `SET LOCAL default_transaction_read_only = on; SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 1`
+
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	tx, err := c.Conn.BeginTx(ctx, opts)
-	return tx, c.lost(ctx, err)
+	if err != nil {
+		return nil, c.lost(ctx, err)
+	}
+	return tx, c.setUp(ctx, handlerSettingsSQL)
+}
+
+// setUp runs the first commands of a handler's transaction, and then applies the
+// context's settings. If it fails, no transaction is left open.
+func (c *conn) setUp(ctx context.Context, commands string) (err error) {
+	if c.settings, err = settingsOf(ctx); err == nil {
+		err = c.pg.Exec(ctx, commands).Close()
+	}
+	if err == nil && len(c.settings) > 0 {
+		text, args := setConfig(c.settings)
+		_, err = c.pg.ExecParams(ctx, text, args, nil, nil, nil).Close()
+	}
+	if err != nil {
+		c.rollback()
+		return cmp.Or(ctx.Err(), c.lost(ctx, err))
+	}
+	return nil
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	if err := c.checkLexing(); err != nil {
 		return nil, err
 	}
+	args, err := c.withSafeMode(args)
+	if err != nil {
+		return nil, err
+	}
 	end := func() {} // a handler's own transaction goes on
 	if c.idle() {
-		end = c.rollback
-		if err := c.pg.Exec(ctx, "BEGIN READ ONLY").Close(); err != nil {
-			end()
-			return nil, cmp.Or(ctx.Err(), c.lost(ctx, err))
-		}
+		end, err = c.rollback, c.setUp(ctx, "BEGIN READ ONLY; "+handlerSettingsSQL)
+	} else {
+		err = c.checkSettings(ctx)
+	}
+	if err != nil {
+		return nil, err
 	}
 	inner, err := c.Conn.QueryContext(ctx, query, args)
 	if err != nil {
@@ -104,21 +150,17 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	// This only checks the statement: pgx keeps prepared ones in its own cache.
+	if c.idle() && ctx.Value(settingsKey{}) != nil { // a role or a search path bears on the check
+		if err := c.setUp(ctx, "BEGIN READ ONLY"); err != nil {
+			return nil, err
+		}
+		defer c.rollback()
+	}
 	description, err := c.pg.Prepare(ctx, "", query, nil)
 	if err != nil {
 		return nil, c.lost(ctx, err)
 	}
 	return &prepared{c, query, len(description.ParamOIDs)}, nil
-}
-
-// CheckNamedValue refuses the arguments by which pgx changes the text after it
-// was checked.
-func (c *conn) CheckNamedValue(v *driver.NamedValue) error {
-	switch v.Value.(type) {
-	case pgx.QueryRewriter, pgx.QueryExecMode:
-		return fmt.Errorf("a read-only handle takes no %T; use $1, $2 and plain arguments", v.Value)
-	}
-	return nil
 }
 
 type rows struct {

@@ -51,11 +51,12 @@ func (w *walker) expr(node *ast.Node) *engine.Expr {
 		w.typeName(n.TypeCast.TypeName)
 		return w.all(n.TypeCast.Arg)
 	case *ast.Node_NullTest:
+		w.noteUntyped(n.NullTest.Arg)
 		return engine.Combine(engine.Presence, w.expr(n.NullTest.Arg))
 	case *ast.Node_GroupingFunc:
 		return engine.Combine(engine.Grouping, w.each(n.GroupingFunc.Args)...)
 	case *ast.Node_SortBy:
-		w.operator(n.SortBy.UseOp, -1)
+		w.operator(n.SortBy.UseOp)
 		return w.all(n.SortBy.Node)
 	case *ast.Node_SqlvalueFunction:
 		name := strings.ToLower(strings.TrimPrefix(n.SqlvalueFunction.Op.String(), "SVFOP_"))
@@ -72,6 +73,9 @@ func (w *walker) expr(node *ast.Node) *engine.Expr {
 	case *ast.Node_List:
 		return w.all(n.List.Items...)
 	case *ast.Node_BoolExpr:
+		if n.BoolExpr.Boolop == ast.BoolExprType_AND_EXPR {
+			return engine.Combine(engine.And, w.each(n.BoolExpr.Args)...)
+		}
 		return w.all(n.BoolExpr.Args...)
 	case *ast.Node_BooleanTest:
 		return w.all(n.BooleanTest.Arg)
@@ -79,11 +83,9 @@ func (w *walker) expr(node *ast.Node) *engine.Expr {
 		if n.CaseExpr.Arg != nil {
 			w.comparisons = append(w.comparisons, node)
 		}
-		return compute(w.expr(n.CaseExpr.Arg), w.all(n.CaseExpr.Args...), w.expr(n.CaseExpr.Defresult))
-	case *ast.Node_CaseWhen:
-		return w.all(n.CaseWhen.Expr, n.CaseWhen.Result)
+		return w.caseExpr(n.CaseExpr)
 	case *ast.Node_CoalesceExpr:
-		return w.all(n.CoalesceExpr.Args...)
+		return engine.Combine(engine.Blend, w.each(n.CoalesceExpr.Args)...)
 	case *ast.Node_MinMaxExpr:
 		return w.all(n.MinMaxExpr.Args...)
 	case *ast.Node_RowExpr:
@@ -103,62 +105,19 @@ func (w *walker) expr(node *ast.Node) *engine.Expr {
 	return w.jsonExpr(node)
 }
 
-// jsonExpr handles the SQL/JSON syntax of PostgreSQL 16 and later.
-func (w *walker) jsonExpr(node *ast.Node) *engine.Expr {
-	switch n := node.GetNode().(type) {
-	case *ast.Node_JsonValueExpr:
-		return w.jsonValue(n.JsonValueExpr)
-	case *ast.Node_JsonArgument:
-		return w.jsonValue(n.JsonArgument.Val)
-	case *ast.Node_JsonKeyValue:
-		return w.jsonPair(n.JsonKeyValue)
-	case *ast.Node_JsonIsPredicate:
-		return w.all(n.JsonIsPredicate.Expr)
-	case *ast.Node_JsonObjectConstructor:
-		return w.returning(n.JsonObjectConstructor.Output, w.all(n.JsonObjectConstructor.Exprs...))
-	case *ast.Node_JsonArrayConstructor:
-		return w.returning(n.JsonArrayConstructor.Output, w.all(n.JsonArrayConstructor.Exprs...))
-	case *ast.Node_JsonArrayQueryConstructor:
-		c := n.JsonArrayQueryConstructor
-		return w.returning(c.Output, &engine.Expr{Kind: engine.Subquery, Query: w.subquery(c.Query)})
-	case *ast.Node_JsonParseExpr:
-		return w.returning(n.JsonParseExpr.Output, w.jsonValue(n.JsonParseExpr.Expr))
-	case *ast.Node_JsonScalarExpr:
-		return w.returning(n.JsonScalarExpr.Output, w.expr(n.JsonScalarExpr.Expr))
-	case *ast.Node_JsonSerializeExpr:
-		return w.returning(n.JsonSerializeExpr.Output, w.jsonValue(n.JsonSerializeExpr.Expr))
-	case *ast.Node_JsonObjectAgg:
-		return w.jsonAggregate(n.JsonObjectAgg.Constructor, w.jsonPair(n.JsonObjectAgg.Arg))
-	case *ast.Node_JsonArrayAgg:
-		return w.jsonAggregate(n.JsonArrayAgg.Constructor, w.jsonValue(n.JsonArrayAgg.Arg))
-	case *ast.Node_JsonFuncExpr:
-		f := n.JsonFuncExpr
-		return w.returning(f.Output, w.jsonValue(f.ContextItem), w.all(f.Passing...),
-			w.all(f.Pathspec, f.OnEmpty.GetExpr(), f.OnError.GetExpr()))
+func (w *walker) caseExpr(n *ast.CaseExpr) *engine.Expr {
+	conditions, results := []*engine.Expr{w.expr(n.Arg)}, []*engine.Expr{}
+	for _, arm := range n.Args {
+		when := arm.GetCaseWhen()
+		conditions, results = append(conditions, w.expr(when.Expr)), append(results, w.expr(when.Result))
 	}
-	w.refuseNode(node)
-	return nil
-}
-
-func (w *walker) jsonValue(v *ast.JsonValueExpr) *engine.Expr { return w.all(v.GetRawExpr()) }
-
-func (w *walker) jsonPair(p *ast.JsonKeyValue) *engine.Expr {
-	return compute(w.expr(p.Key), w.jsonValue(p.Value))
-}
-
-func (w *walker) jsonAggregate(c *ast.JsonAggConstructor, arg *engine.Expr) *engine.Expr {
-	return w.returning(c.Output, arg, w.expr(c.AggFilter), w.all(c.AggOrder...), w.window(c.Over))
-}
-
-func (w *walker) returning(output *ast.JsonOutput, args ...*engine.Expr) *engine.Expr {
-	w.typeName(output.GetTypeName())
-	return compute(args...)
+	return engine.Combine(engine.Blend, append(results, w.expr(n.Defresult), compute(conditions...))...)
 }
 
 func (w *walker) column(ref *ast.ColumnRef) *engine.Expr {
 	parts := names(ref.Fields)
 	last := len(parts) - 1
-	e := &engine.Expr{Kind: engine.ColumnRef, Name: parts[last]}
+	e := &engine.Expr{Kind: engine.ColumnRef, Name: parts[last], Offset: 1 + int(ref.Location)}
 	if ref.Fields[last].GetAStar() != nil {
 		e.Kind = engine.Star
 	}
@@ -225,9 +184,15 @@ func (w *walker) operation(n *ast.A_Expr) *engine.Expr {
 	case ast.A_Expr_Kind_AEXPR_BETWEEN, ast.A_Expr_Kind_AEXPR_NOT_BETWEEN,
 		ast.A_Expr_Kind_AEXPR_BETWEEN_SYM, ast.A_Expr_Kind_AEXPR_NOT_BETWEEN_SYM:
 	default:
-		w.operator(n.Name, n.Location)
+		w.operator(n.Name)
 	}
 	left, right := w.expr(n.Lexpr), w.expr(n.Rexpr)
+	if test := w.test(n, left, right); test != nil {
+		return test
+	}
+	if n.Kind == ast.A_Expr_Kind_AEXPR_OP && builtin(names(n.Name)) == "||" {
+		return engine.Combine(engine.Blend, left, right)
+	}
 	switch n.Kind {
 	case ast.A_Expr_Kind_AEXPR_OP, ast.A_Expr_Kind_AEXPR_DISTINCT, ast.A_Expr_Kind_AEXPR_NOT_DISTINCT:
 		if isEquality(n.Name) && left != nil && right != nil {
@@ -243,7 +208,7 @@ func isEquality(operator []*ast.Node) bool {
 }
 
 func (w *walker) subLink(n *ast.SubLink) *engine.Expr {
-	w.operator(n.OperName, n.Location)
+	w.operator(n.OperName)
 	sub := &engine.Expr{Kind: engine.Subquery, Query: w.subquery(n.Subselect)}
 	switch n.SubLinkType {
 	case ast.SubLinkType_EXISTS_SUBLINK:
@@ -263,11 +228,16 @@ func (w *walker) call(n *ast.FuncCall) *engine.Expr {
 	parts := names(n.Funcname)
 	w.function(parts, n.Location)
 	kind := engine.Compute
-	if builtin(parts) == "count" {
+	switch name := builtin(parts); {
+	case name == "count" && n.AggDistinct:
+		kind = engine.Grouping
+	case name == "count":
 		kind = engine.Presence
-		if n.AggDistinct {
-			kind = engine.Grouping
-		}
+	case name == "concat", name == "concat_ws":
+		kind = engine.Blend
+	}
+	if takesAnyType[builtin(parts)] {
+		w.noteUntyped(n.Args...)
 	}
 	call := engine.Combine(kind, w.each(n.Args)...)
 	if rest := compute(w.all(n.AggOrder...), w.expr(n.AggFilter), w.window(n.Over)); rest != nil {

@@ -26,7 +26,6 @@ const (
 type walker struct {
 	*statement
 	origin origin
-	extra  []string
 	// scalars holds the FROM functions in scope that may return a bare value.
 	scalars []scalarSource
 	err     error
@@ -71,7 +70,7 @@ func parse(text string, from origin, extra []string) (*statement, error) {
 	case len(tree.Stmts) > 1:
 		return nil, sqlconn.ErrWrite()
 	}
-	w := &walker{statement: &statement{source: src, mentioned: map[string]bool{}}, origin: from, extra: extra}
+	w := &walker{statement: &statement{source: src, mentioned: map[string]bool{}, extra: extra}, origin: from}
 	root := tree.Stmts[0].Stmt
 	if from == fromHandler {
 		if root.GetVariableShowStmt() != nil {
@@ -94,8 +93,8 @@ func parse(text string, from origin, extra []string) (*statement, error) {
 func isAnalyze(option *ast.Node) bool { return option.GetDefElem().GetDefname() == "analyze" }
 
 // admit is the check on every statement that a handler sends.
-func admit(text string) error {
-	_, err := parse(text, fromHandler, nil)
+func admit(text string, extra ...string) error {
+	_, err := parse(text, fromHandler, extra)
 	return err
 }
 
@@ -119,31 +118,40 @@ func builtin(parts []string) string {
 	return ""
 }
 
-// A reference is a function, type or operator outside the built-in lists. The
-// search path is only pg_catalog, so the rewrite has to give it its schema.
+// A reference is a function or type outside the built-in lists, which the rewrite
+// has to give its schema.
 type reference struct {
 	schema, name string // the schema is empty if the policy does not give it
 	token        int
 }
 
-// listed reports whether the policy adds this name to the built-in ones.
-func (w *walker) listed(parts []string, location int32) bool {
-	name := parts[len(parts)-1]
+// listed reports whether the policy adds this name to the built-in ones, and
+// returns the schema that it gives, if any.
+func (w *walker) listed(parts []string) (schema string, ok bool) {
 	for _, entry := range w.extra {
-		schema, entryName, qualified := strings.Cut(entry, ".")
-		if !qualified {
-			schema, entryName = "", entry
-		}
-		switch {
-		case !spells(entryName, name):
-		case len(parts) == 1:
-			w.references = append(w.references, reference{fold(schema), name, w.at(location)})
-			return true
-		case len(parts) == 2 && (!qualified || spells(schema, parts[0])):
-			return true
+		schema, name := splitEntry(entry)
+		if spells(name, parts[len(parts)-1]) && (len(parts) == 1 || len(parts) == 2 && (schema == "" || spells(schema, parts[0]))) {
+			w.usesExtra = true
+			return fold(schema), true
 		}
 	}
-	return false
+	return "", false
+}
+
+func splitEntry(entry string) (schema, name string) {
+	if schema, name, qualified := strings.Cut(entry, "."); qualified {
+		return schema, name
+	}
+	return "", entry
+}
+
+// refersToListed is listed for a function or a type at a location.
+func (w *walker) refersToListed(parts []string, location int32) bool {
+	schema, ok := w.listed(parts)
+	if ok && len(parts) == 1 {
+		w.references = append(w.references, reference{schema, parts[0], w.at(location)})
+	}
+	return ok
 }
 
 func spells(written, name string) bool { return written == name || fold(written) == name }
@@ -159,21 +167,18 @@ func fold(written string) string {
 func (w *walker) function(parts []string, location int32) {
 	name := builtin(parts)
 	w.readsSettings = w.readsSettings || name == "current_setting"
-	if functions[name] || w.origin == fromHandler && sessionFunctions[name] || w.listed(parts, location) {
+	if functions[name] || w.origin == fromHandler && sessionFunctions[name] || w.refersToListed(parts, location) {
 		return
 	}
 	w.refuse("The function %s is not allowed. Use PostgreSQL's standard functions on values instead.", shorten(strings.Join(parts, ".")))
 }
 
-func (w *walker) operator(name []*ast.Node, location int32) {
+func (w *walker) operator(name []*ast.Node) {
 	if len(name) == 0 || w.origin == fromHandler {
 		return
 	}
 	parts := names(name)
-	// The policy comes first, because extensions reuse built-in spellings. Only
-	// an operator of default precedence keeps its meaning when it gets a schema.
-	renamable := len(parts) > 1 || w.kind(w.at(location)) == ast.Token_Op
-	if renamable && w.listed(parts, location) || operators[builtin(parts)] {
+	if _, listed := w.listed(parts); listed || operators[builtin(parts)] {
 		return
 	}
 	w.refuse("The operator %s is not allowed. Use PostgreSQL's built-in operators instead.", shorten(strings.Join(parts, ".")))
@@ -189,7 +194,7 @@ func (w *walker) typeName(t *ast.TypeName) {
 		}
 	}
 	parts := names(t.Names)
-	if w.origin != fromModel || types[builtin(parts)] || w.listed(parts, t.Location) {
+	if w.origin != fromModel || types[builtin(parts)] || w.refersToListed(parts, t.Location) {
 		return
 	}
 	w.casts = append(w.casts, cast{parts, w.at(t.Location)})

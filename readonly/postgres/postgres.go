@@ -5,52 +5,50 @@
 // EXPLAIN (without ANALYZE) that calls known built-in functions, and runs it in
 // a read-only transaction that is always rolled back.
 //
-// The server must be PostgreSQL 13 or later.
+// The server must be PostgreSQL 13 or later. It may stand behind PgBouncer, in
+// session or transaction mode.
 package postgres
 
 import (
 	"context"
 	"database/sql"
 	"errors"
-	"maps"
-	"strings"
+	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
-// cancelGrace is how long a cancelled statement has to end before its
-// connection is closed instead.
-const cancelGrace = time.Second
-
 // Open connects to the database at url, such as
 // postgres://reader:secret@db.example.com/shop?sslmode=verify-full. It takes
 // whatever pgx does, including keyword=value strings and the PG* environment
 // variables. opts may be nil.
 func Open(url string, opts *readonly.Options) (*readonly.DB, error) {
-	config, err := parseConfig(url)
+	config, err := pgx.ParseConfig(url)
 	if err != nil {
-		return nil, err
+		// pgx's message repeats the URL, and cannot find the password in a broken one.
+		return nil, errors.New("the PostgreSQL URL is not valid: check its form (postgres://user:password@host:port/database), " +
+			"its options and the files they name, and percent-encode special characters in the password")
 	}
-	connector := stdlib.GetConnector(*config)
+	return OpenConfig(Config{ConnConfig: config}, opts)
+}
+
+// OpenConfig is [Open] for a program that configures pgx itself, or whose handlers
+// call functions of its own. It keeps a copy of config.
+func OpenConfig(config Config, opts *readonly.Options) (*readonly.DB, error) {
+	if config.ConnConfig == nil || config.ConnConfig.DialFunc == nil || config.ConnConfig.BuildFrontend == nil {
+		return nil, errors.New("postgres.Config needs a ConnConfig from pgx.ParseConfig")
+	}
+	config.ConnConfig, config.Functions = config.ConnConfig.Copy(), slices.Clone(config.Functions)
+	requireTLS := opts != nil && opts.RequireTLS
 	return sqlconn.Open(sqlconn.Config{
-		Connect: func(ctx context.Context) (sqlconn.Conn, error) {
-			c, err := connector.Connect(ctx)
-			if err != nil {
-				return nil, unreachable(err)
-			}
-			inner := c.(*stdlib.Conn)
-			return &conn{Conn: inner, pg: inner.Conn().PgConn()}, nil
-		},
-		Admit:   admit,
+		Connect: func(ctx context.Context) (sqlconn.Conn, error) { return config.connect(ctx, requireTLS) },
+		Tokens:  tokenize,
+		Admit:   func(text string) error { return admit(text, config.Functions...) },
 		Refused: refusedWrite,
 		Engine: func(_ context.Context, pool *sql.DB) (engine.Engine, error) {
 			db := &database{pool: pool}
@@ -60,42 +58,15 @@ func Open(url string, opts *readonly.Options) (*readonly.DB, error) {
 	}, opts)
 }
 
-func parseConfig(url string) (*pgx.ConnConfig, error) {
-	config, err := pgx.ParseConfig(url)
-	if err != nil {
-		// pgx's message repeats the URL, and cannot find the password in a broken one.
-		return nil, errors.New("the PostgreSQL URL is not valid: check its form (postgres://user:password@host:port/database), " +
-			"its options and the files they name, and percent-encode special characters in the password")
-	}
-	// The parser and the decoding of values depend on these, whatever the URL,
-	// the role or the database asks for.
-	pinned := map[string]string{
-		"default_transaction_read_only": "on",
-		"standard_conforming_strings":   "on",
-		"client_encoding":               "UTF8",
-		"bytea_output":                  "hex",
-		"extra_float_digits":            "1",
-	}
-	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool { return pinned[strings.ToLower(name)] != "" })
-	maps.Copy(config.RuntimeParams, pinned)
-	if config.DefaultQueryExecMode == pgx.QueryExecModeSimpleProtocol {
-		config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	}
-	config.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
-		return &pgconn.CancelRequestContextWatcherHandler{Conn: c, DeadlineDelay: cancelGrace}
-	}
-	return config, nil
-}
-
 // database is the engine.Engine for PostgreSQL.
 type database struct {
 	pool    *sql.DB
 	details atomic.Pointer[details]
 }
 
-func (*database) Dialect() engine.Dialect {
-	return engine.Dialect{Name: "postgres", ForwardCTEs: true, FixedCTEScope: true}
-}
+var dialect = engine.Dialect{Name: "postgres", ForwardCTEs: true, FixedCTEScope: true}
+
+func (*database) Dialect() engine.Dialect { return dialect }
 
 func (*database) Tokens(text string) []engine.Token { return tokenize(text) }
 

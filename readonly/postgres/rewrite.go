@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +17,7 @@ type statement struct {
 	*source
 	db    *database
 	query *engine.Query
+	extra []string // the functions, types and operators that the author allows
 
 	tables            []tableUse
 	columns           []columnUse
@@ -32,6 +32,8 @@ type statement struct {
 	mentioned         map[string]bool // the last part of every column reference
 	usesAllColumns    bool            // it has a star, a natural join or the like
 	namesSystemColumn bool
+	untyped           []int // the tokens of placeholders that nothing around them gives a type
+	usesExtra         bool
 	readsSettings     bool
 	limited           bool // it has a LIMIT or FETCH of any kind
 }
@@ -58,43 +60,6 @@ func (s *statement) Query() *engine.Query { return s.query }
 // maxRewrittenBytes bounds what many references to a wide table grow into.
 const maxRewrittenBytes = 4 << 20
 
-// An editor replaces tokens of a source.
-type editor struct {
-	*source
-	pieces []string
-	added  int
-}
-
-func newEditor(src *source) *editor {
-	ed := &editor{source: src, pieces: make([]string, len(src.tokens))}
-	for i, t := range src.tokens {
-		if t.Token != semicolon {
-			ed.pieces[i] = src.text[t.Start:t.End]
-		}
-	}
-	return ed
-}
-
-// replace pads the text, so that it cannot join a neighbour into another token.
-func (ed *editor) replace(first, last int, text string) {
-	clear(ed.pieces[first : last+1])
-	ed.pieces[first] = " " + text + " "
-	ed.added += len(text)
-}
-
-// String leaves out the comments.
-func (ed *editor) String() string {
-	var b strings.Builder
-	b.Grow(len(ed.text) + ed.added + 16)
-	for i, piece := range ed.pieces {
-		if i > 0 && ed.tokens[i].Start > ed.tokens[i-1].End {
-			b.WriteByte(' ')
-		}
-		b.WriteString(piece)
-	}
-	return b.String()
-}
-
 // checkCalls refuses the calls that the text alone does not show to be unsafe.
 func (s *statement) checkCalls(req *engine.Request, d *details) error {
 	if s.readsSettings && req.Salt != "" {
@@ -109,8 +74,30 @@ func (s *statement) checkCalls(req *engine.Request, d *details) error {
 	return nil
 }
 
-// rewrite returns the text to send.
+// Text implements engine.Embeddable.
+func (s *statement) Text(req *engine.Request) (string, error) {
+	return s.edit(req, s.db.details.Load(), &scanPlan{})
+}
+
+// rewrite returns the text to run.
 func (s *statement) rewrite(req *engine.Request, d *details) (string, error) {
+	text, err := s.edit(req, d, s.planScans(d))
+	switch limit := " LIMIT " + strconv.Itoa(req.Limit); {
+	case err != nil:
+		return "", err
+	case req.Explain:
+		return "EXPLAIN " + text, nil
+	case !s.limited:
+		return text + limit, nil
+	case s.query.HasLimit && s.query.Limit <= int64(req.Limit):
+		return text, nil
+	default:
+		// PostgreSQL keeps the order and the duplicate names of a lone subquery.
+		return "SELECT * FROM (" + text + ") AS q" + limit, nil
+	}
+}
+
+func (s *statement) edit(req *engine.Request, d *details, scans *scanPlan) (string, error) {
 	if err := s.checkCalls(req, d); err != nil {
 		return "", err
 	}
@@ -128,7 +115,12 @@ func (s *statement) rewrite(req *engine.Request, d *details) (string, error) {
 		if derive && t.sampled {
 			return "", sqlconn.Errorf(readonly.CodePolicy, "TABLESAMPLE is not allowed on %s here. Use WHERE random() < 0.1 instead.", shorten(t.Name))
 		}
-		ed.replaceTable(t, derive, s.needs(t))
+		if derive {
+			ed.deriveTable(t, s.derivedTable(t, d, scans))
+		} else {
+			first, last := ed.tableName(t)
+			ed.replace(first, last, qualifiedName(t))
+		}
 		if derive && t.node.Alias == nil {
 			derived[t.Binding.Relation.Name] = true
 		}
@@ -155,49 +147,58 @@ func (s *statement) rewrite(req *engine.Request, d *details) (string, error) {
 	if err := s.compareCitext(ed, d); err != nil {
 		return "", err
 	}
-
-	text, limit := ed.String(), " LIMIT "+strconv.Itoa(req.Limit)
-	switch {
-	case req.Explain:
-		return "EXPLAIN " + text, nil
-	case !s.limited:
-		return text + limit, nil
-	case s.query.HasLimit && s.query.Limit <= int64(req.Limit):
-		return text, nil
+	for _, token := range s.untyped {
+		ed.replace(token, token, ed.pieces[token]+"::text")
 	}
-	// PostgreSQL keeps the order and the duplicate names of a lone subquery.
-	return "SELECT * FROM (" + text + ") AS q" + limit, nil
+	return ed.String(), nil
 }
 
-// needs returns a test of whether the statement could use a column of t.
-func (s *statement) needs(t tableUse) func(column string) bool {
-	alias := t.node.Alias
+// derivedTable leaves out the masked columns that the statement cannot use, since
+// even unused masks slow planning.
+func (s *statement) derivedTable(t tableUse, d *details, scans *scanPlan) string {
+	binding, alias := scans.binding(t), t.node.Alias
 	all := s.usesAllColumns || len(alias.GetColnames()) > 0 || s.mentioned[cmp.Or(alias.GetAliasname(), t.Name)]
-	return func(column string) bool { return all || s.mentioned[column] }
+	masked := map[string]bool{}
+	for _, c := range binding.Columns {
+		if c.Mask != engine.Clear {
+			masked[c.Name] = true
+		}
+	}
+	spelling := engine.Spelling{
+		Dialect: dialect, Table: qualifiedName(t), Fence: scans.order[t.Table] + "OFFSET 0", Mask: maskOf, Compare: d.compare,
+		Needed: func(column string) bool { return all || s.mentioned[column] || !masked[column] },
+	}
+	if !t.node.Inh {
+		spelling.Table = "ONLY " + spelling.Table
+	}
+	return binding.DerivedTable(spelling)
 }
 
-func (ed *editor) replaceTable(t tableUse, derive bool, needed func(column string) bool) {
+func qualifiedName(t tableUse) string {
+	return quote(t.Binding.Relation.Schema) + "." + quote(t.Binding.Relation.Table)
+}
+
+// tableName returns the first and the last token of a table's name.
+func (ed *editor) tableName(t tableUse) (first, last int) {
 	parts := 1
 	if t.node.Schemaname != "" {
 		parts = 2
 	}
-	first := ed.at(t.node.Location)
-	last := ed.nameEnd(first, parts)
-	relation := t.Binding.Relation
-	text := quote(relation.Schema) + "." + quote(relation.Table)
-	if !derive {
-		ed.replace(first, last, text)
-		return
-	}
+	first = ed.at(t.node.Location)
+	return first, ed.nameEnd(first, parts)
+}
+
+// deriveTable puts a derived table in place of a table, with its ONLY, * or TABLE.
+func (ed *editor) deriveTable(t tableUse, text string) {
+	first, last := ed.tableName(t)
 	switch {
 	case !t.node.Inh && ed.kind(first-1) == openParen: // ONLY (t)
-		first, last, text = first-2, last+1, "ONLY "+text
+		first, last = first-2, last+1
 	case !t.node.Inh:
-		first, text = first-1, "ONLY "+text
+		first--
 	case ed.kind(last+1) == asterisk:
 		last++
 	}
-	text = "(SELECT " + maskedColumns(t.Binding, needed) + " FROM " + text + ")"
 	if t.node.Alias == nil {
 		text += " AS " + quote(t.Name)
 	}
@@ -207,16 +208,11 @@ func (ed *editor) replaceTable(t tableUse, derive bool, needed func(column strin
 	ed.replace(first, last, text)
 }
 
-// qualify puts a schema before the name or operator at a token.
+// qualify puts a schema before the name at a token.
 func (ed *editor) qualify(token int, schema string) {
-	if schema == "" {
-		return
+	if schema != "" {
+		ed.replace(token, token, quote(schema)+"."+ed.pieces[token])
 	}
-	text := quote(schema) + "." + ed.pieces[token]
-	if ed.kind(token) == ast.Token_Op {
-		text = "OPERATOR(" + text + ")"
-	}
-	ed.replace(token, token, text)
 }
 
 // qualifyCasts allows a cast to the type of a column that the statement can see,
@@ -248,141 +244,4 @@ func (s *statement) qualifyCasts(ed *editor) error {
 		}
 	}
 	return nil
-}
-
-// A grouping is a SELECT with GROUP BY.
-type grouping struct {
-	query     *engine.Query
-	terms     []*engine.Expr // those that are a column or a position
-	lastToken int            // where the last of them ends
-}
-
-// dependents returns columns to add to GROUP BY. A query that groups on a table's
-// primary key may use the table's other columns, but a derived table has no key.
-// Grouping on those columns as well gives the same groups.
-func (g *grouping) dependents() []string {
-	var columns []string
-	var grouped, used columnSet
-	for _, src := range protectedSources(nil, g.query.From...) {
-		if grouped == nil {
-			grouped, used = g.groupedColumns(), columnSet{}
-			used.addOutput(g.query)
-		}
-		binding, table := src.Table.Binding, cmp.Or(src.Alias, src.Table.Name)
-		key := binding.Relation.PrimaryKey
-		keyColumns := 0
-		for _, c := range binding.Columns {
-			if slices.Contains(key, c.Name) && grouped.has(table, c.Name) && (c.Mask == engine.Clear || c.Mask == engine.Hash) {
-				keyColumns++
-			}
-		}
-		if keyColumns == 0 || keyColumns < len(key) {
-			continue
-		}
-		for _, c := range binding.Columns {
-			needed := (used.has(table, c.Name) || used.has(table, "") || used.has("", table)) && !slices.Contains(key, c.Name)
-			if needed && (c.Mask != engine.Clear || !ungroupable[strings.TrimSuffix(c.Type, "[]")]) {
-				columns = append(columns, quote(table)+"."+quote(c.Name))
-			}
-		}
-	}
-	return columns
-}
-
-// protectedSources appends the protected tables whose columns keep their names.
-func protectedSources(found []*engine.Source, sources ...*engine.Source) []*engine.Source {
-	for _, src := range sources {
-		switch {
-		case src.Join != nil && src.Alias == "":
-			found = protectedSources(found, src.Join.Left, src.Join.Right)
-		case src.Table != nil && src.Table.Binding != nil && src.Table.Binding.Protected && len(src.Columns) == 0:
-			found = append(found, src)
-		}
-	}
-	return found
-}
-
-func (g *grouping) groupedColumns() columnSet {
-	items, aliases := g.query.Items, map[string]*engine.Expr{}
-	firstStar := len(items)
-	for i, item := range slices.Backward(items) {
-		aliases[item.Alias] = item.Expr
-		if item.Expr != nil && item.Expr.Kind == engine.Star {
-			firstStar = i
-		}
-	}
-	set := columnSet{}
-	add := func(e *engine.Expr) {
-		if e != nil && e.Kind == engine.ColumnRef {
-			set.add(e)
-		}
-	}
-	for _, term := range g.terms {
-		add(term)
-		if term.Kind == engine.Position && term.Position <= firstStar {
-			add(items[term.Position-1].Expr)
-		} else if term.Kind == engine.ColumnRef && term.Table == "" {
-			add(aliases[term.Name])
-		}
-	}
-	return set
-}
-
-// A columnSet holds pairs of a qualifier, which may be empty, and a column's
-// name, which is empty for a star.
-type columnSet map[[2]string]bool
-
-func (s columnSet) has(table, column string) bool {
-	return s[[2]string{table, column}] || s[[2]string{"", column}]
-}
-
-func (s columnSet) add(exprs ...*engine.Expr) {
-	for _, e := range exprs {
-		if e == nil {
-			continue
-		}
-		if e.Kind == engine.ColumnRef || e.Kind == engine.Star {
-			s[[2]string{e.Table, e.Name}] = true
-		}
-		s.add(e.Args...)
-		s.addQueries(e.Query)
-	}
-}
-
-// addQueries adds every column that subqueries name, since any may be an outer one.
-func (s columnSet) addQueries(queries ...*engine.Query) {
-	for _, q := range queries {
-		if q == nil {
-			continue
-		}
-		s.addOutput(q)
-		s.add(q.Where)
-		s.add(q.GroupBy...)
-		s.addQueries(q.Arms...)
-		s.addSources(q.From...)
-		for _, cte := range q.With {
-			s.addQueries(cte.Query)
-		}
-	}
-}
-
-func (s columnSet) addSources(sources ...*engine.Source) {
-	for _, src := range sources {
-		s.add(src.Args...)
-		s.addQueries(src.Query)
-		if src.Join != nil {
-			s.add(src.Join.On)
-			s.addSources(src.Join.Left, src.Join.Right)
-		}
-	}
-}
-
-// addOutput adds the columns that a query uses after it has grouped its rows.
-func (s columnSet) addOutput(q *engine.Query) {
-	for _, item := range q.Items {
-		s.add(item.Expr)
-	}
-	s.add(q.Having)
-	s.add(q.OrderBy...)
-	s.add(q.Other...)
 }

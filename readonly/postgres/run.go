@@ -1,37 +1,22 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
-)
-
-// searchPath leaves no user's table, function or operator in reach of a bare name.
-const searchPath = "pg_catalog, pg_temp"
-
-const (
-	// Each statement takes its own snapshot, so versionsSQL sees the present.
-	beginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY`
-	// The generic plan is for versionsSQL, which is slower to plan than to run.
-	settingsSQL = `SELECT pg_catalog.set_config('search_path', '` + searchPath + `', true),
-		pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true),
-		pg_catalog.set_config('datestyle', 'ISO', true),
-		pg_catalog.set_config('statement_timeout', $1, true),
-		pg_catalog.set_config('` + saltSetting + `', $2, true) IS NULL`
-	versionsSQL = `SELECT (SELECT ` + relationVersion + ` FROM pg_class c WHERE c.oid = wanted) FROM unnest($1::oid[]) wanted`
-	rollbackSQL = `ROLLBACK`
-
-	noIndexOnlyScansSQL = `SET LOCAL enable_indexonlyscan = off`
-	noIndexScansSQL     = `SET LOCAL enable_indexscan = off`
 )
 
 // withConn lends f a connection, rolls back whatever f leaves open and translates
@@ -39,16 +24,19 @@ const (
 // pool, it gets another.
 func (db *database) withConn(ctx context.Context, f func(*conn) error) error {
 	for {
-		retry := false
+		retry, running := false, false
 		err := sqlconn.Raw(ctx, db.pool, func(raw sqlconn.Conn) error {
 			c := raw.(*conn)
 			defer c.rollback()
-			retry = c.used
-			return f(c)
+			err := f(c)
+			retry, running = c.used, c.Ended() != nil
+			return err
 		})
 		switch {
 		case err == nil || errors.Is(err, engine.ErrStale):
 			return err
+		case running && ctx.Err() != nil:
+			return engine.ErrNotEnded
 		case !retry || !errors.Is(err, driver.ErrBadConn):
 			return translate(ctx, err)
 		}
@@ -56,15 +44,12 @@ func (db *database) withConn(ctx context.Context, f func(*conn) error) error {
 }
 
 func (s *statement) Run(ctx context.Context, req *engine.Request) ([]string, error) {
-	r := &run{Request: req, details: s.db.details.Load(), scanSetting: s.scanSetting()}
-	var err error
-	if r.text, err = s.rewrite(req, r.details); err != nil {
+	r, err := s.newRun(req, s.db.details.Load())
+	if err != nil {
 		return nil, err
 	}
-	for _, relation := range req.Relations {
-		if req.Explain && r.details.rowSecurity[relation.Name] {
-			return nil, sqlconn.Errorf(readonly.CodePolicy, "The plan would show a table's row security rules. Run the query without EXPLAIN.")
-		}
+	if r.settings, err = settingsOf(ctx); err != nil {
+		return nil, sqlconn.ErrRejected("the server's settings for it are not valid", err)
 	}
 	err = s.db.withConn(ctx, func(c *conn) error { return r.execute(ctx, c) })
 	// An error, too, can quote a value that the policy would now protect.
@@ -78,141 +63,168 @@ func (s *statement) Run(ctx context.Context, req *engine.Request) ([]string, err
 	return r.columns, err
 }
 
-// scanSetting returns what keeps rows from coming in the order of a protected
-// column. An index on that column alone is of use only to an index-only scan;
-// one with more columns, to any. Bitmap scans remain, which use every index but
-// return rows in the table's order.
-func (s *statement) scanSetting() string {
-	setting := ""
-	for _, t := range s.tables {
-		if t.Binding == nil {
-			continue
-		}
-		for _, index := range t.Binding.RevealingIndexes {
-			if len(index.Columns) > 1 {
-				return noIndexScansSQL
-			}
-			setting = noIndexOnlyScansSQL
-		}
-	}
-	return setting
-}
-
 // A run is one execution of a rewritten statement.
 type run struct {
 	*engine.Request
-	details     *details
-	text        string
+	details *details
+	text    string
+	args    [][]byte
+	types   []uint32 // of args; zero leaves the type to the server
+
+	settings    map[string]string // from WithSettings
 	scanSetting string
+	rolePath    bool              // see path.go
+	listed      map[string]string // the schemas of the policy's operators
 
 	columns  []string
 	started  bool // the server got as far as the statement
 	verified bool // the relations were compared with the catalog
 }
 
-// execute takes one round trip. The relations are compared with the catalog after
-// the statement, so no change can slip in between the check and the use.
+func (s *statement) newRun(req *engine.Request, d *details) (r *run, err error) {
+	r = &run{Request: req, details: d, scanSetting: s.planScans(d).setting, rolePath: s.needsRolePath(req, d)}
+	if r.text, err = s.rewrite(req, d); err != nil {
+		return nil, err
+	}
+	if req.Explain && slices.ContainsFunc(req.Relations, func(relation *engine.Relation) bool { return d.rowSecurity[relation.Name] }) {
+		return nil, sqlconn.Errorf(readonly.CodePolicy, "The plan would show a table's row security rules. Run the query without EXPLAIN.")
+	}
+	r.text = req.Bind(r.text, tokenize, r.parameter)
+	if r.rolePath {
+		if err := s.checkOverloads(d); err != nil {
+			return nil, err
+		}
+		r.listed = s.listedOperators(d)
+		r.text, err = pinNames(r.text, r.listed)
+	}
+	return r, err
+}
+
+// parameter binds a value with the type that it would have as a literal.
+func (r *run) parameter(v engine.Value) string {
+	var typ uint32
+	switch v.Kind {
+	case engine.Null:
+		return "NULL"
+	case engine.Text:
+	case engine.Boolean:
+		typ = pgtype.BoolOID
+	case engine.Decimal:
+		typ = pgtype.NumericOID
+	case engine.Integer:
+		typ = pgtype.Int8OID
+		if n, _ := strconv.ParseInt(v.Text, 10, 64); math.MinInt32 <= n && n <= math.MaxInt32 {
+			typ = pgtype.Int4OID
+		}
+	}
+	r.args, r.types = append(r.args, []byte(v.Text)), append(r.types, typ)
+	return "$" + strconv.Itoa(len(r.args))
+}
+
+// execute takes one round trip, and another for a salt. The relations are compared
+// with the catalog after the statement, so no change can slip in between the check
+// and the use.
 func (r *run) execute(ctx context.Context, c *conn) error {
 	if err := c.checkLexing(); err != nil {
 		return err
 	}
-	batch, preamble, err := r.batch(ctx, c)
+	c.wire.maxBytes.Store(int64(r.maxWireBytes()))
+	defer c.wire.maxBytes.Store(0)
+	err := r.chooseOperators(ctx, c)
+	if err == nil && r.Salt != "" {
+		err = c.beginWithSalt(ctx, r.Salt)
+	}
 	if err != nil {
 		return c.lost(ctx, err)
 	}
-	c.pg.Frontend().SetMaxBodyLen(r.maxWireBytes())
-	defer c.pg.Frontend().SetMaxBodyLen(0)
-	results := c.pg.ExecBatch(ctx, batch)
-	for range preamble {
-		if !results.NextResult() {
-			return c.lost(ctx, results.Close())
+	before, after := r.commands(ctx)
+	// When this context ends, pgx cancels the statement.
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	results, err := c.send(running, slices.Concat(before, []command{{text: r.text, args: r.args, types: r.types}}, after))
+	if err != nil {
+		return c.lost(ctx, err)
+	}
+	defer results.Close()
+	for _, cmd := range before {
+		r.started = r.started || cmd.checkOnly
+		if _, err := results.GetResults(); err != nil {
+			return c.lost(ctx, err)
 		}
-		_, _ = results.ResultReader().Close() // an error ends the results, and Close reports it
 	}
 	r.started = true
-	if !results.NextResult() {
-		return results.Close()
-	}
-	if complete, err := r.read(c, results.ResultReader()); !complete {
-		// Closing the socket makes pgx cancel the statement.
-		c.pg.Conn().Close()
-		results.Close()
-		c.pg.Close(ctx)
+	rows, err := nextRows(results)
+	if err != nil {
 		return err
 	}
-	if len(r.Relations) > 0 && results.NextResult() {
-		err = r.verify(results.ResultReader())
+	complete, err := r.read(rows)
+	if !complete {
+		stop()
 	}
-	return errors.Join(err, results.Close())
+	if !complete || err != nil {
+		return err
+	}
+	for _, cmd := range after {
+		if rows, err = nextRows(results); err == nil && cmd.text == versionsSQL {
+			err = r.verify(rows)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return results.Close()
+}
+
+// nextRows also reports an error of the rows before.
+func nextRows(results *pgconn.Pipeline) (*pgconn.ResultReader, error) {
+	result, err := results.GetResults()
+	rows, ok := result.(*pgconn.ResultReader)
+	if !ok {
+		return nil, cmp.Or(err, errors.New("the server's answers are out of step"))
+	}
+	return rows, nil
 }
 
 // maxWireBytes leaves room for the server's text being longer than the result's.
 func (r *run) maxWireBytes() int { return 4*r.MaxBytes + 1<<20 }
 
-// batch also returns the number of commands before the statement.
-func (r *run) batch(ctx context.Context, c *conn) (batch *pgconn.Batch, preamble int, err error) {
-	batch = &pgconn.Batch{}
-	add := func(text string, args ...[]byte) {
-		if err != nil {
-			return
-		}
-		var description *pgconn.StatementDescription
-		if description, err = c.Conn.Conn().Prepare(ctx, text, text); err == nil { // once for each connection
-			batch.ExecStatement(description, args, nil, nil)
-		}
-	}
-	add(beginSQL)
-	add(settingsSQL, strconv.AppendInt(nil, max(r.Timeout.Milliseconds(), 1), 10), []byte(r.Salt))
-	preamble = 2
-	if r.scanSetting != "" {
-		add(r.scanSetting)
-		preamble++
-	}
-	batch.ExecParams(r.text, nil, nil, nil, nil)
-	if len(r.Relations) > 0 {
-		add(versionsSQL, r.oids()...)
-	}
-	add(rollbackSQL)
-	return batch, preamble, err
-}
-
 // read passes on the rows, and reports whether it read the result to its end. It
 // does not if that would mean receiving much more than the caller wants.
-func (r *run) read(c *conn, result *pgconn.ResultReader) (complete bool, err error) {
+func (r *run) read(result *pgconn.ResultReader) (complete bool, err error) {
 	fields := result.FieldDescriptions()
 	r.columns = make([]string, len(fields))
 	for i, f := range fields {
 		r.columns[i] = f.Name
 	}
-	decode := decoder{r.details.elementTypes, c.Conn.Conn().TypeMap()}
+	decode := &decoder{elementTypes: r.details.elementTypes, budget: r.MaxBytes}
 	values := make([]any, len(fields))
 	for wanted, surplus := true, 0; result.NextRow(); {
-		for i, text := range result.Values() {
-			switch {
-			case !wanted:
-				surplus += len(text)
-			case text == nil:
-				values[i] = nil
-			default:
-				if values[i], err = decode.value(fields[i].DataTypeOID, string(text)); err != nil {
-					return false, sqlconn.Errorf(readonly.CodeDatabase, "A value of column %d could not be read. Cast it to text.", i+1)
-				}
-			}
-		}
-		if surplus > r.maxWireBytes() {
+		row := result.Values()
+		switch shrunk := len(row) != len(fields); { // by the wire
+		case shrunk && wanted:
+			return false, sqlconn.ErrRowTooLarge()
+		case shrunk, surplus > r.maxWireBytes():
 			return false, nil
+		case !wanted:
+			for _, text := range row {
+				surplus += len(text)
+			}
+			continue
 		}
-		wanted = wanted && r.Row(values)
+		if err := decode.row(fields, row, values); err != nil {
+			return false, err
+		}
+		wanted = r.Row(values)
 	}
-	_, _ = result.Close() // the batch reports the error
-	return true, nil
+	_, err = result.Close()
+	return true, err
 }
 
 // oids returns the argument of versionsSQL.
 func (r *run) oids() [][]byte {
 	oids := make([]string, len(r.Relations))
 	for i, relation := range r.Relations {
-		oids[i], _, _ = strings.Cut(relation.Version, ":")
+		oids[i] = relation.ID
 	}
 	return [][]byte{[]byte("{" + strings.Join(oids, ",") + "}")}
 }

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,11 +37,11 @@ func (w *walker) selectStmt(s *ast.SelectStmt) *engine.Query {
 	}
 	for _, n := range s.SortClause {
 		by := n.GetSortBy()
-		w.operator(by.UseOp, -1)
+		w.operator(by.UseOp)
 		q.OrderBy = append(q.OrderBy, w.term(by.Node))
 	}
-	if e := w.all(s.LimitCount, s.LimitOffset); e != nil {
-		q.Other = append(q.Other, e)
+	if s.LimitCount != nil || s.LimitOffset != nil {
+		q.Other = append(q.Other, cmp.Or(w.all(s.LimitCount, s.LimitOffset), &engine.Expr{}))
 	}
 	if s.LimitOption != ast.LimitOption_LIMIT_OPTION_WITH_TIES {
 		q.Limit, q.HasLimit = rowCount(s.LimitCount)
@@ -118,7 +119,7 @@ func (w *walker) plainSelect(q *engine.Query, s *ast.SelectStmt) {
 		target := n.GetResTarget()
 		q.Items[i] = engine.Item{Expr: w.expr(target.Val), Alias: target.Name}
 	}
-	q.Where, q.Having = w.expr(s.WhereClause), w.expr(s.HavingClause)
+	q.Where, q.Having = w.condition(s.WhereClause), w.condition(s.HavingClause)
 	if len(s.GroupClause) > 0 {
 		g := &grouping{query: q}
 		w.groupBy(g, s.GroupClause)
@@ -164,6 +165,10 @@ func (w *walker) term(n *ast.Node) *engine.Expr {
 	return w.expr(n)
 }
 
+var outerJoins = map[ast.JoinType]engine.Outer{
+	ast.JoinType_JOIN_LEFT: engine.LeftJoin, ast.JoinType_JOIN_RIGHT: engine.RightJoin, ast.JoinType_JOIN_FULL: engine.FullJoin,
+}
+
 func (w *walker) from(node *ast.Node) *engine.Source {
 	switch n := node.GetNode().(type) {
 	case *ast.Node_RangeVar:
@@ -182,7 +187,7 @@ func (w *walker) from(node *ast.Node) *engine.Source {
 	case *ast.Node_JoinExpr:
 		j := n.JoinExpr
 		join := &engine.Join{Left: w.from(j.Larg), Right: w.from(j.Rarg), Using: names(j.UsingClause), Natural: j.IsNatural}
-		join.On = w.expr(j.Quals)
+		join.On, join.Outer = w.condition(j.Quals), outerJoins[j.Jointype]
 		w.usesAllColumns = w.usesAllColumns || j.IsNatural || j.Alias != nil
 		w.using, w.hasNaturalJoin = append(w.using, join.Using...), w.hasNaturalJoin || j.IsNatural
 		for _, name := range join.Using {

@@ -21,6 +21,8 @@ const (
 	openBracket  = ast.Token('[')
 	closeBracket = ast.Token(']')
 	asterisk     = ast.Token('*')
+	dot          = ast.Token('.')
+	minus        = ast.Token('-')
 	semicolon    = ast.Token(';')
 )
 
@@ -121,7 +123,7 @@ const maxParseWork = 10 * engine.MaxSQLBytes
 func (s *source) checkParseWork() error {
 	const bytesPerToken = 32 // a failed attempt also counts the characters before it
 	reads := []int{1}        // how often the content of each open parenthesis is read
-	work := 0
+	work, budget := 0, engine.ParseBudget(maxParseWork, len(s.text))
 	for i := 0; i < len(s.tokens); i++ {
 		outer := reads[len(reads)-1]
 		work += outer
@@ -152,7 +154,7 @@ func (s *source) checkParseWork() error {
 				reads = append(reads, outer*attempts)
 			}
 		}
-		if work > maxParseWork || reads[len(reads)-1] > maxParseWork {
+		if work > budget || reads[len(reads)-1] > budget {
 			return sqlconn.Errorf(readonly.CodeLimit, "The query nests too many parenthesized subqueries or SUBSTRING calls. Flatten it, for example with CTEs.")
 		}
 	}

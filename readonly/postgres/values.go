@@ -3,20 +3,48 @@ package postgres
 import (
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 
-// A decoder turns the server's text for a value into one of the types that
+var (
+	errOverBudget = errors.New("the row is past the byte cap")
+	errBadArray   = errors.New("the text is no array")
+)
+
+// A decoder turns the server's text for a row into the types that
 // engine.Request.Row takes. Most types stay text, which is exact.
 type decoder struct {
 	elementTypes map[uint32]uint32
-	arrays       *pgtype.Map
+	// budget is what is left of the byte cap. An array takes many times its text
+	// in memory, so decoding stops once the result's JSON is sure to be too large.
+	budget int
 }
 
-func (d decoder) value(typ uint32, text string) (any, error) {
+func (d *decoder) row(fields []pgconn.FieldDescription, texts [][]byte, values []any) error {
+	clear(values)
+	for i, text := range texts {
+		if text == nil {
+			continue
+		}
+		var err error
+		if values[i], err = d.value(fields[i].DataTypeOID, string(text)); errors.Is(err, errOverBudget) {
+			return sqlconn.ErrRowTooLarge()
+		} else if err != nil {
+			return sqlconn.Errorf(readonly.CodeDatabase, "A value of column %d could not be read. Cast it to text.", i+1)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) value(typ uint32, text string) (any, error) {
 	switch typ {
 	case pgtype.TextOID, pgtype.VarcharOID, pgtype.NumericOID:
 		return text, nil
@@ -31,34 +59,68 @@ func (d decoder) value(typ uint32, text string) (any, error) {
 	case pgtype.JSONOID, pgtype.JSONBOID:
 		return json.RawMessage(text), nil
 	}
-	if element, ok := d.elementTypes[typ]; ok {
-		return d.array(element, text)
+	element, ok := d.elementTypes[typ]
+	if !ok {
+		return text, nil
 	}
-	return text, nil
+	if strings.HasPrefix(text, "[") { // bounds, as in [0:1]={…}
+		_, text, _ = strings.Cut(text, "=")
+	}
+	array, _, err := d.item(element, text)
+	return array, err
 }
 
-func (d decoder) array(element uint32, text string) (any, error) {
-	var array pgtype.Array[*string]
-	if err := d.arrays.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, []byte(text), &array); err != nil {
-		return nil, err
+// item decodes the element or the array in braces that starts text.
+func (d *decoder) item(typ uint32, text string) (value any, rest string, err error) {
+	// In JSON, each takes a character and then a comma or a bracket.
+	if d.budget -= 2; d.budget < 0 {
+		return nil, "", errOverBudget
 	}
-	values := make([]any, len(array.Elements))
-	for i, item := range array.Elements {
-		if item == nil {
-			continue
+	switch {
+	case strings.HasPrefix(text, "{}"):
+		return []any{}, text[2:], nil
+	case strings.HasPrefix(text, "{"):
+		return d.list(typ, text)
+	case strings.HasPrefix(text, `"`):
+		text, rest = unquoteElement(text)
+	default:
+		end := strings.IndexAny(text, ",}")
+		if end < 0 {
+			return nil, "", errBadArray
 		}
-		var err error
-		if values[i], err = d.value(element, *item); err != nil {
-			return nil, err
+		if text, rest = text[:end], text[end:]; text == "NULL" {
+			return nil, rest, nil
 		}
 	}
-	for dimension := len(array.Dims) - 1; dimension > 0; dimension-- {
-		length := int(array.Dims[dimension].Length)
-		nested := make([]any, len(values)/length)
-		for i := range nested {
-			nested[i] = values[i*length : (i+1)*length]
+	value, err = d.value(typ, text)
+	return value, rest, err
+}
+
+func (d *decoder) list(typ uint32, text string) (value any, rest string, err error) {
+	var items []any
+	for text != "" && text[0] != '}' {
+		if value, text, err = d.item(typ, text[1:]); err != nil {
+			return nil, "", err
 		}
-		values = nested
+		items = append(items, value)
 	}
-	return values, nil
+	if text == "" {
+		return nil, "", errBadArray
+	}
+	return items, text[1:], nil
+}
+
+// unquoteElement reads the element in double quotes that starts text.
+func unquoteElement(text string) (element, rest string) {
+	var b strings.Builder
+	for i := 1; i < len(text); i++ {
+		if text[i] == '"' {
+			return b.String(), text[i+1:]
+		}
+		if text[i] == '\\' && i+1 < len(text) {
+			i++
+		}
+		b.WriteByte(text[i])
+	}
+	return b.String(), ""
 }
