@@ -126,6 +126,7 @@ func TestDefogQueries(t *testing.T) {
 	dumps := loadDumps(t, dir)
 
 	on(t, all, func(t *testing.T, e target) {
+		e.newDatabase(t) // skips here, and not in each subtest, if the server is absent
 		e.settleTies(t)
 		var total, accepted, refusals int
 		for _, source := range dumps {

@@ -150,7 +150,7 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	// This only checks the statement: pgx keeps prepared ones in its own cache.
-	if c.idle() && ctx.Value(settingsKey{}) != nil { // a role or a search path bears on the check
+	if c.idle() { // reading a literal can run a domain's check
 		if err := c.setUp(ctx, "BEGIN READ ONLY"); err != nil {
 			return nil, err
 		}

@@ -81,17 +81,27 @@ func (r *run) chooseOperators(ctx context.Context, c *conn) error {
 		if !r.hasSharedOperator() {
 			return nil
 		}
-		_, err := c.pg.Prepare(ctx, "", r.text, r.types)
+		err := r.check(ctx, c)
 		failure, ok := errors.AsType[*pgconn.PgError](err)
 		if !ok {
 			return err
 		}
-		// Any other error comes again under the pinned path, where it tells of nothing closed.
+		// Any other error comes again when the statement is sent.
 		if failure.Code != codeNoOperator || !r.useBuiltinAt(int(failure.Position)) {
 			return nil
 		}
 	}
 	return sqlconn.Errorf(readonly.CodeLimit, "The query has too many uses of operators that an extension shares with PostgreSQL. Send a smaller one.")
+}
+
+// check has the server resolve the statement's names, in a transaction of its own.
+func (r *run) check(ctx context.Context, c *conn) error {
+	defer c.rollback()
+	results, err := c.send(ctx, slices.Concat([]command{fixed(beginSQL)}, r.setUp(ctx), []command{r.checkOnly()}))
+	if err != nil {
+		return err
+	}
+	return results.Close()
 }
 
 func (r *run) hasSharedOperator() bool {

@@ -50,27 +50,34 @@ func milliseconds(d time.Duration) []byte {
 	return append(strconv.AppendInt(nil, max(d.Milliseconds(), 1), 10), "ms"...)
 }
 
-// commands returns what goes before the statement and what follows it.
-func (r *run) commands(ctx context.Context) (before, after []command) {
-	if r.Salt == "" {
-		before = append(before, fixed(beginSQL))
-	}
+// setUp returns the commands that apply the settings.
+func (r *run) setUp(ctx context.Context) (commands []command) {
 	for _, settings := range []map[string]string{r.settings, r.Settings} {
 		if len(settings) > 0 {
 			text, args := setConfig(settings)
-			before = append(before, fixed(text, args...))
+			commands = append(commands, fixed(text, args...))
 		}
 	}
 	left := r.Timeout
 	if deadline, ok := ctx.Deadline(); ok {
 		left = min(left, time.Until(deadline))
 	}
-	before = append(before, fixed(settingsSQL, milliseconds(r.Timeout), milliseconds(left*3/4)))
+	return append(commands, fixed(settingsSQL, milliseconds(r.Timeout), milliseconds(left*3/4)))
+}
+
+func (r *run) checkOnly() command { return command{text: r.text, types: r.types, checkOnly: true} }
+
+// commands returns what goes before the statement and what follows it.
+func (r *run) commands(ctx context.Context) (before, after []command) {
+	if r.Salt == "" {
+		before = append(before, fixed(beginSQL))
+	}
+	before = append(before, r.setUp(ctx)...)
 	if r.scanSetting != "" {
 		before = append(before, fixed(r.scanSetting))
 	}
 	if r.rolePath {
-		before = append(before, command{text: r.text, types: r.types, checkOnly: true}, fixed(rolePathSQL))
+		before = append(before, r.checkOnly(), fixed(rolePathSQL))
 	}
 	if r.rolePath || len(r.args) > 0 {
 		before, after = append(before, fixed(customPlanSQL)), append(after, fixed(pinSQL))
