@@ -115,7 +115,7 @@ func (a *access) expand(view *relation, rule *rowRule) error {
 		names[i], renamed = a.dialect.Quote(c.Name), renamed || s.outputs[i].name != view.folded[i]
 	}
 	if renamed {
-		text = fmt.Sprintf("WITH %s (%s) AS (%s) SELECT * FROM %[1]s", a.dialect.Quote("view#"), strings.Join(names, ", "), text)
+		text = fmt.Sprintf("WITH %s (%s) AS (%s) SELECT * FROM %[1]s", a.dialect.Quote(engine.ExpandedView), strings.Join(names, ", "), text)
 	}
 	rule.expansion, rule.alias, rule.claims, rule.reads = "("+text+")", view.Table, claims, reads
 	return nil

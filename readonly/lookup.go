@@ -80,7 +80,8 @@ func (p *plan) lookUp() (edits []edit, err error) {
 		b, condition := p.ownBinding(c.table), p.newCondition(c.source, found.Op, values)
 		match := string(p.bind(literals[:min(1, len(literals))]...))
 		if found.narrows {
-			b.Conditions = append(b.Conditions, condition)
+			// The fence keeps an error from telling in what order an index holds the other rows.
+			b.Conditions, b.Fenced = append(b.Conditions, condition), true
 			p.allowIndexes(b, c)
 			edits = append(edits, edit{first.Start, last.End, " CASE WHEN " + p.text[first.Start:last.End] + " IS NOT NULL THEN " + match + " END "})
 			continue

@@ -116,7 +116,7 @@ func (p *plan) bindClaims(parameters []parameter) error {
 
 // request says how to run the plan, all but its caps.
 func (p *plan) request(explain bool) (*engine.Request, error) {
-	req := &engine.Request{Catalog: p.catalog, Explain: explain, Timeout: p.policy.Timeout, Values: p.values}
+	req := &engine.Request{Catalog: p.catalog, Nodes: p.tracer.size, Explain: explain, Timeout: p.policy.Timeout, Values: p.values}
 	listed := map[*relation]bool{}
 	for _, table := range p.tracer.relations {
 		if explain && table.rows.restricts() {

@@ -42,7 +42,7 @@ func (c *call) explained(policy *Policy) (string, error) {
 
 // note leaves what is known of the query for the audit log.
 func (c *call) note(ctx context.Context, result *Result) {
-	facts := &trail.SQL{Statement: c.withoutData()}
+	facts := &trail.SQL{Statement: c.withoutData(), Lookups: c.lookups}
 	for _, table := range c.tables {
 		facts.Tables = append(facts.Tables, table.String())
 	}

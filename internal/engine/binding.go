@@ -34,6 +34,9 @@ type Binding struct {
 	Conditions []Condition
 }
 
+// ExpandedView is the name of the CTE that renames the columns of an Expansion.
+const ExpandedView = "view#"
+
 // A BoundColumn is a column and its mask, which is never Hide.
 type BoundColumn struct {
 	*Column

@@ -145,6 +145,8 @@ type Request struct {
 	// ReadsMore says that a view among Relations is shown without a check of what
 	// it reads, so the statement may reach relations that are not listed.
 	ReadsMore bool
+	// Nodes is about the size of the statement once its CTEs and aliases are expanded.
+	Nodes int
 	// Explain asks for the plan, as rows, without running the statement.
 	Explain bool
 	// Limit is the most rows that Row will take. It is one more than the caller

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -52,13 +51,10 @@ func admit(query string) error {
 }
 
 func refused(err error) bool {
-	e, ok := errors.AsType[*sqlite.Error](err)
-	if !ok {
-		return false
-	}
+	e := reported(err)
 	// The extended READONLY codes are about the file, and also fail reads.
-	return e.Code() == sqlite3.SQLITE_READONLY || e.Code() == sqlite3.SQLITE_AUTH ||
-		e.Code() == sqlite3.SQLITE_ERROR && strings.HasPrefix(detail(e), "not authorized")
+	return e != nil && (e.Code == sqlite3.SQLITE_READONLY || e.Code == sqlite3.SQLITE_AUTH ||
+		e.Code == sqlite3.SQLITE_ERROR && strings.HasPrefix(e.Message, "not authorized"))
 }
 
 // authorize is called by SQLite for each action of a statement that it compiles.
@@ -93,7 +89,7 @@ func (c *conn) authorize(action sqlite.AuthorizerActionCode, arg1, arg2, _, view
 func mayRead(req *engine.Request, table string) bool {
 	table = fold(table)
 	// R*Tree reads its own row estimate from sqlite_stat1.
-	if req.ReadsMore || strings.HasSuffix(table, cteSuffix) || tableFunctions[table] != nil || table == "sqlite_stat1" {
+	if req.ReadsMore || strings.HasSuffix(table, cteSuffix) || table == engine.ExpandedView || tableFunctions[table] != nil || table == "sqlite_stat1" {
 		return true
 	}
 	return slices.ContainsFunc(req.Relations, func(r *engine.Relation) bool {

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -30,34 +31,34 @@ func (w *schemaWatch) close() error {
 	return w.counterStmt.Close()
 }
 
-func (c *conn) schemaVersion(ctx context.Context) (string, error) {
+// withSchemaVersion calls f while the database stays as it was at that version.
+func (c *conn) withSchemaVersion(ctx context.Context, f func(version string) error) error {
 	w := &c.schema
 	if w.counterStmt == nil {
 		prepared, err := c.PrepareContext(ctx, "PRAGMA schema_version")
 		if err != nil {
-			return "", err
+			return err
 		}
 		w.counterStmt = prepared
 	}
-	// With a context that can end, the driver would start a goroutine for this.
-	rows, err := w.counterStmt.(stmt).QueryContext(context.WithoutCancel(ctx), nil)
+	rows, err := w.counterStmt.(stmt).Stmt.QueryContext(ctx, nil)
 	if err != nil {
-		return "", err
+		return err
 	}
-	// Until then the open rows hold the snapshot that the counter belongs to.
+	// The open rows hold the snapshot that the counter belongs to.
 	defer rows.Close()
 	counter := make([]driver.Value, 1)
 	if err := rows.Next(counter); err != nil {
-		return "", err
+		return err
 	}
 	if counter[0] != w.counter {
 		entries, err := c.all(ctx, "SELECT name, sql FROM sqlite_schema ORDER BY name")
 		if err != nil {
-			return "", err
+			return err
 		}
 		w.counter, w.digest = counter[0], fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", entries)))
 	}
-	return w.digest, nil
+	return f(w.digest)
 }
 
 // all returns the rows of one of this package's own queries, as text.
@@ -72,7 +73,13 @@ func (c *conn) all(ctx context.Context, query string, args ...string) ([][]strin
 	}
 	defer rows.Close()
 	var out [][]string
-	err = eachRow(rows, func(values []driver.Value) bool {
+	values := make([]driver.Value, len(rows.Columns()))
+	for {
+		if err := rows.Next(values); errors.Is(err, io.EOF) {
+			return out, nil
+		} else if err != nil {
+			return nil, err
+		}
 		row := make([]string, len(values))
 		for i, v := range values {
 			if v != nil {
@@ -80,30 +87,19 @@ func (c *conn) all(ctx context.Context, query string, args ...string) ([][]strin
 			}
 		}
 		out = append(out, row)
-		return true
-	})
-	return out, err
+	}
 }
 
 func (db *database) Catalog(ctx context.Context, previous *engine.Catalog) (*engine.Catalog, error) {
 	catalog := previous
-	err := db.withConn(ctx, func(c *conn) (err error) {
-		snapshot, err := c.BeginTx(ctx, driver.TxOptions{ReadOnly: true})
-		if err != nil {
-			return err
-		}
-		defer func() {
-			if snapshot.Rollback() != nil {
-				err = errors.Join(err, driver.ErrBadConn)
+	err := db.withConn(ctx, func(c *conn) error {
+		return c.withSchemaVersion(ctx, func(version string) (err error) {
+			if previous == nil || previous.Version != version {
+				catalog = &engine.Catalog{Schemas: []string{mainSchema}, Version: version}
+				catalog.Relations, err = c.relations(ctx)
 			}
-		}()
-		version, err := c.schemaVersion(ctx)
-		if err != nil || previous != nil && previous.Version == version {
 			return err
-		}
-		catalog = &engine.Catalog{Schemas: []string{mainSchema}, Version: version}
-		catalog.Relations, err = c.relations(ctx)
-		return err
+		})
 	})
 	return catalog, translate(ctx, err)
 }
@@ -131,7 +127,7 @@ func (c *conn) relations(ctx context.Context) ([]*engine.Relation, error) {
 		switch {
 		case err != nil:
 		case r.View:
-			r.Definition = viewDefinition(ddl)
+			r.Definition, r.SQL = viewDefinition(ddl)
 		case r.Virtual:
 			describeVirtual(r, ddl)
 		default:
@@ -165,15 +161,21 @@ func (c *conn) loadColumns(ctx context.Context, r *engine.Relation, ddl string) 
 		}
 	}
 	for _, column := range generated {
-		column.ComputedFrom = generatedFrom(r, column.Name, ddl)
+		column.ComputedFrom = mentioned(r, definitionOf(column.Name, ddl))
+	}
+	collates := func(text string) bool { return strings.Contains(fold(text), "collate") }
+	anyCollates := collates(ddl)
+	for _, column := range r.Columns {
+		column.ExactText = !r.View && engine.ClassOf(dialect.Name, column.Type) == engine.ClassText &&
+			(!anyCollates || !collates(definitionOf(column.Name, ddl)))
 	}
 	return nil
 }
 
 func (c *conn) loadIndexes(ctx context.Context, r *engine.Relation, withoutRowid bool) error {
 	rows, err := c.all(ctx, `
-		SELECT l.name, l.origin, i.name, iif(l.partial OR i.name IS NULL, (SELECT sql FROM sqlite_schema WHERE name = l.name AND type = 'index'))
-		FROM pragma_index_list(?) l, pragma_index_info(l.name) i ORDER BY l.seq`, r.Table)
+		SELECT l.name, l.origin, i.name, iif(l.partial OR i.name IS NULL, (SELECT sql FROM sqlite_schema WHERE name = l.name AND type = 'index')), l.partial
+		FROM pragma_index_list(?) l, pragma_index_info(l.name) i ORDER BY l.seq, i.seqno`, r.Table)
 	if err != nil {
 		return err
 	}
@@ -190,6 +192,9 @@ func (c *conn) loadIndexes(ctx context.Context, r *engine.Relation, withoutRowid
 		}
 		if len(r.Indexes) == 0 || r.Indexes[len(r.Indexes)-1].Name != index {
 			r.Indexes = append(r.Indexes, engine.Index{Name: index})
+			if partial := row[4] == "1"; !partial {
+				r.Indexes[len(r.Indexes)-1].Leading = column
+			}
 		}
 		last := &r.Indexes[len(r.Indexes)-1]
 		last.Columns = append(append(last.Columns, column), mentioned(r, ddl)...)

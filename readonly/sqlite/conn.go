@@ -4,27 +4,32 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"os"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
+	"github.com/mcpguard/mcpguard/readonly/sqlite/internal/native"
 )
 
 // driverConn is what this package uses of the driver's connection.
 type driverConn interface {
 	sqlconn.Conn
 	driver.Validator
+	driver.SessionResetter
 	sqlite.AuthorizerRegisterer
-	ColumnInfo(query string) ([]sqlite.ColumnInfo, error)
 }
 
 // conn is a connection that cannot write, and whose statements can be cancelled
 // at any row.
 type conn struct {
 	driverConn
-	native *native
+	native *native.Conn
+	// file is what path led to when the connection was made.
+	path string
+	file os.FileInfo
 
 	// inTxCall lets the driver's own BEGIN and ROLLBACK past the authorizer.
 	inTxCall bool
@@ -33,29 +38,41 @@ type conn struct {
 	schema  schemaWatch
 }
 
-func connect(drv *sqlite.Driver, uri string) (sqlconn.Conn, error) {
-	opened, err := drv.Open(uri)
+func connect(drv *sqlite.Driver, path string) (sqlconn.Conn, error) {
+	file, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := drv.Open(readOnlyURI(path))
 	if err != nil {
 		return nil, err
 	}
 	inner, ok := opened.(driverConn)
 	if !ok {
-		return nil, errors.Join(errDriverChanged, opened.Close())
+		return nil, errors.Join(native.ErrDriverChanged, opened.Close())
 	}
-	c := &conn{driverConn: inner}
-	if c.native, err = nativeOf(opened); err != nil {
+	c := &conn{driverConn: inner, path: path, file: file}
+	if c.native, err = native.Of(opened); err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
 	// mode=ro covers this file only: ATTACH and VACUUM INTO would open others.
-	c.native.limit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+	c.native.Limit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
 	if err := c.RegisterAuthorizer(c.authorize); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
+// ResetSession gives up a connection whose file has been replaced by another.
+func (c *conn) ResetSession(ctx context.Context) error {
+	if now, err := os.Stat(c.path); err == nil && !os.SameFile(c.file, now) {
+		return driver.ErrBadConn
+	}
+	return c.driverConn.ResetSession(ctx)
+}
+
 func (c *conn) Close() error {
-	c.native.close()
+	c.native.Close()
 	return errors.Join(c.schema.close(), c.driverConn.Close())
 }
 
@@ -85,7 +102,7 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 	if err != nil {
 		return nil, err
 	}
-	return c.native.cancellable(ctx, rows), nil
+	return c.native.Cancellable(ctx, rows), nil
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
@@ -95,14 +112,14 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 	}
 	inner, ok := prepared.(sqlconn.Stmt)
 	if !ok {
-		return nil, errors.Join(errDriverChanged, prepared.Close())
+		return nil, errors.Join(native.ErrDriverChanged, prepared.Close())
 	}
 	return stmt{inner, c.native}, nil
 }
 
 type stmt struct {
 	sqlconn.Stmt
-	native *native
+	native *native.Conn
 }
 
 func (s stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
@@ -110,5 +127,5 @@ func (s stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (drive
 	if err != nil {
 		return nil, err
 	}
-	return s.native.cancellable(ctx, rows), nil
+	return s.native.Cancellable(ctx, rows), nil
 }

@@ -10,18 +10,18 @@ import (
 	"github.com/mcpguard/mcpguard/internal/engine"
 )
 
-// viewDefinition returns nil for a view that the policy would not accept as a query.
-func viewDefinition(ddl string) *engine.Query {
+// viewDefinition returns nothing for a view that the policy would not accept as a query.
+func viewDefinition(ddl string) (q *engine.Query, sql string) {
 	parsed, _ := parser.ParseStatement(ddl)
 	view, ok := parsed.(*ast.CreateViewStmt)
 	if !ok {
-		return nil
+		return nil, ""
 	}
 	s := &statement{sql: ddl}
 	if q := s.selectStmt(view.Select); s.refusal == nil {
-		return q
+		return q, ddl[view.Select.Pos():]
 	}
-	return nil
+	return nil, ""
 }
 
 // describeVirtual says where a virtual table's rows come from. Only full-text
@@ -72,18 +72,18 @@ func indexOver(r *engine.Relation, content, rowid string) *engine.Query {
 	return q
 }
 
-// generatedFrom names the columns in a generated column's definition, or all of
-// them if it cannot be found.
-func generatedFrom(r *engine.Relation, column, ddl string) []string {
+// definitionOf returns a column's part of a CREATE TABLE, or all of it if that
+// cannot be found.
+func definitionOf(column, ddl string) string {
 	parsed, _ := parser.ParseStatement(ddl)
 	if table, ok := parsed.(*ast.CreateTableStmt); ok {
 		for _, def := range table.Columns {
 			if def.Name.Name == column {
-				return mentioned(r, ddl[def.Name.End():def.End()])
+				return ddl[def.Name.End():def.End()]
 			}
 		}
 	}
-	return mentioned(r, ddl)
+	return ddl
 }
 
 // mentioned returns the columns of r whose names occur as tokens in text.

@@ -11,21 +11,19 @@ import (
 // expr reduces an expression to its neutral form, and refuses unknown nodes.
 func (s *statement) expr(node ast.Expr) *engine.Expr {
 	switch n := node.(type) {
-	case nil, *ast.Literal:
-		return nil
+	case nil:
+	case *ast.Literal:
+		s.literal(n)
 	case *ast.Ident:
-		return &engine.Expr{Kind: engine.ColumnRef, Name: n.Name}
+		return &engine.Expr{Kind: engine.ColumnRef, Name: n.Name, Offset: n.Pos() + 1}
 	case *ast.QualifiedRef:
 		return s.qualified(n.Parts)
 	case *ast.Star:
-		return &engine.Expr{Kind: engine.Star, Table: name(n.Table)}
+		return &engine.Expr{Kind: engine.Star, Table: name(n.Table), Offset: n.Pos() + 1}
 	case *ast.ParenExpr:
 		return s.expr(n.X)
 	case *ast.BinaryExpr:
-		if n.Op == ast.OpEq || n.Op == ast.OpNe {
-			return s.apply(engine.Equal, n.X, n.Y)
-		}
-		return s.apply(engine.Compute, n.X, n.Y)
+		return s.binary(n)
 	case *ast.UnaryExpr:
 		return s.apply(engine.Compute, n.X)
 	case *ast.LikeExpr:
@@ -39,15 +37,18 @@ func (s *statement) expr(node ast.Expr) *engine.Expr {
 	case *ast.NullCheckExpr:
 		return s.apply(engine.Presence, n.X)
 	case *ast.BetweenExpr:
+		if test := s.test(n.X, engine.Between, n.Lo, n.Hi); test != nil {
+			return negatedIf(n.Not, test)
+		}
 		return s.apply(engine.Compute, n.X, n.Lo, n.Hi)
 	case *ast.InExpr:
 		return s.in(n)
 	case *ast.CaseExpr:
-		operands := []ast.Expr{n.Operand, n.Else}
+		conditions, results := []ast.Expr{n.Operand}, []ast.Expr{n.Else}
 		for _, when := range n.Whens {
-			operands = append(operands, when.When, when.Then)
+			conditions, results = append(conditions, when.When), append(results, when.Then)
 		}
-		return s.apply(engine.Compute, operands...)
+		return &engine.Expr{Kind: engine.Blend, Args: append(s.exprs(results), s.apply(engine.Compute, conditions...))}
 	case *ast.CastExpr:
 		return s.apply(engine.Compute, n.X)
 	case *ast.CollateExpr:
@@ -81,7 +82,7 @@ func (s *statement) apply(kind engine.ExprKind, operands ...ast.Expr) *engine.Ex
 }
 
 func (s *statement) qualified(parts []*ast.Ident) *engine.Expr {
-	e := &engine.Expr{Kind: engine.ColumnRef, Table: parts[len(parts)-2].Name, Name: parts[len(parts)-1].Name}
+	e := &engine.Expr{Kind: engine.ColumnRef, Table: parts[len(parts)-2].Name, Name: parts[len(parts)-1].Name, Offset: parts[0].Pos() + 1}
 	if len(parts) == 3 && fold(parts[0].Name) == mainSchema {
 		e.Schema = mainSchema
 		// The derived table that stands in for a protected one is in no schema.
@@ -102,6 +103,9 @@ func (s *statement) in(n *ast.InExpr) *engine.Expr {
 			From:  []*engine.Source{s.named(n.Table, n.HasArgs, n.Args, true)},
 		}
 	default:
+		if test := s.test(n.X, engine.In, n.List...); test != nil {
+			return negatedIf(n.Not, test)
+		}
 		return s.apply(engine.Compute, append([]ast.Expr{n.X}, n.List...)...)
 	}
 	return &engine.Expr{Kind: engine.Equal, Args: []*engine.Expr{s.expr(n.X), {Kind: engine.Subquery, Query: q}}}
@@ -109,6 +113,9 @@ func (s *statement) in(n *ast.InExpr) *engine.Expr {
 
 func (s *statement) call(n *ast.FuncCall) *engine.Expr {
 	s.function(n.Name.Name)
+	if blends[fold(n.Name.Name)] && n.OrderBy == nil && n.Filter == nil && n.Over == nil {
+		return s.apply(engine.Blend, n.Args...)
+	}
 	kind := engine.Compute
 	if fold(n.Name.Name) == "count" {
 		kind = engine.Presence

@@ -28,6 +28,9 @@ var functions = engine.WordSet(`
 
 	bm25 highlight match snippet`)
 
+// blends are the functions whose result is made of their arguments as they stand.
+var blends = engine.WordSet(`coalesce concat concat_ws ifnull`)
+
 var jsonColumns = []string{"key", "value", "type", "atom", "id", "parent", "fullkey", "path"}
 
 // tableFunctions may stand in FROM, and have these columns.

@@ -48,6 +48,10 @@ type statement struct {
 	span   ast.Span
 	tables []tableUse
 	edits  []edit
+	// placeholders counts those in the text. booleanAlias says that a column is
+	// given the name TRUE or FALSE.
+	placeholders int
+	booleanAlias bool
 	// refusal is the first reason not to run the statement.
 	refusal error
 }
@@ -151,7 +155,7 @@ func (s *statement) core(core ast.SelectCore) *engine.Query {
 		if len(n.From) > 0 {
 			q.From = []*engine.Source{s.joins(n.From)}
 		}
-		q.Where, q.Having = s.expr(n.Where), s.expr(n.Having)
+		q.Where, q.Having = s.condition(n.Where), s.condition(n.Having)
 		for _, term := range n.GroupBy {
 			q.GroupBy = append(q.GroupBy, s.term(term))
 		}
@@ -171,9 +175,11 @@ func (s *statement) core(core ast.SelectCore) *engine.Query {
 }
 
 func (s *statement) item(n *ast.ResultColumn) engine.Item {
-	before := len(s.tables) + len(s.edits)
+	changes := func() int { return len(s.tables) + len(s.edits) + s.placeholders }
+	before := changes()
 	item := engine.Item{Expr: s.expr(n.Expr), Alias: name(n.Alias)}
-	if n.Alias == nil && len(s.tables)+len(s.edits) > before && item.Expr.Kind != engine.ColumnRef {
+	s.booleanAlias = s.booleanAlias || isBoolean(item.Alias)
+	if n.Alias == nil && changes() > before && (item.Expr == nil || item.Expr.Kind != engine.ColumnRef) {
 		// SQLite names the column after its text, which the rewrite changes.
 		end := n.Expr.End()
 		s.edits = append(s.edits, edit{ast.Span{Start: end, Stop: end}, " AS " + quote(s.sql[n.Expr.Pos():end]) + " "})
@@ -193,10 +199,17 @@ func (s *statement) joins(refs []*ast.TableRef) *engine.Source {
 			left = right
 			continue
 		}
-		left = &engine.Source{Join: &engine.Join{
-			Left: left, Right: right, On: s.expr(ref.On), Using: names(ref.Using),
-			Natural: ref.Join != nil && ref.Join.Type&ast.JoinNatural != 0,
-		}}
+		join := &engine.Join{Left: left, Right: right, On: s.expr(ref.On), Using: names(ref.Using)}
+		if ref.Join != nil {
+			join.Natural = ref.Join.Type&ast.JoinNatural != 0
+			if ref.Join.Type&ast.JoinLeft != 0 {
+				join.Outer |= engine.LeftJoin
+			}
+			if ref.Join.Type&ast.JoinRight != 0 {
+				join.Outer |= engine.RightJoin
+			}
+		}
+		left = &engine.Source{Join: join}
 	}
 	return left
 }

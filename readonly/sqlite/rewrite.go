@@ -25,8 +25,13 @@ type edit struct {
 	text string
 }
 
-// rewrite returns the text to run.
-func (s *statement) rewrite(req *engine.Request) (string, error) {
+func (s *statement) Text(req *engine.Request) (string, error) { return s.rewrite(req, nil) }
+
+// rewrite returns the text with its tables as the policy shows them.
+func (s *statement) rewrite(req *engine.Request, rowCap []edit) (string, error) {
+	if s.rebindsBoolean() {
+		return "", sqlconn.Errorf(readonly.CodePolicy, "A column cannot be named TRUE or FALSE in this query. Use another name.")
+	}
 	edits := slices.Clone(s.edits)
 	saltNumber := s.db.masks.saltNumber(req.Salt)
 	for _, use := range s.tables {
@@ -44,9 +49,7 @@ func (s *statement) rewrite(req *engine.Request) (string, error) {
 		}
 		edits = append(edits, edit{use.span, text})
 	}
-	if !req.Explain {
-		edits = append(edits, s.rowCap(req.Limit)...)
-	}
+	edits = append(edits, rowCap...)
 	slices.SortStableFunc(edits, func(a, b edit) int {
 		return cmp.Or(a.span.Start-b.span.Start, a.span.Stop-b.span.Stop)
 	})
@@ -76,32 +79,86 @@ func (s *statement) rowCap(limit int) []edit {
 	return nil
 }
 
+// rebindsBoolean reports whether a name in the query could take over TRUE or FALSE
+// in a row filter. To SQLite those are constants only if no column has that name.
+func (s *statement) rebindsBoolean() bool {
+	filtered, named := false, s.booleanAlias
+	for _, use := range s.tables {
+		if b := use.table.Binding; b != nil {
+			filtered = filtered || b.Filter != "" || b.Expansion != ""
+			named = named || slices.ContainsFunc(b.Columns, func(c engine.BoundColumn) bool { return isBoolean(c.Name) })
+		}
+	}
+	return filtered && named
+}
+
+func isBoolean(name string) bool {
+	return strings.EqualFold(name, "true") || strings.EqualFold(name, "false")
+}
+
 func tableSQL(b *engine.Binding, saltNumber int) string {
-	table := " " + mainSchema + "." + quote(b.Relation.Table) + " "
-	if !b.Protected {
-		return table
+	table := mainSchema + "." + quote(b.Relation.Table)
+	if b.Protected {
+		table = b.DerivedTable(engine.Spelling{
+			Dialect: dialect, Table: table, Hints: indexHint(b), Fence: "LIMIT -1 OFFSET 0",
+			Mask: func(c engine.BoundColumn) string { return maskSQL(quote(c.Name), c.Mask, saltNumber) },
+		})
 	}
-	var out strings.Builder
-	out.WriteString("(SELECT ")
-	for i, column := range b.Columns {
-		if i > 0 {
-			out.WriteString(", ")
+	return " " + table + " "
+}
+
+// indexHint keeps SQLite off the indexes that hold a protected column. It can only
+// be told to use one index or none, so this picks the one that serves the table's
+// conditions best.
+func indexHint(b *engine.Binding) string {
+	if len(b.AvoidIndexes) == 0 {
+		return ""
+	}
+	r := b.Relation
+	storageOrder := "NOT INDEXED"
+	if r.ClusteredIndex != "" { // NOT INDEXED has no effect on a WITHOUT ROWID table
+		storageOrder = "INDEXED BY " + quote(r.ClusteredIndex)
+	}
+	var equal, ranged []string
+	for _, c := range b.Conditions {
+		switch {
+		case slices.Contains(b.FilterColumns, c.Column.Name):
+		case c.Op == engine.Equals || c.Op == engine.In:
+			equal = append(equal, c.Column.Name)
+		default:
+			ranged = append(ranged, c.Column.Name)
 		}
-		name := quote(column.Name)
-		if column.Mask != engine.Clear {
-			out.WriteString(maskSQL(name, column.Mask, saltNumber) + " AS ")
+	}
+	for _, columns := range [][]string{equal, b.FilterColumns, ranged} {
+		if len(r.OrderedBy) > 0 && slices.Contains(columns, r.OrderedBy[0]) {
+			return storageOrder
 		}
-		out.WriteString(name)
+		if index := bestIndex(b, columns, equal); index != "" {
+			return "INDEXED BY " + quote(index)
+		}
 	}
-	out.WriteString(" FROM" + table)
-	switch {
-	case len(b.AvoidIndexes) == 0:
-	case b.Relation.ClusteredIndex != "":
-		// NOT INDEXED has no effect on a WITHOUT ROWID table.
-		out.WriteString("INDEXED BY " + quote(b.Relation.ClusteredIndex))
-	default:
-		out.WriteString("NOT INDEXED")
+	return storageOrder
+}
+
+// bestIndex returns a permitted index that starts with one of leading, or with a
+// column of the filter and then one of leading. It prefers one with many of equal.
+func bestIndex(b *engine.Binding, leading, equal []string) (name string) {
+	best := -1
+	for _, index := range b.Relation.Indexes {
+		if index.Leading == "" || slices.Contains(b.AvoidIndexes, index.Name) {
+			continue
+		}
+		second := slices.Contains(b.FilterColumns, index.Leading) && len(index.Columns) > 1 && slices.Contains(leading, index.Columns[1])
+		if !second && !slices.Contains(leading, index.Leading) {
+			continue
+		}
+		served := 0
+		for served < len(index.Columns) && (slices.Contains(equal, index.Columns[served]) || slices.Contains(b.FilterColumns, index.Columns[served])) {
+			served++
+		}
+		if served > best {
+			name, best = index.Name, served
+		}
 	}
-	out.WriteString(") ")
-	return out.String()
+	return name
 }

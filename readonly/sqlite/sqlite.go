@@ -2,10 +2,12 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -18,10 +20,13 @@ import (
 	"github.com/mcpguard/mcpguard/internal/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
+	"github.com/mcpguard/mcpguard/readonly/sqlite/internal/native"
 )
 
 // Open opens the database file at path, which is a plain file name and not a
 // URI. A missing file is an error. The only schema is "main".
+//
+// If another file takes its place, as by a rename, later statements read that one.
 //
 // SQLite itself refuses every write. Attaching files, temporary tables, pragmas
 // that change anything and several statements in one string are refused too.
@@ -43,16 +48,21 @@ func open(path string, opts *readonly.Options) (*readonly.DB, error) {
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%q is not a regular file", path)
 	}
-	uri, err := readOnlyURI(path)
-	if err != nil {
+	// The pool connects again later, perhaps from another working directory.
+	if path, err = abspath.Of(path); err != nil {
 		return nil, err
+	}
+	if !native.BoundsMemory {
+		cmp.Or(cmp.Or(opts, &readonly.Options{}).Logger, slog.Default()).Warn(
+			"the memory of a query on SQLite is not bounded, since a package opened a database while the program was being initialized; open it from main")
 	}
 	db, drv := &database{}, &sqlite.Driver{}
 	if err := db.masks.register(drv); err != nil {
 		return nil, err
 	}
 	return sqlconn.Open(sqlconn.Config{
-		Connect: func(context.Context) (sqlconn.Conn, error) { return connect(drv, uri) },
+		Connect: func(context.Context) (sqlconn.Conn, error) { return connect(drv, path) },
+		Tokens:  db.Tokens,
 		Admit:   admit,
 		Refused: refused,
 		Engine: func(ctx context.Context, pool *sql.DB) (engine.Engine, error) {
@@ -73,19 +83,14 @@ func explainIdleWAL(err error) error {
 	return err
 }
 
-// readOnlyURI escapes the path, since a ? or # in it would cut off mode=ro, and
-// makes it absolute, since the pool connects again later.
-func readOnlyURI(path string) (string, error) {
-	path, err := abspath.Of(path)
-	if err != nil {
-		return "", err
-	}
+// readOnlyURI escapes the path, since a ? or # in it would cut off mode=ro.
+func readOnlyURI(path string) string {
 	u := url.URL{
 		Scheme:   "file",
 		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "mode=ro&_query_only=1&_defensive=1&_busy_timeout=5000",
+		RawQuery: "mode=ro&_query_only=1&_defensive=1&_busy_timeout=5000&vfs=" + native.VFS(),
 	}
-	return u.String(), nil
+	return u.String()
 }
 
 const mainSchema = "main"
@@ -96,9 +101,9 @@ type database struct {
 	masks masks
 }
 
-func (*database) Dialect() engine.Dialect {
-	return engine.Dialect{Name: "sqlite", FoldTable: fold, FoldCTE: fold, FoldColumn: fold, ForwardCTEs: true, JoinColumnsInPlace: true}
-}
+var dialect = engine.Dialect{Name: "sqlite", FoldTable: fold, FoldCTE: fold, FoldColumn: fold, ForwardCTEs: true, JoinColumnsInPlace: true}
+
+func (*database) Dialect() engine.Dialect { return dialect }
 
 func (*database) CanWrite(context.Context) (bool, error) { return false, nil }
 
@@ -118,4 +123,4 @@ func fold(name string) string {
 
 // quote uses backticks: a name in double quotes that matches nothing would turn
 // into a string.
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+func quote(name string) string { return dialect.Quote(name) }

@@ -1,0 +1,104 @@
+package sqlite
+
+import (
+	"strconv"
+
+	"github.com/sqlc-dev/meyer/ast"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+var comparisons = map[ast.Operator]engine.Op{
+	ast.OpEq: engine.Equals, ast.OpNe: engine.Equals, ast.OpLt: engine.Less, ast.OpLe: engine.AtMost, ast.OpGt: engine.Greater, ast.OpGe: engine.AtLeast,
+}
+
+// condition is expr for WHERE and HAVING, where even a constant leaves rows out.
+func (s *statement) condition(n ast.Expr) *engine.Expr {
+	if e := s.expr(n); e != nil || n == nil {
+		return e
+	}
+	return &engine.Expr{}
+}
+
+func (s *statement) binary(n *ast.BinaryExpr) *engine.Expr {
+	if op, ok := comparisons[n.Op]; ok {
+		test := s.test(n.X, op, n.Y)
+		if test == nil {
+			test = s.test(n.Y, op.Flipped(), n.X)
+		}
+		if test != nil {
+			return negatedIf(n.Op == ast.OpNe, test)
+		}
+	}
+	switch n.Op {
+	case ast.OpAnd:
+		return s.apply(engine.And, n.X, n.Y)
+	case ast.OpEq, ast.OpNe:
+		return s.apply(engine.Equal, n.X, n.Y)
+	case ast.OpConcat:
+		return s.apply(engine.Blend, n.X, n.Y)
+	default:
+		return s.apply(engine.Compute, n.X, n.Y)
+	}
+}
+
+func negatedIf(not bool, e *engine.Expr) *engine.Expr {
+	if not {
+		return engine.Combine(engine.Compute, e)
+	}
+	return e
+}
+
+// test returns nil unless it is given a column and plain literals.
+func (s *statement) test(column ast.Expr, op engine.Op, literals ...ast.Expr) *engine.Expr {
+	switch bare(column).(type) {
+	case *ast.Ident, *ast.QualifiedRef:
+	default:
+		return nil
+	}
+	values := make([]engine.Value, len(literals))
+	for i, n := range literals {
+		var ok bool
+		if values[i], ok = s.literal(n); !ok {
+			return nil
+		}
+	}
+	if len(values) == 0 {
+		return nil
+	}
+	return engine.NewTest(s.expr(column), op, values...)
+}
+
+func bare(n ast.Expr) ast.Expr {
+	for {
+		inner, ok := n.(*ast.ParenExpr)
+		if !ok {
+			return n
+		}
+		n = inner.X
+	}
+}
+
+// literal returns the value of a string or a number, and counts placeholders.
+func (s *statement) literal(n ast.Expr) (v engine.Value, ok bool) {
+	n, sign := bare(n), ""
+	if negative, ok := n.(*ast.UnaryExpr); ok && negative.Op == ast.OpMinus {
+		n, sign = negative.X, "-"
+	}
+	literal, ok := n.(*ast.Literal)
+	switch {
+	case !ok:
+	case literal.Kind == ast.LitString && sign == "":
+		v = engine.Value{Kind: engine.Text, Text: literal.Value}
+		if _, ok := v.Placeholder(); ok {
+			s.placeholders++
+		}
+		return v, true
+	case literal.Kind == ast.LitInteger:
+		number, ok := integer(literal)
+		return engine.Number(sign + strconv.FormatInt(number, 10)), ok
+	case literal.Kind == ast.LitFloat:
+		return engine.Number(sign + literal.Raw), true
+	}
+	return engine.Value{}, false
+}
