@@ -101,7 +101,7 @@ func TestMaskedColumnsAreRefusedWhereTheyWouldMislead(t *testing.T) {
 		uses := map[engines][]string{
 			all: {
 				"SELECT lower(%s) FROM users", "SELECT length(u.%s) FROM users u", "SELECT max(%s) FROM users", "SELECT CAST(%s AS char) FROM users",
-				"SELECT coalesce(%s, name) FROM users", "SELECT CASE WHEN id = 1 THEN %s END FROM users", "SELECT count(lower(%s)) FROM users",
+				"SELECT coalesce(%s, name) FROM users ORDER BY 1", "SELECT CASE WHEN id = 1 THEN %s END FROM users ORDER BY 1", "SELECT count(lower(%s)) FROM users",
 				"SELECT id FROM users WHERE %s = 'a'", "SELECT id FROM users WHERE %s LIKE 'a%%'", "SELECT id FROM users WHERE 'a' IN (name, %s)",
 				"SELECT id FROM users WHERE name BETWEEN 'a' AND %s", "SELECT id FROM users WHERE lower(%s) IS NULL",
 				"SELECT id FROM users ORDER BY %s", "SELECT %s FROM users ORDER BY 1", "SELECT %s AS a FROM users ORDER BY a DESC",
