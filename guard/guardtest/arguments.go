@@ -1,6 +1,7 @@
 package guardtest
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -69,9 +70,13 @@ func (b *bench) invalidProbes(in inputSchema, parsed *schema.Schema) (probes []p
 		b.t.Errorf("guardtest: cannot derive invalid arguments from the input schema: %v", err)
 		return nil
 	}
+	fits := func(arguments object) bool {
+		problems, _ := validate(context.Background(), arguments) // if it is too busy to tell, no probe is made
+		return len(problems) == 0
+	}
 	valid := func(arguments object) bool {
 		completed, _ := parsed.WithDefaults(arguments, nil)
-		return len(validate(arguments)) == 0 || len(validate(completed)) == 0
+		return fits(arguments) || fits(completed)
 	}
 	if !valid(b.arguments) {
 		b.t.Logf("guardtest: %s does not fit the schema, which weakens the checks; declare Arguments that do", encode(b.arguments))

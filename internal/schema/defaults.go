@@ -31,7 +31,7 @@ func (s *Schema) withDefaults(n *node, object map[string]any, declared shape) (m
 		if !given {
 			value = map[string]any{}
 			if property.has("default") {
-				value = deepCopy(property.keywords["default"])
+				value = Copy(property.keywords["default"])
 			}
 		}
 		deeper := false
@@ -63,7 +63,8 @@ func (n *node) indexDefaults() {
 	}
 }
 
-func deepCopy(value any) any { return mapLeaves(value, func(leaf any) any { return leaf }) }
+// Copy returns a JSON value that shares no map or slice with value.
+func Copy(value any) any { return mapLeaves(value, func(leaf any) any { return leaf }) }
 
 // mapLeaves copies a JSON value, passing each scalar through convert.
 func mapLeaves(value any, convert func(any) any) any {

@@ -21,7 +21,7 @@ var draft7Assertions = []string{
 	"patternProperties", "properties", "propertyNames", "required", "then", "type", "uniqueItems",
 }
 
-func (s *Schema) compileDraft7(root *node) (_ Validator, err error) {
+func (s *Schema) compileDraft7(root *node) (_ check, err error) {
 	defer catchMalformed(&err)
 	loader := gojsonschema.NewSchemaLoader()
 	loader.AutoDetect = false

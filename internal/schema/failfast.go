@@ -13,7 +13,7 @@ import (
 )
 
 // compileFailFast compiles a form of the schema with jsonschema-go.
-func (s *Schema) compileFailFast(source any, dialect string) (_ Validator, err error) {
+func (s *Schema) compileFailFast(source any, dialect string) (_ check, err error) {
 	defer catchMalformed(&err)
 	data, err := json.Marshal(source)
 	if err != nil {
@@ -30,11 +30,49 @@ func (s *Schema) compileFailFast(source any, dialect string) (_ Validator, err e
 		return nil, err
 	}
 	return func(value any) []Problem {
-		if err := resolved.Validate(mapLeaves(value, nativeNumber)); err != nil {
+		if err := resolved.Validate(forFailFast(value)); err != nil {
 			return s.failFastProblems(value, err)
 		}
 		return nil
 	}, nil
+}
+
+// jsonschema-go prints a value that misses, at every level and for every
+// alternative. These types print as two words, however much they hold.
+type (
+	terseObject map[string]any
+	terseArray  []any
+	terseString string
+)
+
+// maxQuotedString is the length past which a string becomes a terseString.
+const maxQuotedString = 256
+
+func (terseObject) String() string { return "the object" }
+func (terseArray) String() string  { return "the array" }
+func (terseString) String() string { return "the string" }
+
+// forFailFast copies a value into the types that jsonschema-go should see.
+func forFailFast(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		object := make(terseObject, len(v))
+		for key, member := range v {
+			object[key] = forFailFast(member)
+		}
+		return object
+	case []any:
+		array := make(terseArray, len(v))
+		for i, item := range v {
+			array[i] = forFailFast(item)
+		}
+		return array
+	case string:
+		if len(v) > maxQuotedString {
+			return terseString(v)
+		}
+	}
+	return nativeNumber(value)
 }
 
 // nativeNumber converts a json.Number, which jsonschema-go takes for a string.

@@ -30,13 +30,20 @@ type node struct {
 	inPlace  []*node           // subschemas that apply to the same value
 	folded   map[string]string // declared property names, by folded form
 	patterns map[*regexp.Regexp]*node
+	pattern  *regexp.Regexp
+
+	// Whether Go could not compile "pattern", or a key of "patternProperties".
+	lostPattern, lostKeyPattern bool
 
 	hasDefaults bool             // here or in a property, at any depth
 	defaulted   map[string]*node // the optional properties that have
 
+	// What a miss of this subschema alone can cost; see indexMisses.
+	extraMisses, quotedBytes int64
+
 	// validate checks a value against this subschema alone.
 	compiled sync.Once
-	validate Validator
+	validate check
 }
 
 func (n *node) has(keyword string) bool {
@@ -132,38 +139,8 @@ func (b *builder) add(raw any, pointer string, base *url.URL) *node {
 	}
 	b.indexProperties(n)
 	n.indexDefaults()
+	n.indexMisses()
 	return n
-}
-
-// escapes matches each escape of a pattern, so that \\u is not taken for \u.
-var escapes = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
-
-// goPattern respells JavaScript's \u00e9, which Go's regexp lacks.
-func goPattern(pattern string) string {
-	return escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
-		if len(escape) == len(`\u00e9`) {
-			return `\x{` + escape[2:] + `}`
-		}
-		return escape
-	})
-}
-
-func (b *builder) respellPatterns(n *node) {
-	if pattern, ok := n.keywords["pattern"].(string); ok {
-		n.keywords["pattern"] = goPattern(pattern)
-		if _, err := regexp.Compile(goPattern(pattern)); err != nil {
-			b.flawed("#%s/pattern: %w", n.pointer, err)
-		}
-	}
-	if members, ok := n.keywords["patternProperties"].(map[string]any); ok {
-		respelled := map[string]any{}
-		for pattern, member := range members {
-			respelled[goPattern(pattern)] = member
-		}
-		if n.keywords["patternProperties"] = respelled; len(respelled) < len(members) {
-			b.flawed("#%s/patternProperties has two spellings of one pattern", n.pointer)
-		}
-	}
 }
 
 func (b *builder) indexProperties(n *node) {
@@ -172,12 +149,7 @@ func (b *builder) indexProperties(n *node) {
 		n.folded[strictjson.Fold(name)] = name
 	}
 	for pattern, child := range n.named["patternProperties"] {
-		re, err := regexp.Compile(pattern)
-		if err != nil {
-			b.flawed("#%s/patternProperties: %w", n.pointer, err)
-			continue
-		}
-		n.patterns[re] = child
+		n.patterns[regexp.MustCompile(pattern)] = child // respellPatterns left only usable ones
 	}
 }
 

@@ -38,6 +38,8 @@ type Schema struct {
 	nodes []*node
 	// flaw is why the schema cannot be compiled. Its shape is still usable.
 	flaw error
+	// ambiguous marks a flaw that no longer shows in root.raw.
+	ambiguous bool
 }
 
 // Parse reads a schema in any form that mcp.Tool.InputSchema takes. It fails

@@ -58,6 +58,22 @@ func (n *node) forItem(found []*node, i int) []*node {
 	return append(found, n.under("additionalItems", "unevaluatedItems")...)
 }
 
+// forMember returns the subschemas that s may apply to the member named key.
+func (s shape) forMember(key string) (found []*node) {
+	for _, n := range s {
+		found = n.forMember(found, key)
+	}
+	return found
+}
+
+// forItem returns the subschemas that s may apply to an array's item i.
+func (s shape) forItem(i int) (found []*node) {
+	for _, n := range s {
+		found = n.forItem(found, i)
+	}
+	return found
+}
+
 func (s shape) declares(key string) bool {
 	return slices.ContainsFunc(s, func(n *node) bool { return n.named["properties"][key] != nil })
 }
@@ -87,13 +103,6 @@ func (s shape) constrains(key string) bool {
 
 // objects calls visit for each object in value, with what the schema says of it.
 func (s shape) objects(value any, path []string, visit func(shape, map[string]any, []string) error) error {
-	descend := func(child any, step string, pick func(*node, []*node) []*node) error {
-		var next []*node
-		for _, n := range s {
-			next = pick(n, next)
-		}
-		return applicable(next...).objects(child, append(path, step), visit)
-	}
 	switch v := value.(type) {
 	case map[string]any:
 		if err := visit(s, v, path); err != nil {
@@ -103,7 +112,7 @@ func (s shape) objects(value any, path []string, visit func(shape, map[string]an
 			if !isContainer(member) {
 				continue
 			}
-			if err := descend(member, key, func(n *node, found []*node) []*node { return n.forMember(found, key) }); err != nil {
+			if err := applicable(s.forMember(key)...).objects(member, append(path, key), visit); err != nil {
 				return err
 			}
 		}
@@ -112,7 +121,7 @@ func (s shape) objects(value any, path []string, visit func(shape, map[string]an
 			if !isContainer(item) {
 				continue
 			}
-			if err := descend(item, strconv.Itoa(i), func(n *node, found []*node) []*node { return n.forItem(found, i) }); err != nil {
+			if err := applicable(s.forItem(i)...).objects(item, append(path, strconv.Itoa(i)), visit); err != nil {
 				return err
 			}
 		}
@@ -126,6 +135,30 @@ func isContainer(value any) bool {
 		return true
 	}
 	return false
+}
+
+// typeOf returns a value's JSON Schema type. Every number is a "number".
+func typeOf(value any) string {
+	switch value.(type) {
+	case map[string]any:
+		return "object"
+	case []any:
+		return "array"
+	case string:
+		return "string"
+	case bool:
+		return "boolean"
+	case nil:
+		return "null"
+	}
+	return "number"
+}
+
+// namesType reports whether n's "type" has a type that typeOf returns.
+func (n *node) namesType(name string) bool {
+	is := func(named any) bool { return named == name || named == "integer" && name == "number" }
+	list, _ := n.keywords["type"].([]any)
+	return is(n.keywords["type"]) || slices.ContainsFunc(list, is)
 }
 
 // Twins refuses a key that differs from a declared property only by letter
@@ -176,6 +209,5 @@ func (s *Schema) Undeclared(arguments map[string]any, limit int) []Problem {
 }
 
 func describesObject(n *node) bool {
-	types, _ := n.keywords["type"].([]any)
-	return n.has("properties") || n.has("patternProperties") || n.keywords["type"] == "object" || slices.Contains(types, any("object"))
+	return n.has("properties") || n.has("patternProperties") || n.namesType("object")
 }

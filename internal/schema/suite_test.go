@@ -56,10 +56,14 @@ func runFile(t *testing.T, file, dialect string) (cases int) {
 		if keywords, ok := group.Schema.(map[string]any); ok && dialect != "" {
 			keywords["$schema"] = dialect
 		}
-		var usual, forLarge Validator
+		var allMisses, firstMiss check
+		var compiled Validator
 		s, err := Parse(group.Schema)
 		if err == nil {
-			usual, forLarge, err = s.validators()
+			allMisses, firstMiss, err = s.validators()
+		}
+		if err == nil {
+			compiled, err = s.Compile()
 		}
 		if err != nil {
 			t.Errorf("%s: %s: %v", filepath.Base(file), group.Description, err)
@@ -67,11 +71,11 @@ func runFile(t *testing.T, file, dialect string) (cases int) {
 		}
 		for _, c := range group.Tests {
 			cases++
-			if !c.Valid && plainOf(s.root).passes(c.Data) {
-				t.Errorf("%s: %s: %s: passed as plain", filepath.Base(file), group.Description, c.Description)
-			}
-			for _, validate := range []Validator{usual, forLarge} {
-				if problems := validate(c.Data); (len(problems) == 0) != c.Valid || !s.affordable(c.Data) {
+			for _, validate := range []check{allMisses, firstMiss, bounded(t, compiled)} {
+				if validate == nil {
+					continue
+				}
+				if problems := validate(c.Data); (len(problems) == 0) != c.Valid {
 					t.Errorf("%s: %s: %s: got %v", filepath.Base(file), group.Description, c.Description, problems)
 				}
 			}

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,42 +17,56 @@ type Problem struct {
 
 func fieldName(path []string) string { return strings.Join(path, ".") }
 
-// A Validator lists the problems of a value decoded with json.Number.
-type Validator func(value any) []Problem
+// A Validator lists the problems of a value decoded with json.Number. A costly
+// value waits for its turn; the only error is that the turn did not come.
+type Validator func(ctx context.Context, value any) ([]Problem, error)
 
-// The sizes of a value past which it must fit the budget, and past which
-// gojsonschema, at a kilobyte for each miss, could run out of memory on it.
-const (
-	smallValue = 4 << 10
-	largeValue = 64 << 10
-)
+// A check is one library's validation, with no bound on its cost.
+type check func(value any) []Problem
 
-// Compile returns the schema's validator.
+// Compile returns the schema's validator, whose time and memory are bounded for any value.
 func (s *Schema) Compile() (Validator, error) {
-	usual, forLarge, err := s.validators()
+	allMisses, firstMiss, err := s.validators()
 	if err != nil {
 		return nil, err
 	}
-	recursive := hasCycle(s.nodes, (*node).subschemas)
 	quick := plainOf(s.root)
-	return func(value any) []Problem {
+	return func(ctx context.Context, value any) ([]Problem, error) {
 		if quick.passes(value) {
-			return nil
+			return nil, nil
 		}
-		switch size := sizeOf(value); {
-		case (recursive || size > smallValue) && !s.affordable(value):
-			return []Problem{{Want: "are too costly to check against this schema: nest them less deeply, and use shorter keys and fewer items"}}
-		case size > largeValue:
-			return forLarge(value)
+		run, memory := s.choose(allMisses, firstMiss, value)
+		if run == nil {
+			return []Problem{{Want: "are too costly to check against this schema: nest them less deeply, and use shorter keys and fewer items"}}, nil
 		}
-		return usual(value)
+		done, err := takeTurn(ctx, memory+copiesOfValue*int64(sizeOf(value)))
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		return run(value), nil
 	}, nil
 }
 
-// validators picks gojsonschema, which reports every wrong field, wherever it
-// reads the schema as its dialect means it, and jsonschema-go, which stops at
-// the first, for the rest of 2020-12 and for large values.
-func (s *Schema) validators() (usual, forLarge Validator, err error) {
+// choose returns the most helpful check whose messages fit in memory, and the
+// most that they can take. It returns nil if there is none.
+func (s *Schema) choose(allMisses, firstMiss check, value any) (_ check, memory int64) {
+	switch cost, ok := s.costOf([]*node{s.root}, value, place{}); {
+	case !ok:
+	case allMisses != nil && cost.allMisses <= maxMessageBytes:
+		return allMisses, cost.allMisses
+	case firstMiss != nil && cost.firstMiss <= maxMessageBytes:
+		return firstMiss, cost.firstMiss + cost.values*bytesPerCopiedValue
+	case allMisses != nil && cost.longPaths <= maxMessageBytes:
+		return s.piecesFirst(allMisses), maxMessageBytes
+	}
+	return nil, 0
+}
+
+// validators returns those of the two that read the schema as its dialect means
+// it, and nil for the other: gojsonschema, which names every wrong field, and
+// jsonschema-go, which stops at the first and knows all of 2020-12.
+func (s *Schema) validators() (allMisses, firstMiss check, err error) {
 	if s.flaw != nil {
 		return nil, nil, s.flaw
 	}
@@ -59,20 +74,18 @@ func (s *Schema) validators() (usual, forLarge Validator, err error) {
 		return nil, nil, errors.New(`"items" is an array, which 2020-12 does not allow; use "prefixItems" or declare draft 7`)
 	}
 	// Always compiled, since jsonschema-go lets some flaws pass, such as an unknown type.
-	if usual, err = s.compileDraft7(s.root); err != nil {
+	if allMisses, err = s.compileDraft7(s.root); err != nil {
 		return nil, nil, s.locate(err)
 	}
 	if s.needs2020() {
-		usual, err = s.compileFailFast(s.root.raw, "https://json-schema.org/draft/2020-12/schema")
-		return usual, usual, err
+		firstMiss, err = s.compileFailFast(s.root.raw, "https://json-schema.org/draft/2020-12/schema")
+		return nil, firstMiss, err
 	}
-	if s.draft < draft7 || slices.ContainsFunc(s.nodes, hasFractionalStep) {
-		return usual, usual, nil
+	if s.draft >= draft7 && !slices.ContainsFunc(s.nodes, hasFractionalStep) {
+		// It stays nil for a bound that jsonschema-go cannot read, such as a maxLength past 2^31.
+		firstMiss, _ = s.compileFailFast(flatten(s.root), "http://json-schema.org/draft-07/schema#")
 	}
-	if forLarge, err = s.compileFailFast(flatten(s.root), "http://json-schema.org/draft-07/schema#"); err != nil {
-		forLarge = usual // it cannot read a bound such as a maxLength past 2^31
-	}
-	return usual, forLarge, nil
+	return allMisses, firstMiss, nil
 }
 
 // hasFractionalStep finds a multipleOf that jsonschema-go would get wrong in float64.
@@ -91,16 +104,24 @@ func (s *Schema) locate(cause error) error {
 	return cause
 }
 
-// rejects reports whether value surely fails the subschema n.
-func (s *Schema) rejects(n *node, value any) bool {
+// problemsWith lists the ways in which value surely fails the subschema n.
+func (s *Schema) problemsWith(n *node, value any) []Problem {
+	if n.raw == false {
+		return []Problem{{Want: "is not allowed"}} // draft 4 has no such schema by itself
+	}
 	n.compiled.Do(func() {
 		// Draft 7 can be the stricter only where subschemas are combined.
 		if !s.needs2020() || len(n.subschemas()) == 0 {
 			n.validate, _ = s.compileDraft7(n) // Compile reports the flaw
 		}
 	})
-	return n.validate != nil && len(n.validate(value)) > 0
+	if n.validate == nil {
+		return nil
+	}
+	return n.validate(value)
 }
+
+func (s *Schema) rejects(n *node, value any) bool { return len(s.problemsWith(n, value)) > 0 }
 
 // Rejects reports whether value surely fails the top-level property's schema.
 func (s *Schema) Rejects(property string, value any) bool {
