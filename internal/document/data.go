@@ -49,3 +49,6 @@ func (v Value) data(depth int) any {
 		return s
 	}
 }
+
+// Path names the value's place, as in "safety.max_limit" or "a key of tools".
+func (v Value) Path() string { return v.path }

@@ -22,8 +22,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -47,8 +45,8 @@ type Config struct {
 	open func(address string, opts *readonly.Options) (*readonly.DB, error)
 	// Behind a pointer, fmt cannot print the address.
 	address *string
-	// lines says where the policy's names stand in the file.
-	lines map[string][]int
+	// mentions say where the policy's names stand in the file.
+	mentions []mention
 	// path is the file, and digest that of what it held.
 	path   string
 	digest *[sha256.Size]byte
@@ -113,24 +111,3 @@ func (c *Config) AddTools(ctx context.Context, server *mcp.Server, reader *reado
 	}
 	return set, nil
 }
-
-// inFileTerms rewords an error of package readonly for someone who has the file
-// before them, and not the Go types.
-func (c *Config) inFileTerms(err error) error {
-	pairs := []string{"AllowMaskedKeys", "masking.allow_masked_keys", "RequireReadOnlyAccount", "database.require_read_only_account",
-		"RequireTLS", "database.ssl"}
-	for name, lines := range c.lines {
-		if lines = slices.Compact(slices.Clone(lines)); len(lines) == 1 {
-			pairs = append(pairs, fmt.Sprintf("%q", name), fmt.Sprintf("%q (line %d)", name, lines[0]))
-		}
-	}
-	return reworded{err, strings.NewReplacer(pairs...).Replace(err.Error())}
-}
-
-type reworded struct {
-	cause   error
-	message string
-}
-
-func (e reworded) Error() string { return e.message }
-func (e reworded) Unwrap() error { return e.cause }

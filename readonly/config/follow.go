@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
 	"sync"
 	"time"
 
@@ -113,12 +112,10 @@ func (c *Config) startsLike(other *Config) bool {
 	return *c.address == *other.address && c.AuditPath == other.AuditPath && c.Options == options
 }
 
-var lineNumber = regexp.MustCompile(`\bline \d+`)
-
 // refuseAll tells the caller only the line: the cause may name a hidden column.
 func refuseAll(cause error) guard.Guard {
 	where := ""
-	if line := lineNumber.FindString(cause.Error()); line != "" {
+	if line := lineOf(cause); line != "" {
 		where = " at " + line
 	}
 	refusal := &guard.Refusal{

@@ -21,7 +21,7 @@ func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Confi
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{lines: map[string][]int{}, digest: new(sha256.Sum256(data))}
+	c := &Config{digest: new(sha256.Sum256(data))}
 	top := root.Section("database", "safety", "access", "masking", "audit", "discovery", "tools")
 	c.readDatabase(top.Get("database"))
 	c.readSafety(top.Get("safety"))
@@ -96,11 +96,4 @@ func (c *Config) names(v document.Value) (names []string) {
 		names = append(names, name)
 	}
 	return names
-}
-
-// name reads a name in the database, and remembers its line.
-func (c *Config) name(v document.Value) string {
-	name := v.Name()
-	c.lines[name] = append(c.lines[name], v.Line())
-	return name
 }
