@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/document"
 	"github.com/mcpguard/mcpguard/internal/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqlite"
@@ -53,16 +55,30 @@ func Draft(ctx context.Context, address string, opts *readonly.Options) (*Drafte
 		return nil, errors.New("the account sees no tables in this database")
 	}
 
-	d := &drafter{surveyor: s, qualify: len(bySchema) > 1}
-	d.NeedsURL = target.hasPassword
-	fmt.Fprintf(&d.text, draftHead, s.dialect.Name, target.line())
+	surveyed := map[string][]surveyedTable{}
 	for _, schema := range s.catalog.Schemas {
-		if tables := bySchema[schema]; len(tables) > 0 {
-			d.writeSchema(ctx, schema, tables)
+		for _, table := range bySchema[schema] {
+			proposals, sampled := s.proposals(ctx, table)
+			surveyed[schema] = append(surveyed[schema], surveyedTable{table, proposals, sampled})
 		}
 	}
-	d.YAML = d.text.String()
-	return &d.Drafted, ctx.Err()
+	for _, brief := range []bool{false, true} {
+		d := &drafter{dialect: s.dialect, qualify: len(surveyed) > 1, brief: brief}
+		fmt.Fprintf(&d.text, draftHead, s.dialect.Name, target.line())
+		for _, schema := range slices.Sorted(maps.Keys(surveyed)) {
+			d.writeSchema(schema, surveyed[schema])
+		}
+		if d.YAML, d.NeedsURL = d.text.String(), target.hasPassword; len(d.YAML) <= document.MaxBytes {
+			return &d.Drafted, ctx.Err()
+		}
+	}
+	return nil, errors.New("a draft of so many tables would pass the size of a configuration; use an account that sees fewer")
+}
+
+type surveyedTable struct {
+	*engine.Relation
+	proposals []proposal
+	sampled   bool
 }
 
 const draftHead = `# A draft. Its masks are guesses from names, types and a few rows, so read every
@@ -129,39 +145,38 @@ func (t target) line() string {
 }
 
 type drafter struct {
-	*surveyor
 	Drafted
-	text strings.Builder
+	dialect engine.Dialect
+	text    strings.Builder
 	// qualify keeps a mask to its own schema.
 	qualify bool
+	// brief masks a column's name in every table at once, and notes no tenant columns.
+	brief bool
 }
 
-func (d *drafter) writeSchema(ctx context.Context, schema string, tables []*engine.Relation) {
+func (d *drafter) writeSchema(schema string, tables []surveyedTable) {
 	var allowed, denied, masks, filters []string
 	masked := map[string]bool{} // a key covers every letter case
 	for _, table := range tables {
-		proposals, sampled := d.proposals(ctx, table, table.Columns)
-		item, keyIsMasked := "- "+yamlText(table.Table), false
-		for i, p := range proposals {
-			column := table.Columns[i].Name
-			key := table.Table + "." + column
-			if d.qualify {
-				key = schema + "." + key
-			}
+		for i, p := range table.proposals {
+			key := d.maskKey(table.Name, table.Columns[i].Name)
 			if p.mask != "" && !masked[strings.ToLower(key)] {
 				masked[strings.ToLower(key)] = true
 				masks = append(masks, fmt.Sprintf("%s: %s # %s", yamlText(key), p.mask, p.reason))
 			}
-			keyIsMasked = keyIsMasked || p.mask != "" && slices.Contains(table.OrderedBy, column)
-			if tenantColumn.MatchString(wordsOf(column)) && !table.View {
-				filters = append(filters, fmt.Sprintf("#   %s: %s", yamlText(table.Table), yamlText(d.sqlName(column)+" = :tenant")))
-			}
 		}
-		switch {
-		case keyIsMasked:
+	}
+	for _, table := range tables {
+		// One table gets one filter, so only its first such column is offered.
+		i := slices.IndexFunc(table.Columns, func(c *engine.Column) bool { return tenantColumn.MatchString(wordsOf(c.Name)) })
+		if i >= 0 && !table.View && !d.brief {
+			filters = append(filters, fmt.Sprintf("#   %s: %s", yamlText(table.Table), yamlText(d.sqlName(table.Columns[i].Name)+" = :tenant")))
+		}
+		switch item := "- " + yamlText(table.Table); {
+		case slices.ContainsFunc(table.OrderedBy, func(column string) bool { return masked[strings.ToLower(d.maskKey(table.Name, column))] }):
 			denied = append(denied, item+" # its rows are stored in the order of a masked column")
-		case !sampled:
-			allowed = append(allowed, item+" # no rows could be read, so only its names and types were judged")
+		case !table.sampled:
+			allowed = append(allowed, item+" # not sampled: judged by names and types")
 		default:
 			allowed = append(allowed, item)
 		}
@@ -172,6 +187,16 @@ func (d *drafter) writeSchema(ctx context.Context, schema string, tables []*engi
 	d.writeBlock("deny_tables:", "  ", denied)
 	d.writeBlock("column_masks:", "  ", masks)
 	d.writeBlock("# These look like tenant columns. To give each caller its own rows:\n      # row_filters:", "", filters)
+}
+
+func (d *drafter) maskKey(table engine.Name, column string) string {
+	switch {
+	case d.brief && !bareSecret.MatchString(wordsOf(column)): // id is a secret in one table only
+		return column
+	case d.qualify:
+		return table.String() + "." + column
+	}
+	return table.Table + "." + column
 }
 
 func (d *drafter) writeBlock(head, indent string, lines []string) {

@@ -132,3 +132,19 @@ func wantParts(t *testing.T, got string, want ...string) {
 		}
 	}
 }
+
+func TestDraftOfAHugeSchemaStillLoads(t *testing.T) {
+	db := sqliteDatabase(t)
+	var script, columns strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&columns, ", phone_%d integer", i)
+	}
+	for i := range 50 {
+		fmt.Fprintf(&script, "CREATE TABLE t%d_%s (id integer PRIMARY KEY %s);", i, strings.Repeat("x", 200), &columns)
+	}
+	db.Exec(t, "BEGIN;"+script.String()+"CREATE TABLE last (phone_7 integer); INSERT INTO last VALUES (5551234567); COMMIT")
+	draft, err := Draft(t.Context(), db.URL, nil)
+	must(t, err)
+	wantParts(t, draft.YAML, "  phone_7: partial")
+	wantAnswers(t, open(t, read(t, draft.YAML)), map[string]string{"SELECT * FROM last": `[["55***67"]]`})
+}

@@ -14,11 +14,13 @@ import (
 // and that [Draft] would protect. It takes what [Config.Open] returned, and reads
 // a few rows of each table. No warning holds a value.
 func (c *Config) Review(ctx context.Context, db *readonly.DB, reader *readonly.Reader) (warnings []string, err error) {
-	inClear := map[engine.Name]map[string]string{} // by column, the first to read it
+	var audiences []*audience
 	for _, role := range slices.Concat([]string{""}, slices.Sorted(maps.Keys(c.Policy.Roles))) {
-		if err := addReadable(ctx, inClear, reader, role); err != nil {
+		a, err := newAudience(ctx, reader, role)
+		if err != nil {
 			return nil, err
 		}
+		audiences = append(audiences, a)
 	}
 	s, err := newSurveyor(ctx, db)
 	if err != nil {
@@ -26,16 +28,22 @@ func (c *Config) Review(ctx context.Context, db *readonly.DB, reader *readonly.R
 	}
 	unsampled := 0
 	for _, table := range s.catalog.Relations {
-		readers := inClear[table.Name]
-		columns := slices.DeleteFunc(slices.Clone(table.Columns), func(column *engine.Column) bool { return readers[column.Name] == "" })
-		proposals, sampled := s.proposals(ctx, table, columns)
+		if !slices.ContainsFunc(audiences, func(a *audience) bool { return a.tables[table.String()] }) {
+			continue
+		}
+		proposals, sampled := s.proposals(ctx, table)
 		if !sampled {
 			unsampled++
 		}
 		for i, p := range proposals {
-			if p.mask != "" {
-				warnings = append(warnings, fmt.Sprintf("%s.%s is readable by %s, and %s; consider the mask %s",
-					table.Name, columns[i].Name, readers[columns[i].Name], p.reason, p.mask))
+			if p.mask == "" {
+				continue
+			}
+			column := table.Columns[i].Name
+			if who, err := firstToRead(ctx, audiences, table.Name, column); err != nil {
+				return nil, err
+			} else if who != "" {
+				warnings = append(warnings, fmt.Sprintf("%s.%s is readable by %s, and %s; consider the mask %s", table.Name, column, who, p.reason, p.mask))
 			}
 		}
 	}
@@ -45,27 +53,47 @@ func (c *Config) Review(ctx context.Context, db *readonly.DB, reader *readonly.R
 	return warnings, ctx.Err()
 }
 
-func addReadable(ctx context.Context, inClear map[engine.Name]map[string]string, reader *readonly.Reader, role string) error {
-	caller, who := readonly.Caller{ID: "review", Alone: true}, "callers"
+// An audience is the callers of one role.
+type audience struct {
+	name   string
+	reader *readonly.Reader
+	caller readonly.Caller
+	tables map[string]bool
+	masks  map[string]readonly.Mask
+	// described is filled on demand, since each description may check the catalog.
+	described map[engine.Name]*readonly.Table
+}
+
+func newAudience(ctx context.Context, reader *readonly.Reader, role string) (*audience, error) {
+	a := &audience{name: "callers", reader: reader, tables: map[string]bool{}, described: map[engine.Name]*readonly.Table{}}
 	if role != "" {
-		caller.Scopes, who = []string{role}, "the role "+role
+		a.caller.Scopes, a.name = []string{role}, "the role "+role
 	}
-	ctx = readonly.WithCaller(ctx, caller)
-	tables, err := reader.Tables(ctx, "")
-	for _, listed := range tables {
-		table, describeErr := reader.Describe(ctx, listed.Schema, listed.Name)
-		if describeErr != nil {
-			return describeErr
+	summary, err := reader.Summary(readonly.WithCaller(ctx, a.caller))
+	if err != nil {
+		return nil, err
+	}
+	for _, table := range summary.Tables {
+		a.tables[table] = true
+	}
+	a.masks = summary.Masks
+	return a, nil
+}
+
+// firstToRead names an audience that reads the column in clear, if one does.
+func firstToRead(ctx context.Context, audiences []*audience, table engine.Name, column string) (who string, err error) {
+	for _, a := range audiences {
+		if !a.tables[table.String()] || a.masks[table.String()+"."+column] != "" {
+			continue
 		}
-		name := engine.Name{Schema: table.Schema, Table: table.Name}
-		if inClear[name] == nil {
-			inClear[name] = map[string]string{}
-		}
-		for _, column := range table.Columns {
-			if column.Mask == "" && inClear[name][column.Name] == "" {
-				inClear[name][column.Name] = who
+		if a.described[table] == nil {
+			if a.described[table], err = a.reader.Describe(readonly.WithCaller(ctx, a.caller), table.Schema, table.Table); err != nil {
+				return "", err
 			}
 		}
+		if slices.ContainsFunc(a.described[table].Columns, func(c readonly.Column) bool { return c.Name == column }) {
+			return a.name, nil
+		}
 	}
-	return err
+	return "", nil
 }

@@ -39,18 +39,18 @@ func newSurveyor(ctx context.Context, db *readonly.DB) (*surveyor, error) {
 	return &surveyor{db, handle.Engine().Dialect(), catalog, time.Now().Add(totalSampleTimeout)}, nil
 }
 
-// proposals has an entry for each of columns. Without a sample, which it reports,
+// proposals has an entry for each column. Without a sample, which it reports,
 // they rest on names and types alone.
-func (s *surveyor) proposals(ctx context.Context, table *engine.Relation, columns []*engine.Column) (proposals []proposal, sampled bool) {
-	samples, err := s.sample(ctx, table, columns)
-	for _, column := range columns {
+func (s *surveyor) proposals(ctx context.Context, table *engine.Relation) (proposals []proposal, sampled bool) {
+	samples, err := s.sample(ctx, table)
+	for _, column := range table.Columns {
 		proposals = append(proposals, propose(s.dialect.Name, table, column, samples[column]))
 	}
 	return proposals, err == nil // the error is dropped, since it could quote a value
 }
 
 // sample returns the starts of the first values that are not empty.
-func (s *surveyor) sample(ctx context.Context, table *engine.Relation, columns []*engine.Column) (map[*engine.Column][]string, error) {
+func (s *surveyor) sample(ctx context.Context, table *engine.Relation) (map[*engine.Column][]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(sampleTimeout, time.Until(s.deadline)))
 	defer cancel()
 	text := "text"
@@ -60,7 +60,7 @@ func (s *surveyor) sample(ctx context.Context, table *engine.Relation, columns [
 	var asked []*engine.Column
 	var items []string
 	var values []any
-	for _, column := range columns {
+	for _, column := range table.Columns {
 		if isTextual(s.dialect.Name, column) {
 			items = append(items, fmt.Sprintf("substr(CAST(%s AS %s), 1, %d)", s.dialect.Quote(column.Name), text, sampleCharacters))
 			asked, values = append(asked, column), append(values, new(sql.NullString))
