@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/mcptest"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -45,6 +46,45 @@ func TestFaultsInKeysForCallersNameTheirLine(t *testing.T) {
 		_, err := parse([]byte(strings.Replace(sample(t, "callers.yaml"), c[0], c[1], 1)), false, environment())
 		if !strings.HasPrefix(fmt.Sprint(err), c[2]) {
 			t.Errorf("%s\n got %v\nwant %s", c[1], err, c[2])
+		}
+	}
+}
+
+// Most of these names stand on several lines of the file.
+func TestFaultsAgainstTheDatabaseNameTheirLine(t *testing.T) {
+	db := sqliteDatabase(t)
+	db.Exec(t, `CREATE TABLE customers (id INTEGER PRIMARY KEY, tenant_id INTEGER, name TEXT, email TEXT);
+		CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT)`)
+	start := func(text string) error {
+		c, err := parse([]byte(text), false, environment("SHOP_DB", db.URL))
+		if err != nil {
+			return err
+		}
+		c.Options.Logger = new(mcptest.Log).Logger()
+		handle, reader, err := c.Open(t.Context())
+		if err != nil {
+			return err
+		}
+		defer handle.Close()
+		_, err = c.AddTools(t.Context(), mcptest.NewServer(nil), reader, nil)
+		return err
+	}
+	must(t, start(sample(t, "callers.yaml")))
+	for _, c := range [][3]string{
+		{`"tenant_id = :tenant"`, `"tenant_id = = :tenant"`, "line 11"},
+		{`"tenant_id = :tenant"`, `"status = :tenant"`, "line 11"},
+		{"customer_id IN", "client_id IN", "line 12"},
+		{"orders: \"", "order: \"", "line 12"},
+		{"{customers: {queries", "{clients: {queries", "line 13"},
+		{"{customers.email: email}", "{customers.email: email, customers.id: hide}", "line 8"},
+		{"[orders]}}", "[orders], row_filters: {customers: 'absent = 1'}}}", "line 16"},
+		{"lift_filters: [customers]", "lift_filters: [Customer]", "line 18"},
+		{"    main:", "    mian:", "line 18"},
+		{"count(*) FROM orders", "count(*) FROM order_", "line 22"},
+		{"status = :status ORDER", "state = :status ORDER", "line 30"},
+	} {
+		if err := start(strings.Replace(sample(t, "callers.yaml"), c[0], c[1], 1)); err == nil || lineOf(err) != c[2] {
+			t.Errorf("%s: got %v, want %s", c[1], err, c[2])
 		}
 	}
 }
