@@ -3,8 +3,10 @@ package mysql
 import "github.com/mcpguard/mcpguard/internal/engine"
 
 // emailPattern is engine.EmailPattern without its group and backtracking, on
-// which a long value would exhaust the matcher and raise an error.
-const emailPattern = `\A[^@\x20\t\r\n]++@[A-Za-z0-9.\x{2d}\x{0}\x{80}-\x{10ffff}]++\z`
+// which a long value would exhaust the matcher and raise an error. It lists the
+// ASCII that a domain may not have, since MariaDB compiles it for every query and
+// is slow to compile a range over the rest of Unicode.
+const emailPattern = `\A[^@\x20\t\r\n]++@[^\x01-\x2c\x2f\x3a-\x40\x5b-\x60\x7b-\x7f]++\z`
 
 // maskExpression returns the SQL for a column under its mask. The result has a
 // binary collation, so that DISTINCT and UNION compare just what is shown, and it

@@ -126,6 +126,9 @@ func TestSubqueryThatTheParserDropsIsRefused(t *testing.T) {
 
 func TestMasksOnEveryKindOfColumn(t *testing.T) {
 	addresses := []string{"é@ü.example", "a@b\n", "a b@c", "a@b@c", "@b", "a@", "a@b_c", "😀@x-1.org", "a@b\x00", "a@b\u0085", "", "a@" + strings.Repeat("b", 200_000)}
+	for _, c := range "\x01,-./09:AZ[`az{\x7f" { // the ends of each range
+		addresses = append(addresses, "a@b"+string(c))
+	}
 	pattern := regexp.MustCompile(`^(?:` + engine.EmailPattern + `)$`)
 	hash := func(v string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(salt+":"+v))) }
 	onBothServers(t, func(t *testing.T, f fixture) {
