@@ -103,7 +103,7 @@ func (c *auditedCall) newRecord(ctx context.Context, phase audit.Phase) audit.Re
 		if c.record.Method = loggedMethod(c.call); c.record.Method == "" {
 			withValues = c.logValues[c.call.Name()]
 		} else {
-			c.record.Tool = text.Clip(c.call.Name(), maxLoggedValue)
+			c.record.Tool = text.Clip(stateOf[auditEdits](c.call).apply(c.call.Name()), maxLoggedValue)
 		}
 		c.record.Params, c.record.ParamsOmitted = loggedParams(ctx, c.call, withValues)
 	}

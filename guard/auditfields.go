@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/textedit"
 	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
@@ -40,17 +41,18 @@ func loggedParams(ctx context.Context, call *Call, named []string) (params map[s
 		return nil, 0
 	}
 	params = map[string]json.RawMessage{}
+	edit := stateOf[auditEdits](call).apply
 	// The named ones go first, so that a caller cannot crowd them out.
 	for _, name := range named {
 		if value, ok := arguments[name]; ok && len(params) < maxLoggedEntries {
-			params[text.Clip(name, maxLoggedParamName)] = loggedValue(value)
+			params[text.Clip(name, maxLoggedParamName)] = loggedValue(value, edit)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		if len(params) == maxLoggedEntries {
 			break
 		}
-		if name = text.Clip(name, maxLoggedParamName); params[name] == nil {
+		if name = text.Clip(edit(name), maxLoggedParamName); params[name] == nil {
 			params[name] = json.RawMessage(strconv.Quote(audit.Redacted))
 		}
 	}
@@ -58,7 +60,11 @@ func loggedParams(ctx context.Context, call *Call, named []string) (params map[s
 }
 
 // loggedValue returns a value as JSON, or if that is long, a string with both its ends.
-func loggedValue(value any) json.RawMessage {
+func loggedValue(value any, edit func(string) string) json.RawMessage {
+	value, err := textedit.Message(value, edit)
+	if err != nil {
+		value = audit.Redacted
+	}
 	long, isString := value.(string)
 	if !isString {
 		data, _ := encode(value) // it was decoded from JSON
@@ -80,11 +86,11 @@ func loggedMethod(call *Call) string {
 }
 
 func loggedNotes(facts trail.Facts) map[string]string {
-	notes := facts.Notes
+	notes := notesOf(facts)
 	if facts.SQL != nil && len(facts.SQL.Lookups) > 0 {
 		lookups, _ := json.Marshal(facts.SQL.Lookups) // strings and numbers
 		notes = map[string]string{"lookups": string(lookups)}
-		maps.Copy(notes, facts.Notes)
+		maps.Copy(notes, notesOf(facts))
 	}
 	if len(notes) == 0 {
 		return nil

@@ -72,7 +72,7 @@ func (f *flood) admits(ctx context.Context, call *Call, code Code) bool {
 func (f *flood) count(call *Call, outcome Outcome) {
 	key := tallyKey{caller: text.Clip(call.Caller, maxLoggedCaller), method: loggedMethod(call), code: clipName(string(outcome.Code)), guard: clipName(outcome.Guard)}
 	if call.Tool != nil {
-		key.tool = clipName(call.Tool.Name)
+		key.tool = clipName(stateOf[auditEdits](call).apply(call.Tool.Name))
 	}
 	now := time.Now()
 	f.mu.Lock()

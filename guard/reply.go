@@ -27,6 +27,8 @@ type Reply struct {
 
 	// Refused says that this is a refusal, so that the tool did nothing.
 	Refused bool
+	// Shadow says that the guard runs inside [UnsafeShadow], so that its edits are dropped.
+	Shadow bool
 }
 
 // EditText calls edit with every piece of text in the reply, and puts what it
@@ -45,6 +47,7 @@ func (r *Reply) EditText(edit func(text string) string) (err error) {
 // judge shows the reply to one result guard. The guard's error is not classified.
 func (r *Reply) judge(ctx context.Context, call *Call, guard named[resultFunc]) error {
 	edited := *r
+	edited.Shadow = guard.shadow
 	if err := safely(func() error { return guard.do(ctx, call, &edited) }); err != nil || guard.shadow {
 		return err
 	}

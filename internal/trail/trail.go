@@ -31,6 +31,8 @@ type Facts struct {
 	Answer       string
 	// Notes is what guards outside package guard have to say. Replace the map to change it.
 	Notes map[string]string
+	// Tallies are notes that count things. Replace the maps to change them.
+	Tallies map[string]map[string]int
 }
 
 // A Trail collects the Facts of one call. The zero value is ready to use.
