@@ -1,0 +1,129 @@
+package redact
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/text"
+)
+
+const guardName = "Redact"
+
+// The codes of this guard.
+const (
+	// CodeSecretArgument refuses a call whose arguments hold a secret.
+	CodeSecretArgument guard.Code = "secret_in_arguments"
+	// CodePlaceholderArgument refuses a call that would write a placeholder over what it stands for.
+	CodePlaceholderArgument guard.Code = "placeholder_in_arguments"
+	// CodeWithheld ends a call whose reply could not be redacted and stay valid.
+	CodeWithheld guard.Code = "result_withheld"
+)
+
+// Guard is [New] and [Redactor.Guard] in one call. Faulty options fail the set-up.
+func Guard(opts Options) guard.Guard {
+	r, err := New(opts)
+	if err != nil {
+		return guard.Faulty(guardName, err)
+	}
+	return r.Guard()
+}
+
+// Guard redacts all that a call sends back, and refuses arguments that hold a
+// secret or a placeholder. The audit record counts the matches under the note
+// "redacted", or inside [guard.UnsafeShadow] under "would_redact".
+//
+// List it before any confirmation, and after result guards that must see the real
+// text. List it in [guard.Resources] and [guard.Prompts] too, to cover those.
+func (r *Redactor) Guard() guard.Guard {
+	schemas := &outputSchemas{}
+	return guard.Chain(
+		guard.AuditText(guardName, r.Text),
+		guard.Admit(guardName, r.admit),
+		guard.Results(guardName, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
+			return r.redact(ctx, call, reply, schemas)
+		}),
+	)
+}
+
+func (r *Redactor) admit(_ context.Context, call *guard.Call) error {
+	where, kind := "The URI", ""
+	if call.Method == "resources/read" {
+		kind = r.forbidden("", call.Name())
+	} else if r.forbidden("", call.Arguments) != "" {
+		for _, name := range slices.Sorted(maps.Keys(call.Arguments)) {
+			if kind = r.forbidden("", map[string]any{name: call.Arguments[name]}); kind != "" {
+				where = "The argument " + text.Name(r.Text(name))
+				break
+			}
+		}
+	}
+	switch kind {
+	case "":
+		return nil
+	case placeholderKind:
+		return &guard.Refusal{Code: CodePlaceholderArgument, Message: where + " holds a REDACTED placeholder, which stands for text that was kept from you. " +
+			"Sending it could overwrite the real text. Change only the parts around it, or ask the user to make the change."}
+	}
+	return &guard.Refusal{Code: CodeSecretArgument, Message: fmt.Sprintf("%s holds a secret (%s), so nothing was done. Call again without it, or tell the user.", where, kind)}
+}
+
+// forbidden returns the kind of something in value that no argument may hold, or "".
+func (r *Redactor) forbidden(key string, value any) (kind string) {
+	switch v := value.(type) {
+	case string:
+		if edits := r.arguments.edits(v, key, 0); len(edits) > 0 {
+			return edits[0].Kind
+		}
+	case json.Number:
+		return r.forbidden(key, string(v))
+	case []any:
+		for i := 0; i < len(v) && kind == ""; i++ {
+			kind = r.forbidden(key, v[i])
+		}
+	case map[string]any:
+		for name, member := range v {
+			if kind = r.forbidden("", name); kind == "" {
+				kind = r.forbidden(name, member)
+			}
+			if kind != "" {
+				break
+			}
+		}
+	}
+	return kind
+}
+
+func (r *Redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Reply, schemas *outputSchemas) error {
+	var counts map[string]int
+	var previous string // EditText shows a key just before its value
+	err := reply.EditText(func(text string) string {
+		edits := r.replies.edits(text, previous, 0)
+		previous = text
+		for _, e := range edits {
+			if counts == nil {
+				counts = map[string]int{}
+			}
+			counts[e.Kind]++
+		}
+		return apply(text, edits)
+	})
+	if counts != nil {
+		note := "redacted"
+		if reply.Shadow {
+			note = "would_redact"
+		}
+		guard.Count(ctx, note, counts)
+		if err == nil {
+			err = schemas.check(call.Tool, reply.Result)
+		}
+	}
+	if err != nil {
+		return &guard.Refusal{Code: CodeWithheld, Err: err,
+			Message: "The result was withheld, since it could not be redacted and stay valid. Ask for other data, or tell the user."}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package redact
+
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// isJSON reports whether text is an object, an array or a string, or one on each line.
+func isJSON(text string) bool {
+	isValue := func(text string) bool {
+		text = strings.Trim(text, " \t\r\n")
+		return text != "" && strings.IndexByte(`{["`, text[0]) >= 0 && json.Valid([]byte(text))
+	}
+	if text = strings.TrimPrefix(text, "\ufeff"); isValue(text) {
+		return true
+	}
+	for line := range strings.Lines(text) {
+		if space.skip(line, 0) < len(line) && !isValue(line) {
+			return false
+		}
+	}
+	return true
+}
+
+// jsonEdits edits each key, string and number alone, so that the text stays valid
+// and every other byte stays as it is. whole are the matches in the text as one.
+func (f *finder) jsonEdits(text string, whole []Match, depth int) (edits []edit) {
+	whole = merge(whole)
+	var key string
+	var spanning Match // the latest that takes in the values after its beginning
+	for s, ok := nextScalar(text, 0); ok; s, ok = nextScalar(text, s.after) {
+		for ; len(whole) > 0 && whole[0].Start < s.end; whole = whole[1:] {
+			// A key may be an array of lines, and a pattern may name a key and its value.
+			// Any other match that leaves its value has only run on, as \S+ does.
+			if m := whole[0]; m.End > s.after && (s.isKey || m.Kind == privateKeyKind) {
+				spanning = m
+			}
+		}
+		value := unescape(text[s.start:s.end])
+		inner := f.edits(value, key, depth+1)
+		isNumber := s.after == s.end
+		isTakenIn := !s.isKey && s.start < min(s.end, spanning.End) && (!isNumber || spanning.Kind != privateKeyKind)
+		if isTakenIn && (spanning.Start < s.start || len(inner) == 0) {
+			inner = editsOf([]Match{{0, len(value), spanning.Kind}})
+		}
+		if key = ""; s.isKey {
+			key = value
+		}
+		if isNumber && len(inner) > 0 {
+			edits = append(edits, edit{Match{s.start, s.end, inner[0].Kind}, strconv.Quote(inner[0].replacement)})
+			continue
+		}
+		source := cursor{escaped: text[s.start:s.end]}
+		for _, e := range inner {
+			edits = append(edits, edit{Match{s.start + source.seek(e.Start), s.start + source.seek(e.End), e.Kind}, escapeQuotes.Replace(e.replacement)})
+		}
+	}
+	return edits
+}
+
+var escapeQuotes = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
+
+// A scalar is a number, or what is between a string's quotes.
+type scalar struct {
+	span
+	after int // past the closing quote
+	isKey bool
+}
+
+var inNumber = classOf(digits + "+-.eE")
+
+// nextScalar reads on in valid JSON.
+func nextScalar(text string, i int) (_ scalar, ok bool) {
+	for ; i < len(text); i++ {
+		if text[i] == '-' || digit[text[i]] {
+			end := inNumber.skip(text, i)
+			return scalar{span: span{i, end}, after: end}, true
+		}
+		if text[i] == '"' {
+			end := i + 1
+			for ; text[end] != '"'; end++ {
+				if text[end] == '\\' {
+					end++
+				}
+			}
+			return scalar{span{i + 1, end}, end + 1, is(text, space.skip(text, end+1), ':')}, true
+		}
+	}
+	return scalar{}, false
+}
+
+// unescape decodes JSON's escapes, and leaves any other backslash.
+func unescape(text string) string {
+	before, _, found := strings.Cut(text, `\`)
+	if !found {
+		return text
+	}
+	var decoded strings.Builder
+	decoded.Grow(len(text))
+	for ; found; before, _, found = strings.Cut(text, `\`) {
+		r, size := escapeAt(text[len(before):])
+		decoded.WriteString(before)
+		decoded.WriteRune(r)
+		text = text[len(before)+size:]
+	}
+	decoded.WriteString(text)
+	return decoded.String()
+}
+
+// escapeAt reads the escape that text begins with, or else its backslash.
+func escapeAt(text string) (_ rune, size int) {
+	if len(text) > 1 {
+		if i := strings.IndexByte(`"\/bfnrt`, text[1]); i >= 0 {
+			return rune("\"\\/\b\f\n\r\t"[i]), 2
+		}
+	}
+	first, ok := codeUnit(text)
+	if !ok {
+		return '\\', 1
+	}
+	if !utf16.IsSurrogate(first) {
+		return first, 6
+	}
+	second, _ := codeUnit(text[6:])
+	if r := utf16.DecodeRune(first, second); r != utf8.RuneError {
+		return r, 12
+	}
+	return utf8.RuneError, 6
+}
+
+func codeUnit(text string) (_ rune, ok bool) {
+	if len(text) < 6 || !strings.HasPrefix(text, `\u`) {
+		return 0, false
+	}
+	unit, err := strconv.ParseUint(text[2:6], 16, 16)
+	return rune(unit), err == nil
+}
+
+// A cursor turns rising offsets in unescape(escaped) into offsets in escaped.
+type cursor struct {
+	escaped         string
+	source, decoded int
+}
+
+func (c *cursor) seek(offset int) int {
+	for c.decoded < offset {
+		size, decodedSize := 1, 1
+		if c.escaped[c.source] == '\\' {
+			var r rune
+			r, size = escapeAt(c.escaped[c.source:])
+			decodedSize = utf8.RuneLen(r)
+		}
+		c.source, c.decoded = c.source+size, c.decoded+decodedSize
+	}
+	return c.source
+}

@@ -1,0 +1,174 @@
+// Package redact keeps secrets and personal data from the model. Its guard
+// replaces each match in a reply with [REDACTED:kind], and leaves the rest usable.
+//
+// It knows things by their form, so it is a net for what a tool shows by accident.
+// It does not hold against a model that can have a tool encode or split a secret.
+// docs/redaction.md lists the kinds, and what it cannot see.
+package redact
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Options says what to redact. At least one field must ask for something.
+type Options struct {
+	// Secrets finds the tokens of common providers, private keys, JWTs and
+	// passwords in URLs. Arguments that hold one are refused.
+	Secrets bool
+	// Values are secrets that you know, such as the server's own credentials. Their
+	// kind is "credential", and arguments that hold one are refused. Of a header's
+	// value such as "Bearer x", x is the secret. A value of less than 8 bytes is
+	// ignored, since it would match honest text.
+	Values []string
+	// Personal names some of [PersonalKinds]. Arguments may hold these.
+	Personal []string
+	// Patterns are regular expressions by kind. A kind has up to 64 ASCII letters,
+	// digits, '_' and '-'. Arguments may hold their matches.
+	Patterns map[string]string
+	// Detectors find anything else. Arguments may hold their matches.
+	Detectors []Detector
+}
+
+// A Detector finds text to redact. It is called from many goroutines, and may see
+// a text again with its JSON escapes decoded.
+type Detector interface {
+	// Detect returns matches in any order; they may overlap. A panic, or a match
+	// that is not within the text or has no valid kind, withholds the reply.
+	Detect(text string) []Match
+}
+
+// A Match is text[Start:End], in bytes.
+type Match struct {
+	Start, End int
+	// Kind names what was found, in the placeholder and in the audit record.
+	Kind string
+}
+
+// A Redactor finds what its [Options] ask for. It has no state, and is safe for
+// concurrent use.
+type Redactor struct {
+	replies, arguments finder
+}
+
+// New returns a Redactor, or says what is wrong with opts.
+func New(opts Options) (*Redactor, error) {
+	if !opts.Secrets && len(opts.Values)+len(opts.Personal)+len(opts.Patterns)+len(opts.Detectors) == 0 {
+		return nil, errors.New("redact: the options ask for nothing to be redacted")
+	}
+	personal, err := personalDetectors(opts.Personal)
+	if err != nil {
+		return nil, err
+	}
+	custom, err := customDetectors(opts)
+	if err != nil {
+		return nil, err
+	}
+	secrets := valueRules(opts.Values)
+	if opts.Secrets {
+		secrets = slices.Concat(secretRules(), secrets)
+	}
+
+	kinds := slices.AppendSeq(slices.Clone(opts.Personal), maps.Keys(opts.Patterns))
+	for _, r := range secrets {
+		kinds = append(kinds, r.kind)
+	}
+	// A Detector's kinds are not known in advance, so any placeholder may be its own.
+	isOurs := func(kind string) bool { return len(opts.Detectors) > 0 || slices.Contains(kinds, kind) }
+
+	r := &Redactor{
+		replies:   finder{detectors: slices.Concat(personal, custom), custom: len(custom) > 0, labels: opts.Secrets},
+		arguments: finder{detectors: []Detector{newScanner(slices.Concat(secrets, []rule{placeholderRule(isOurs)}))}, labels: opts.Secrets},
+	}
+	if len(secrets) > 0 {
+		r.replies.detectors = slices.Insert(r.replies.detectors, 0, Detector(newScanner(secrets)))
+	}
+	return r, nil
+}
+
+// Text returns text with each match replaced, for your own logs and messages. If
+// text is JSON, so is the result.
+func (r *Redactor) Text(text string) string { return apply(text, r.replies.edits(text, "", 0)) }
+
+// LooksSecret reports whether the name of an environment variable or a header
+// suggests that its value belongs in [Options.Values].
+func LooksSecret(name string) bool {
+	return secretName.MatchString(name) && !locationName.MatchString(name)
+}
+
+var (
+	secretName   = regexp.MustCompile(`(?i)token([^si]|$)|secret|passw|passphrase|credential|authorization|cookie|(api|access|private)key|(^|[_.-])(key|pass|pat|auth|dsn)$|[_.-]pwd$`)
+	locationName = regexp.MustCompile(`(?i)[_.-](file|path|dir|url|uri|name)$`)
+)
+
+const (
+	placeholderPrefix = "[REDACTED:"
+	maxKindBytes      = 64
+	// placeholderKind is no valid kind, so that it cannot be taken for another.
+	placeholderKind = "(placeholder)"
+)
+
+func placeholder(kind string) string { return placeholderPrefix + kind + "]" }
+
+func validKind(kind string) bool {
+	return kind != "" && len(kind) <= maxKindBytes && base64URL.skip(kind, 0) == len(kind)
+}
+
+func placeholderRule(isOurs func(kind string) bool) rule {
+	return rule{kind: placeholderKind, triggers: []string{placeholderPrefix}, match: func(text string, _, after int) (span, bool) {
+		end := base64URL.skip(text, after)
+		kind := text[after:end]
+		return span{after - len(placeholderPrefix), end + 1}, strings.HasPrefix(text[end:], "]") && validKind(kind) && isOurs(kind)
+	}}
+}
+
+func customDetectors(opts Options) (detectors []Detector, _ error) {
+	for _, kind := range slices.Sorted(maps.Keys(opts.Patterns)) {
+		expression, err := regexp.Compile(opts.Patterns[kind])
+		switch {
+		case !validKind(kind):
+			return nil, fmt.Errorf("redact: the pattern %q needs a name of up to %d ASCII letters, digits, '_' and '-'", kind, maxKindBytes)
+		case err != nil:
+			return nil, fmt.Errorf("redact: the pattern %q: %w", kind, err)
+		case expression.MatchString(""):
+			return nil, fmt.Errorf("redact: the pattern %q matches the empty text", kind)
+		}
+		detectors = append(detectors, pattern{kind, expression})
+	}
+	for _, d := range opts.Detectors {
+		if d == nil {
+			return nil, errors.New("redact: a detector is nil")
+		}
+		detectors = append(detectors, checked{d})
+	}
+	return detectors, nil
+}
+
+type pattern struct {
+	kind       string
+	expression *regexp.Regexp
+}
+
+func (p pattern) Detect(text string) (matches []Match) {
+	for _, at := range p.expression.FindAllStringIndex(text, -1) {
+		matches = append(matches, Match{at[0], at[1], p.kind})
+	}
+	return matches
+}
+
+// checked holds somebody else's Detector to its contract.
+type checked struct{ Detector }
+
+func (c checked) Detect(text string) []Match {
+	matches := c.Detector.Detect(text)
+	for _, m := range matches {
+		if m.Start < 0 || m.End < m.Start || m.End > len(text) || !validKind(m.Kind) {
+			panic(fmt.Sprintf("redact: %T returned a match outside the text or without a valid kind", c.Detector))
+		}
+	}
+	return matches
+}
