@@ -118,7 +118,7 @@ func (r *Redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Re
 		}
 		guard.Count(ctx, note, counts)
 		if err == nil {
-			err = schemas.check(call.Tool, reply.Result)
+			err = schemas.check(ctx, call.Tool, reply.Result)
 		}
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ const maxOutputSchemas = 1024
 
 // check returns an error if result misses the tool's output schema. The error is
 // logged, so it quotes nothing of the result.
-func (o *outputSchemas) check(tool *mcp.Tool, result mcp.Result) error {
+func (o *outputSchemas) check(ctx context.Context, tool *mcp.Tool, result mcp.Result) error {
 	toolResult, _ := result.(*mcp.CallToolResult)
 	if toolResult == nil || toolResult.StructuredContent == nil || tool == nil || tool.OutputSchema == nil {
 		return nil
@@ -33,7 +34,11 @@ func (o *outputSchemas) check(tool *mcp.Tool, result mcp.Result) error {
 		return fmt.Errorf("output schema: %w", err)
 	}
 	value, err := decoded(toolResult.StructuredContent)
-	if err == nil && len(validate(value)) > 0 {
+	if err != nil {
+		return err
+	}
+	problems, err := validate(ctx, value)
+	if err == nil && len(problems) > 0 {
 		err = errors.New("the redacted result does not fit the tool's output schema")
 	}
 	return err
