@@ -1,0 +1,58 @@
+// Package upstream is the client side of the proxy: it speaks JSON-RPC to one
+// MCP server, on stdio or Streamable HTTP and in either protocol generation,
+// keeps the connection up and bounds everything that the server can send.
+//
+// It does not use the SDK's client, which rounds numbers, drops the fields that
+// it does not know and gives up after one line of junk.
+package upstream
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// The limits on a server. docs/gateway.md states them.
+const (
+	MaxMessageBytes = 16 << 20
+
+	maxEventBytes    = 1 << 20 // of a notification or a question
+	maxQueuedBytes   = 4 << 20 // of those that wait for one call's client
+	maxListBytes     = 8 << 20
+	maxListPages     = 1000
+	maxSubscriptions = 1000
+
+	startTimeout = 30 * time.Second
+	listTimeout  = 30 * time.Second
+	// A server may go on working after a cancellation. For this long, what it
+	// says without naming a request may still be meant for that caller.
+	cancelLinger = 30 * time.Second
+)
+
+// Config says how to reach a server: by Command or by URL.
+type Config struct {
+	Command []string
+	Env     map[string]string
+	Dir     string
+
+	URL     string
+	Headers map[string]string
+
+	// Capabilities are declared to a server of the old protocol, once for all callers.
+	Capabilities json.RawMessage
+	// PreferOld chooses the old protocol for a server that speaks both.
+	PreferOld bool
+	// Logger already names the server.
+	Logger *slog.Logger
+}
+
+var (
+	// ErrNotSent wraps the error of a request that the server cannot have acted on.
+	ErrNotSent = errors.New("the request was not sent")
+	// ErrTooLarge is the error of a request whose reply passed MaxMessageBytes.
+	ErrTooLarge = fmt.Errorf("the server sent a message of more than %d MiB", MaxMessageBytes>>20)
+)
+
+func notSent(cause error) error { return fmt.Errorf("%w: %w", ErrNotSent, cause) }

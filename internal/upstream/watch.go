@@ -1,0 +1,108 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/rawjson"
+)
+
+// ackPatience is how long a subscription may take to be in force.
+const ackPatience = 2 * time.Second
+
+// A watcher keeps one connection subscribed to list changes and to resources.
+// One goroutine at a time may use it.
+type watcher struct {
+	conn *Conn
+	uris []string
+	stop func() // ends the new protocol's subscription
+}
+
+func (c *Conn) watch(ctx context.Context) *watcher {
+	w := &watcher{conn: c}
+	if c.Modern() {
+		w.listen(ctx)
+	} else if l, ok := c.link.(*httpLink); ok {
+		go l.listen()
+		w.awaitAck(ctx)
+	}
+	return w
+}
+
+func (w *watcher) awaitAck(ctx context.Context) {
+	select {
+	case <-w.conn.acked:
+	case <-time.After(ackPatience):
+	case <-ctx.Done():
+	}
+}
+
+// follow makes uris the subscribed resources.
+func (w *watcher) follow(ctx context.Context, uris []string) (err error) {
+	before := w.uris
+	if w.uris = uris; slices.Equal(before, uris) {
+		return nil
+	}
+	if w.conn.Modern() {
+		w.listen(ctx)
+		signal(w.conn.stale) // a change may have fallen between the two subscriptions
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	send := func(method string, uris, except []string) {
+		for _, uri := range uris {
+			if _, found := slices.BinarySearch(except, uri); !found {
+				_, failed := w.conn.Do(ctx, Request{Method: method, Params: rawjson.Object{{Key: "uri", Value: rawjson.Quote(uri)}}})
+				err = errors.Join(err, failed)
+			}
+		}
+	}
+	send("resources/unsubscribe", before, uris)
+	send("resources/subscribe", uris, before)
+	return err
+}
+
+// listen replaces the subscription. There is only ever one, since the Go SDK
+// keeps one for each connection and drops it when any of them ends.
+func (w *watcher) listen(ctx context.Context) {
+	c := w.conn
+	if w.stop != nil {
+		w.stop()
+		// A cancellation has no reply to wait for.
+		sleep(ctx, 100*time.Millisecond)
+	}
+	select {
+	case <-c.acked:
+	default:
+	}
+	wanted, _ := json.Marshal(mcp.NotificationSubscriptions{
+		ToolsListChanged: true, PromptsListChanged: true, ResourcesListChanged: true, ResourceSubscriptions: w.uris,
+	})
+	request := Request{Method: "subscriptions/listen", Params: rawjson.Object{{Key: "notifications", Value: wanted}}}
+	listening, stop := context.WithCancel(c.ctx)
+	w.stop = stop
+	go func() {
+		for {
+			_, err := c.Do(listening, request)
+			if listening.Err() != nil {
+				return
+			}
+			if _, refused := errors.AsType[*jsonrpc.Error](err); refused || err == nil {
+				// The server has nothing to announce, or is shutting down.
+				signal(c.acked)
+				sleep(listening, pollEvery)
+			} else {
+				signal(c.stale)
+				sleep(listening, time.Second)
+			}
+		}
+	}()
+	w.awaitAck(ctx)
+}
