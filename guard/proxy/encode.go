@@ -1,0 +1,115 @@
+package proxy
+
+import (
+	"encoding/json"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/rawjson"
+	"github.com/mcpguard/mcpguard/internal/wire"
+)
+
+// private marks a result that may differ for the next caller, or the next second.
+var private = mcp.Cacheable{CacheScope: "private"}
+
+// A rawResult goes out as its fields, and whatever the SDK adds to its Meta.
+type rawResult struct {
+	mcp.ResultBase
+	fields rawjson.Object
+}
+
+// newRawResult adds what the client's protocol generation requires of result.
+func newRawResult(fields rawjson.Object, result mcp.Result, modern bool) *rawResult {
+	fields = fields.Without("resultType", "ttlMs", "cacheScope")
+	if !modern {
+		return &rawResult{fields: fields}
+	}
+	if _, ok := result.(mcp.CacheableResult); ok {
+		fields = fields.With("ttlMs", json.RawMessage("0")).With("cacheScope", rawjson.Quote(private.CacheScope))
+	}
+	kind := "complete"
+	if wire.Unfinished(result) {
+		kind = "input_required"
+	}
+	return &rawResult{fields: fields.With("resultType", rawjson.Quote(kind))}
+}
+
+func (r *rawResult) MarshalJSON() ([]byte, error) {
+	if len(r.Meta) == 0 {
+		return r.fields.JSON(), nil
+	}
+	var e encoder
+	meta := e.merge(e.marshal(r.Meta), r.fields.Get("_meta"))
+	return r.fields.With("_meta", meta.JSON()).JSON(), e.err
+}
+
+// encodeResult returns a result with its unknown fields back in place, or nil
+// for a kind of result that has none.
+func encodeResult(result mcp.Result) (rawjson.Object, error) {
+	var e encoder
+	var object rawjson.Object
+	switch r := result.(type) {
+	case *mcp.CallToolResult:
+		shell := *r
+		shell.Content = nil
+		object = e.marshal(&shell).With("content", each(r.Content, func(c mcp.Content) rawjson.Object { return e.block(e.marshal(c)) }))
+	case *mcp.ReadResourceResult:
+		shell := *r
+		shell.Contents = nil
+		object = e.marshal(&shell).With("contents", each(r.Contents, func(c *mcp.ResourceContents) rawjson.Object { return e.resourceContents(e.marshal(c)) }))
+	case *mcp.GetPromptResult:
+		shell := *r
+		shell.Messages = nil
+		object = e.marshal(&shell).With("messages", each(r.Messages, e.message))
+	case *mcp.CompleteResult:
+		object = e.marshal(r)
+	case *mcp.ListToolsResult:
+		object = list(&e, r.Meta, "tools", r.Tools)
+	case *mcp.ListPromptsResult:
+		object = list(&e, r.Meta, "prompts", r.Prompts)
+	case *mcp.ListResourcesResult:
+		object = list(&e, r.Meta, "resources", r.Resources)
+	case *mcp.ListResourceTemplatesResult:
+		object = list(&e, r.Meta, "resourceTemplates", r.ResourceTemplates)
+	default:
+		return nil, nil
+	}
+	return e.restore(object), e.err
+}
+
+func each[T comparable](items []T, encode func(T) rawjson.Object) json.RawMessage {
+	var none T
+	elements := make([]json.RawMessage, 0, len(items))
+	for _, item := range items {
+		if item != none {
+			elements = append(elements, encode(item).JSON())
+		}
+	}
+	return rawjson.Array(elements)
+}
+
+func list[T any](e *encoder, meta mcp.Meta, key string, items []*T) rawjson.Object {
+	return e.marshal(mcp.ResultBase{Meta: meta}).With(key, each(items, func(item *T) rawjson.Object { return e.restore(e.marshal(item)) }))
+}
+
+func (e *encoder) block(block rawjson.Object) rawjson.Object {
+	if _, whole := e.unstow(block, unknownBlockKey); whole != nil {
+		return e.parse(whole)
+	}
+	if block.Text("type") == "resource" && block.Get("resource") != nil {
+		block = block.With("resource", e.resourceContents(e.parse(block.Get("resource"))).JSON())
+	}
+	return e.restore(block)
+}
+
+func (e *encoder) resourceContents(contents rawjson.Object) rawjson.Object {
+	if contents = e.restore(contents); contents.Get("text") == nil && contents.Get("blob") == nil {
+		return contents.With("text", rawjson.Quote(""))
+	}
+	return contents
+}
+
+func (e *encoder) message(m *mcp.PromptMessage) rawjson.Object {
+	block, unknown := e.unstow(e.marshal(m.Content), unknownMessageKey)
+	return e.merge(rawjson.Object{}.With("role", rawjson.Quote(string(m.Role))).With("content", e.block(block).JSON()), unknown)
+}

@@ -1,0 +1,141 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
+	"github.com/mcpguard/mcpguard/internal/wire"
+)
+
+// An exchange is what the two sides of the guards share about one client request.
+type exchange struct {
+	// judged is the tool whose definition the guards saw.
+	judged atomic.Pointer[item[mcp.Tool]]
+	// original is the server's last result, if its bytes may go out.
+	original atomic.Pointer[original]
+	// waiting is a call that was left open for the answer to its question.
+	waiting atomic.Pointer[waitingCall]
+}
+
+type original struct {
+	backend *backend
+	fields  rawjson.Object
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(ctx context.Context) *exchange {
+	if x, ok := ctx.Value(exchangeKey{}).(*exchange); ok {
+		return x
+	}
+	return &exchange{}
+}
+
+// metaOf returns a request's _meta. The SDK's getter panics without parameters.
+func metaOf(req mcp.Request) map[string]any {
+	if params := reflect.ValueOf(req.GetParams()); !params.IsValid() || params.IsNil() {
+		return nil
+	}
+	return req.GetParams().GetMeta()
+}
+
+func isModern(req mcp.Request) bool {
+	version, _ := metaOf(req)[mcp.MetaKeyProtocolVersion].(string)
+	return version >= wire.NewProtocol
+}
+
+// serve is a request from end to end: through the guards, which call Forward,
+// and back onto the wire.
+func (f *front) serve(ctx context.Context, method string, req mcp.Request, guards mcp.MethodHandler) (mcp.Result, error) {
+	if method == "ping" || strings.HasPrefix(method, "notifications/") {
+		return guards(ctx, method, req)
+	}
+	modern := isModern(req)
+	if err := f.proxy.ready(ctx, !modern); err != nil {
+		return nil, err
+	}
+	x := &exchange{}
+	ctx = context.WithValue(ctx, exchangeKey{}, x)
+	result, err := guards(ctx, method, req)
+	if !modern {
+		result, err = f.askUntilFinished(ctx, method, req, guards, result, err)
+	}
+	if waiting := x.waiting.Load(); waiting != nil && (err != nil || !wire.Unfinished(result)) {
+		f.proxy.waiting.abandon(waiting)
+	}
+	if err != nil {
+		return nil, protocolError(err)
+	}
+	if list, ok := result.(*mcp.ListToolsResult); ok && modern && !f.proxy.options.OneClient {
+		f.mirror(list.Tools)
+	}
+	fields := x.unedited(method, result)
+	if fields == nil {
+		if fields, err = encodeResult(result); err != nil {
+			f.proxy.options.Logger.ErrorContext(ctx, "cannot encode a result", "method", method, "error", err)
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The result could not be sent." + mayHaveHappened}
+		}
+	}
+	if fields == nil {
+		return result, nil
+	}
+	return newRawResult(fields, result, modern), nil
+}
+
+// unedited returns the server's own bytes if result still says the same. It
+// compares values, since a wrapper may have edited the result in place.
+func (x *exchange) unedited(method string, result mcp.Result) rawjson.Object {
+	o := x.original.Load()
+	if o == nil {
+		return nil
+	}
+	if again, _, _ := o.backend.decodeResult(method, o.fields); !reflect.DeepEqual(again, result) {
+		return nil
+	}
+	return o.fields
+}
+
+// maxRounds ends a request whose questions never do.
+const maxRounds = 10
+
+// askUntilFinished puts the questions of a resource or a prompt to a client of
+// the old protocol. The guards do that for tools.
+func (f *front) askUntilFinished(ctx context.Context, method string, req mcp.Request, guards mcp.MethodHandler, result mcp.Result, err error) (mcp.Result, error) {
+	for round := 1; err == nil && method != host.CallTool && wire.Unfinished(result); round++ {
+		questions, state := wire.Pending(result)
+		var answers mcp.InputResponseMap
+		if round < maxRounds {
+			session, _ := req.GetSession().(*mcp.ServerSession)
+			answers, err = f.Ask(ctx, &mcp.CallToolRequest{Session: session, Params: &mcp.CallToolParamsRaw{}}, questions)
+		}
+		if answers == nil {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The server needs input that could not be had from this client."}
+		}
+		switch params := req.GetParams().(type) {
+		case *mcp.ReadResourceParams:
+			params.InputResponses, params.RequestState = answers, state
+		case *mcp.GetPromptParams:
+			params.InputResponses, params.RequestState = answers, state
+		}
+		result, err = guards(ctx, method, req)
+	}
+	return result, err
+}
+
+// protocolError gives a code to the proxy's own errors where no guard has.
+func protocolError(err error) error {
+	_, refused := errors.AsType[*guard.Refusal](err)
+	if _, failed := errors.AsType[*guard.Failure](err); refused || failed {
+		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}
+	}
+	return err
+}

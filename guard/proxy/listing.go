@@ -1,0 +1,197 @@
+package proxy
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/yosida95/uritemplate/v3"
+
+	"github.com/mcpguard/mcpguard/internal/rawjson"
+	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/upstream"
+)
+
+// An item is a tool, prompt, resource or template of one server. It stays the
+// same value for as long as the server defines it the same way.
+type item[T any] struct {
+	backend    *backend
+	name       string // as callers know it: with the prefix, or a URI
+	definition *T
+	digest     [sha256.Size]byte
+	problem    error // why it is left out
+
+	headers upstream.ParamHeaders // of a tool
+	matches *regexp.Regexp        // of a template
+}
+
+// A listing is what one server last offered.
+type listing struct {
+	// conn is nil while the server is down. Its names stay taken, or another
+	// server could answer to them in the meantime.
+	conn         *upstream.Conn
+	instructions string
+	hasResources bool
+	tools        []*item[mcp.Tool]
+	prompts      []*item[mcp.Prompt]
+	resources    []*item[mcp.Resource]
+	templates    []*item[mcp.ResourceTemplate]
+}
+
+func (b *backend) updateListing() {
+	var next listing
+	if before := b.listing.Load(); before != nil {
+		next = *before
+	}
+	next.conn = nil
+	if offer, _ := b.Offer(); offer != nil {
+		next.conn, next.instructions, next.hasResources = offer.Conn, offer.Instructions, offer.HasResources
+		next.tools = decodeItems(b, offer.Tools, next.tools, decodeTool)
+		next.prompts = decodeItems(b, offer.Prompts, next.prompts, decodePrompt)
+		next.resources = decodeItems(b, offer.Resources, next.resources, decodeResource)
+		next.templates = decodeItems(b, offer.Templates, next.templates, decodeTemplate)
+	}
+	b.listing.Store(&next)
+}
+
+func decodeItems[T any](b *backend, listed []json.RawMessage, before []*item[T], decode func(*item[T], *fields)) []*item[T] {
+	known := make(map[[sha256.Size]byte]*item[T], len(before))
+	for _, it := range before {
+		known[it.digest] = it
+	}
+	items := make([]*item[T], len(listed))
+	for i, data := range listed {
+		digest := sha256.Sum256(data)
+		if items[i] = known[digest]; items[i] != nil {
+			continue
+		}
+		it, d := &item[T]{backend: b, digest: digest}, &decoder{}
+		// A copy, or one unchanged item would keep its whole old page in memory.
+		if decode(it, d.object(append(json.RawMessage(nil), data...))); d.err != nil {
+			it.problem = fmt.Errorf("server %q: %s is left out: %s", b.Name, text.Name(it.name), text.OneLine(text.Clip(d.err.Error(), 300)))
+		}
+		items[i] = it
+	}
+	return items
+}
+
+func (f *fields) required(key string) string {
+	s := f.text(key)
+	if s == "" {
+		f.note(fmt.Errorf("it has no %s", key))
+	}
+	return s
+}
+
+// caption takes an optional string. One of another type would make strict
+// clients reject the whole list, with every other server's items.
+func (f *fields) caption(key string) string {
+	data := f.take(key)
+	s, ok := rawjson.String(data)
+	if data != nil && !ok {
+		f.note(fmt.Errorf("its %s is not text", key))
+	}
+	return s
+}
+
+// optional takes a field of a definition. If it has members that the SDK does
+// not know, it stays among the unknown fields.
+func optional[T any](f *fields, key string, target *T) {
+	data := f.peek(key)
+	if data == nil {
+		f.rest = f.rest.Without(key)
+	} else if err := json.Unmarshal(data, new(T)); err != nil {
+		f.note(fmt.Errorf("its %s is malformed: %w", key, err))
+	}
+	value(f, key, target)
+}
+
+func decodeTool(it *item[mcp.Tool], f *fields) {
+	it.name = it.backend.Prefix + f.required("name")
+	tool := &mcp.Tool{Name: it.name, Title: f.caption("title"), Description: f.caption("description")}
+	input := f.take("inputSchema")
+	_, err := objectSchema(input)
+	if err == nil {
+		it.headers, err = upstream.FindParamHeaders(input)
+	}
+	if tool.InputSchema = input; err != nil {
+		f.note(fmt.Errorf("its input schema is invalid: %w", err))
+	}
+	if output := f.take("outputSchema"); output != nil {
+		// Clients compile these as they list, and one error fails the whole list.
+		parsed, err := objectSchema(output)
+		if err == nil {
+			_, err = parsed.Compile()
+		}
+		if err == nil {
+			tool.OutputSchema = output
+		} else {
+			it.backend.logger.Warn("offering a tool without its output schema", "tool", text.Name(it.name), "error", text.Clip(err.Error(), 300))
+		}
+	}
+	f.rest = f.rest.Without("outputSchema")
+	optional(f, "annotations", &tool.Annotations)
+	optional(f, "icons", &tool.Icons)
+	tool.Meta = f.meta()
+	it.definition = tool
+}
+
+// maxSchemaBytes keeps the cost of compiling one schema small.
+const maxSchemaBytes = 256 << 10
+
+// objectSchema checks what clients check of each schema in a list.
+func objectSchema(data json.RawMessage) (*schema.Schema, error) {
+	var shape struct {
+		Type       string                     `json:"type"`
+		Properties map[string]json.RawMessage `json:"properties"`
+		Required   []string                   `json:"required"`
+	}
+	if len(data) > maxSchemaBytes {
+		return nil, fmt.Errorf("it has more than %d KiB", maxSchemaBytes>>10)
+	}
+	if json.Unmarshal(data, &shape) != nil || shape.Type != "object" {
+		return nil, errors.New(`it must be of "type": "object", with an object of "properties" and a list of "required" names`)
+	}
+	for name, property := range shape.Properties {
+		if property[0] != '{' && string(property) != "true" && string(property) != "false" {
+			return nil, fmt.Errorf("the property %s is not a schema", text.Name(name))
+		}
+	}
+	return schema.Parse(data)
+}
+
+func decodePrompt(it *item[mcp.Prompt], f *fields) {
+	it.name = it.backend.Prefix + f.required("name")
+	prompt := &mcp.Prompt{Name: it.name, Title: f.caption("title"), Description: f.caption("description")}
+	optional(f, "arguments", &prompt.Arguments)
+	optional(f, "icons", &prompt.Icons)
+	prompt.Meta = f.meta()
+	it.definition = prompt
+}
+
+func decodeResource(it *item[mcp.Resource], f *fields) {
+	it.name = f.required("uri")
+	it.definition = &mcp.Resource{
+		URI: it.name, Name: f.caption("name"), Title: f.caption("title"), Description: f.caption("description"), MIMEType: f.caption("mimeType"), Meta: f.meta(),
+	}
+}
+
+func decodeTemplate(it *item[mcp.ResourceTemplate], f *fields) {
+	it.name = f.required("uriTemplate")
+	it.definition = &mcp.ResourceTemplate{
+		URITemplate: it.name, Name: f.caption("name"), Title: f.caption("title"), Description: f.caption("description"), MIMEType: f.caption("mimeType"), Meta: f.meta(),
+	}
+	// The library panics on a template whose regular expression is too large.
+	defer func() {
+		if recover() != nil {
+			f.note(errors.New("the template is too complex"))
+		}
+	}()
+	if template, err := uritemplate.New(it.name); err == nil && len(it.name) <= 1<<10 {
+		it.matches = template.Regexp()
+	}
+}

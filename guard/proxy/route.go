@@ -1,0 +1,172 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
+	"github.com/mcpguard/mcpguard/internal/upstream"
+	"github.com/mcpguard/mcpguard/internal/wire"
+)
+
+// A route is a client's request on its way to one server.
+type route struct {
+	upstream.Request
+	backend *backend
+
+	client       mcp.Request
+	session      *mcp.ServerSession
+	caller       string
+	capabilities *mcp.ClientCapabilities
+	// What a later round of the request brings back.
+	answers mcp.InputResponseMap
+	state   string
+}
+
+func (c *catalog) route(ctx context.Context, method string, req mcp.Request) (*route, error) {
+	r := &route{Request: upstream.Request{Method: method}, client: req}
+	var err error
+	switch req := req.(type) {
+	case *mcp.CallToolRequest:
+		r.capabilities, r.answers, r.state = req.ClientCapabilities(), req.Params.InputResponses, req.Params.RequestState
+		err = r.toTool(c, req.Params, exchangeOf(ctx).judged.Load())
+	case *mcp.GetPromptRequest:
+		r.capabilities, r.answers, r.state = req.ClientCapabilities(), req.Params.InputResponses, req.Params.RequestState
+		if r.Params, err = r.toPrompt(c, req.Params.Name); req.Params.Arguments != nil {
+			r.set("arguments", req.Params.Arguments)
+		}
+	case *mcp.ReadResourceRequest:
+		r.capabilities, r.answers, r.state = req.ClientCapabilities(), req.Params.InputResponses, req.Params.RequestState
+		r.Params, err = r.toResource(c, req.Params.URI)
+	case *mcp.CompleteRequest:
+		err = r.toCompletion(c, req.Params)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.identify(ctx)
+	r.passMeta()
+	return r, nil
+}
+
+// set adds a parameter that was itself decoded from JSON.
+func (r *route) set(key string, value any) {
+	data, _ := json.Marshal(value)
+	r.Params = r.Params.With(key, data)
+}
+
+func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item[mcp.Tool]) error {
+	tool := c.tools[params.Name]
+	switch {
+	case tool == nil && judged == nil:
+		return wire.UnknownTool(params.Name)
+	case tool != judged && judged != nil:
+		return &guard.Refusal{Code: CodeUnavailable, Message: "The tool changed just now and nothing was done; list the tools and try again."}
+	}
+	r.backend, r.Header = tool.backend, tool.headers.For(params.Arguments)
+	r.set("name", strings.TrimPrefix(tool.name, r.backend.Prefix))
+	if len(params.Arguments) > 0 {
+		r.Params = r.Params.With("arguments", params.Arguments)
+	}
+	return nil
+}
+
+func (r *route) toPrompt(c *catalog, name string) (rawjson.Object, error) {
+	if r.backend = c.prompts.find(name).owner(); r.backend == nil {
+		return nil, invalidParams("unknown prompt %q", name)
+	}
+	return rawjson.Object{}.With("name", rawjson.Quote(strings.TrimPrefix(name, r.backend.Prefix))), nil
+}
+
+func (r *route) toResource(c *catalog, uri string) (rawjson.Object, error) {
+	if r.backend = c.resourceOwner(uri); r.backend == nil {
+		return nil, mcp.ResourceNotFoundError(uri)
+	}
+	return rawjson.Object{}.With("uri", rawjson.Quote(uri)), nil
+}
+
+func (r *route) toCompletion(c *catalog, params *mcp.CompleteParams) (err error) {
+	var ref rawjson.Object
+	switch {
+	case params.Ref == nil:
+		return invalidParams("a completion needs a ref")
+	case params.Ref.Type == "ref/prompt":
+		ref, err = r.toPrompt(c, params.Ref.Name)
+	default:
+		ref, err = r.toResource(c, params.Ref.URI)
+	}
+	r.set("ref", ref.With("type", rawjson.Quote(params.Ref.Type)).JSON())
+	if r.set("argument", params.Argument); params.Context != nil {
+		r.set("context", params.Context)
+	}
+	return err
+}
+
+func (r *route) identify(ctx context.Context) {
+	r.session, _ = r.client.GetSession().(*mcp.ServerSession)
+	if call := guard.CallFrom(ctx); call != nil {
+		r.caller = call.Caller
+	} else if token := guard.TokenFrom(ctx); token != nil {
+		r.caller = token.UserID
+	} else if extra := r.client.GetExtra(); extra != nil && extra.TokenInfo != nil {
+		r.caller = extra.TokenInfo.UserID
+	}
+	// Anonymous clients share a name, but must not get each other's questions.
+	if r.Owner = r.caller; r.caller == "" || r.caller == guard.Anonymous {
+		r.Owner = r.session
+	}
+}
+
+// passMeta hands on the client's _meta, but for the keys of the guards, which
+// hold the task, and those of the client's own connection.
+func (r *route) passMeta() {
+	meta := metaOf(r.client)
+	r.Progress = meta["progressToken"] != nil
+	for _, key := range slices.Sorted(maps.Keys(meta)) {
+		if key != "progressToken" && !isReserved(key) && !strings.HasPrefix(key, "io.modelcontextprotocol/") {
+			data, _ := json.Marshal(meta[key]) // it was decoded from JSON
+			r.Meta = append(r.Meta, rawjson.Member{Key: key, Value: data})
+		}
+	}
+}
+
+// forNewProtocol adds what such a server needs with each request.
+//
+//nolint:staticcheck // sampling, roots and logging are deprecated, but servers still use them
+func (r *route) forNewProtocol() {
+	var capabilities struct {
+		Elicitation *mcp.ElicitationCapabilities `json:"elicitation,omitempty"`
+		Sampling    *mcp.SamplingCapabilities    `json:"sampling,omitempty"`
+		Roots       *mcp.RootCapabilities        `json:"roots,omitempty"`
+	}
+	if r.capabilities != nil {
+		capabilities.Elicitation = r.capabilities.Elicitation
+		if r.backend.AllowSampling {
+			capabilities.Sampling = r.capabilities.Sampling
+		}
+		if r.backend.AllowRoots {
+			capabilities.Roots = r.capabilities.RootsV2
+		}
+	}
+	r.Capabilities, _ = json.Marshal(capabilities)
+
+	level, _ := metaOf(r.client)[mcp.MetaKeyLogLevel].(string)
+	if !isModern(r.client) {
+		level = "debug" // the session's own level is applied on the way out
+	}
+	if level != "" {
+		r.Meta = r.Meta.With(mcp.MetaKeyLogLevel, rawjson.Quote(level))
+	}
+	if answers := answersForServer(r.answers); len(answers) > 0 {
+		r.set("inputResponses", answers)
+	}
+	if r.state != "" {
+		r.set("requestState", r.state)
+	}
+}

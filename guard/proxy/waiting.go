@@ -1,0 +1,144 @@
+package proxy
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/upstream"
+)
+
+// A server of the old protocol asks in the middle of a call. The proxy turns
+// that into the new protocol's form: the round ends with the question, and the
+// call stays open until the next round brings the answer. So the guards see
+// every question, and clients of both generations can answer it.
+const (
+	waitingPrefix = "mcpguard-waiting-"
+	questionID    = "question"
+
+	answerTimeout       = 5 * time.Minute
+	maxWaiting          = 1000
+	maxWaitingPerCaller = 100
+)
+
+// A waitingCall is open at its server, which waits for an answer.
+type waitingCall struct {
+	state    string
+	caller   string
+	request  [sha256.Size]byte
+	conn     *upstream.Conn
+	call     *upstream.Call
+	question upstream.Event
+	expiry   *time.Timer
+}
+
+type waitingCalls struct {
+	mu      sync.Mutex
+	byState map[string]*waitingCall
+}
+
+// holdForAnswer returns the result that carries a question to the client. If
+// there is none, the question is dealt with and the call goes on.
+func (p *Proxy) holdForAnswer(x *exchange, r *route, conn *upstream.Conn, call *upstream.Call, event upstream.Event) mcp.Result {
+	question, err := r.backend.decodeQuestion(event.Method, event.Body)
+	switch isRoots := event.Method == upstream.MethodRoots; {
+	case err != nil:
+		conn.Decline(event, err.Error())
+	case isRoots && !p.options.OneClient:
+		conn.Decline(event, "callers share this connection, so it gets no roots")
+	case isRoots && !isModern(r.client):
+		p.relayRoots(conn, event)
+	case !r.canAnswer(question):
+		conn.Decline(event, "the client cannot answer it")
+	default:
+		event.Body = nil
+		w := &waitingCall{state: waitingPrefix + rand.Text(), caller: r.caller, request: r.digest(), conn: conn, call: call, question: event}
+		if !p.waiting.add(w) {
+			conn.Decline(event, "too many questions are open")
+			return nil
+		}
+		x.waiting.Store(w)
+		questions := mcp.InputRequestMap{questionID: question}
+		switch r.Method {
+		case host.ReadResource:
+			return &mcp.ReadResourceResult{InputRequests: questions, RequestState: w.state}
+		case host.GetPrompt:
+			return &mcp.GetPromptResult{InputRequests: questions, RequestState: w.state}
+		}
+		return &mcp.CallToolResult{InputRequests: questions, RequestState: w.state}
+	}
+	return nil
+}
+
+// digest identifies the request, however its JSON is spaced and ordered. The
+// guards judge each round, so a later one must be the call that is running.
+func (r *route) digest() [sha256.Size]byte {
+	var params any
+	decoder := json.NewDecoder(bytes.NewReader(r.Params.JSON()))
+	decoder.UseNumber()
+	_ = decoder.Decode(&params) // built from valid JSON
+	canonical, _ := json.Marshal([]any{r.backend.Name, r.Method, params})
+	return sha256.Sum256(canonical)
+}
+
+func (ws *waitingCalls) add(w *waitingCall) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	own := 0
+	for _, other := range ws.byState {
+		if other.caller == w.caller {
+			own++
+		}
+	}
+	if own == maxWaitingPerCaller || len(ws.byState) == maxWaiting {
+		return false
+	}
+	if ws.byState == nil {
+		ws.byState = map[string]*waitingCall{}
+	}
+	ws.byState[w.state] = w
+	w.expiry = time.AfterFunc(answerTimeout, func() { ws.abandon(w) })
+	return true
+}
+
+// take removes the call with a state, if it is the one that is meant.
+func (ws *waitingCalls) take(state, caller string, request [sha256.Size]byte) *waitingCall {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w := ws.byState[state]
+	if w == nil || w.caller != caller || w.request != request {
+		return nil
+	}
+	w.expiry.Stop()
+	delete(ws.byState, state)
+	return w
+}
+
+// abandon cancels a call that is still waiting.
+func (ws *waitingCalls) abandon(w *waitingCall) {
+	if ws.take(w.state, w.caller, w.request) != nil {
+		w.conn.Decline(w.question, "no answer came")
+		w.call.Close()
+	}
+}
+
+// resume delivers the answer that r brings.
+func (ws *waitingCalls) resume(r *route) (*upstream.Conn, *upstream.Call, error) {
+	w := ws.take(r.state, r.caller, r.digest())
+	if w == nil {
+		return nil, nil, &guard.Failure{Code: CodeFailed, Message: "The server's question has expired, was answered already or is not for this call." + mayHaveHappened}
+	}
+	if answer, err := json.Marshal(r.answers[questionID]); err == nil && r.answers[questionID] != nil {
+		w.conn.Answer(w.question, answer)
+	} else {
+		w.conn.Decline(w.question, "the client sent no answer")
+	}
+	return w.conn, w.call, nil
+}
