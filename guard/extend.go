@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"weak"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -97,12 +98,12 @@ func CheckTools(name string, check func(*mcp.Tool) error) Guard {
 	if check == nil {
 		return misconfigured(name, nilFunction)
 	}
-	var checked cache[*mcp.Tool, struct{}]
+	var checked cache[toolKey, struct{}]
 	return newGuard(name,
 		toolCheck{run: func(tool *mcp.Tool, _ *schema.Schema) error { return check(tool) }},
 		admitFunc(func(ctx context.Context, call *Call) (context.Context, error) {
 			tool := call.Tool
-			_, err := checked.get(tool, func() (struct{}, error) { return struct{}{}, check(tool) })
+			_, err := checked.get(weak.Make(tool), func() (struct{}, error) { return struct{}{}, check(tool) })
 			return ctx, err
 		}),
 	).reaching(ownSubject)

@@ -74,6 +74,7 @@ type compiledSchema struct {
 
 func (v *validation) compile(s *schema.Schema) (compiledSchema, error) {
 	return v.compiled.get(s.Text, func() (c compiledSchema, err error) {
+		v.compiled.charge(s)
 		if c.Schema = s; v.SkipUnsupportedPatterns {
 			c.Schema, err = s.WithoutUnsupportedPatterns()
 		}
