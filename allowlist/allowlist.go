@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/follow"
+	"github.com/mcpguard/mcpguard/internal/window"
 )
 
 // refreshEvery is how stale a list's view of its file and windows may get.
@@ -41,17 +42,17 @@ type List struct {
 }
 
 // rules holds the windows of each listed tool; any one of them enables it.
-type rules map[string][]window
+type rules map[string][]window.Window
 
 func (r rules) allow(tool string, now time.Time) bool {
-	return slices.ContainsFunc(r[tool], func(w window) bool { return w.contains(now) })
+	return slices.ContainsFunc(r[tool], func(w window.Window) bool { return w.Contains(now) })
 }
 
 // Of returns a list that enables the named tools.
 func Of(tools ...string) *List {
 	l := &List{rules: rules{}}
 	for _, tool := range tools {
-		l.rules[tool] = []window{always}
+		l.rules[tool] = []window.Window{window.Always}
 	}
 	return l
 }

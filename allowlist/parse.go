@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/strictjson"
 	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/window"
 )
 
 const maxBytes = 1 << 20
@@ -89,16 +90,12 @@ func parseAt(data []byte) (_ rules, offset int64, _ error) {
 	return parsed, 0, nil
 }
 
-// An entry's optional fields are pointers, because "from": "" must not pass
-// for "all day".
 type entry struct {
-	name     string
-	days     []string
-	from, to *string
-	timezone *string
+	name string
+	window.Spec
 }
 
-func parseEntry(raw json.RawMessage) (name string, w window, err error) {
+func parseEntry(raw json.RawMessage) (name string, w window.Window, err error) {
 	var e entry
 	switch raw[0] {
 	case '"':
@@ -109,13 +106,13 @@ func parseEntry(raw json.RawMessage) (name string, w window, err error) {
 		err = errors.New("a tool is a name, or an object with a name")
 	}
 	if err != nil {
-		return "", window{}, err
+		return "", window.Window{}, err
 	}
 	if e.name == "" {
-		return "", window{}, errors.New("a tool has no name")
+		return "", window.Window{}, errors.New("a tool has no name")
 	}
-	if w, err = e.window(); err != nil {
-		return "", window{}, fmt.Errorf("tool %q: %w", e.name, err)
+	if w, err = e.Parse(); err != nil {
+		return "", window.Window{}, fmt.Errorf("tool %q: %w", e.name, err)
 	}
 	return e.name, w, nil
 }
@@ -125,7 +122,7 @@ func (e *entry) decode(object json.RawMessage) error {
 	if err := json.Unmarshal(object, &members); err != nil {
 		return err
 	}
-	fields := map[string]any{"name": &e.name, "days": &e.days, "from": &e.from, "to": &e.to, "timezone": &e.timezone}
+	fields := map[string]any{"name": &e.name, "days": &e.Days, "from": &e.From, "to": &e.To, "timezone": &e.Timezone}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		field, known := fields[strings.ToLower(key)]
 		if !known {

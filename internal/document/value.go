@@ -42,6 +42,9 @@ func (v Value) Err() error { return v.err }
 // Line returns where the value stands, or else the section that lacks it.
 func (v Value) Line() int { return v.line }
 
+// Absent returns the same place with nothing in it.
+func (v Value) Absent() Value { return Value{v.document, nil, v.path, v.line} }
+
 // IsList reports whether the value is given as a list.
 func (v Value) IsList() bool { return v.Given() && v.node.Kind == yaml.SequenceNode }
 

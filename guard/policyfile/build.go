@@ -1,0 +1,276 @@
+package policyfile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/allowlist"
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/guard/flow"
+	"github.com/mcpguard/mcpguard/guard/pin"
+	"github.com/mcpguard/mcpguard/guard/redact"
+	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/window"
+)
+
+// A builder turns rules into guards.
+type builder struct {
+	*rules
+	logger    *slog.Logger
+	log       *audit.File
+	openState func() (state.Store, error)
+	// startCredentials are those that the servers were started with.
+	startCredentials []string
+	// standIn, if set, takes the place of every approver.
+	standIn *confirm.Approver
+	// decided, if set, hears how each round ended.
+	decided func(rule string, shadowed []string, outcome guard.Outcome)
+
+	kept, keep keptGuards // from the version before, and for the next
+	flows      *flow.Flow // made at first use
+	err        error
+}
+
+// keptGuards hold state in memory, and so go on from one version to the next
+// while their settings stay the same.
+type keptGuards map[string]guard.Guard
+
+func (b *builder) reuse(settings string, create func() guard.Guard) guard.Guard {
+	g, ok := b.keep[settings]
+	if !ok {
+		if g, ok = b.kept[settings]; !ok {
+			g = create()
+		}
+	}
+	b.keep[settings] = g
+	return g
+}
+
+// store returns a stand-in after an error, which build then reports.
+func (b *builder) store() state.Store {
+	if b.err == nil {
+		var store state.Store
+		if store, b.err = b.openState(); b.err == nil {
+			return store
+		}
+	}
+	return &state.Memory{}
+}
+
+// build fixes the order of the guards, so that no file can get it wrong.
+func (b *builder) build() (guard.Guard, error) {
+	redaction := b.redaction()
+	guards := []guard.Guard{
+		everywhere(b.auditing(), guard.Observe("policy", b.noteRule)),
+		shadowedIf(b.shadow, guard.Allowlist(allowlist.Of(b.toolNames(nil)...)), guard.View("task", withinTask), b.pinning()),
+		b.authorization(),
+		guard.Results("policy", b.nameRule),
+	}
+	// What a tool reads is judged before it is redacted.
+	for _, t := range b.tools {
+		if t.flow.private != nil || t.flow.vouches != nil {
+			guards = append(guards, guard.For(t.tool, b.sources(t)))
+		}
+	}
+	guards = append(guards, guard.Except(b.toolNames(func(t *tool) bool { return t.unredacted }), redaction))
+	for _, t := range b.tools {
+		guards = append(guards, guard.For(t.tool,
+			b.visibility(t),
+			b.rateLimits(t.rates, b.mayAsk(t)),
+			b.validation(t),
+			b.conditions(t),
+			b.sinks(t),
+			b.budgets(t),
+			b.confirmation(t),
+			b.whileRunning(b.enforcedSettings(t)),
+		))
+	}
+	limits := guard.Chain(b.rateLimits(b.defaults.rates, false), redaction, b.whileRunning(b.defaults))
+	guards = append(guards,
+		guard.Resources(b.resourceList(), b.privateResources(), limits),
+		guard.Prompts(shadowedIf(b.shadow, only("prompts", b.prompts)), b.argumentSize(), limits),
+		guard.Unguarded(b.methods...),
+	)
+	return guard.Chain(guards...), b.err
+}
+
+// nothing is what a missing or broken file enables. Refusals are still recorded,
+// and the server's log notifications redacted.
+func (b *builder) nothing() guard.Guard {
+	const name = "broken policy file"
+	return guard.Chain(
+		everywhere(b.auditing(), only(name, nil)),
+		b.redaction(),
+		guard.Instructions(name, func(context.Context, string) string { return "" }),
+	)
+}
+
+func (b *builder) pinning() guard.Guard {
+	if b.pins == "" {
+		return guard.Chain()
+	}
+	return b.reuse("pins "+b.pins, func() guard.Guard { return pin.Guard(b.pins, &pin.Options{Logger: b.logger}) })
+}
+
+func (b *builder) redaction() guard.Guard {
+	opts := b.redact.Options
+	if opts.Secrets {
+		opts.Values = slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.credentials, b.startCredentials))))
+	} else if len(opts.Personal)+len(opts.Patterns) == 0 {
+		return guard.Chain()
+	}
+	return shadowedIf(b.redact.shadow, redact.Guard(opts))
+}
+
+// authorization covers the tools that have a capability.
+func (b *builder) authorization() guard.Guard {
+	var guards []guard.Guard
+	for _, shadow := range []bool{false, true} {
+		names := b.toolNames(func(t *tool) bool { _, declared := b.access.Tools[t.tool]; return declared && t.shadow == shadow })
+		if names != nil {
+			guards = append(guards, guard.ForTools(names, shadowedIf(shadow, guard.Authorize(b.access))))
+		}
+	}
+	return guard.Chain(guards...)
+}
+
+func everywhere(guards ...guard.Guard) guard.Guard {
+	return guard.Chain(guard.Chain(guards...), guard.Resources(guards...), guard.Prompts(guards...))
+}
+
+func shadowedIf(shadow bool, guards ...guard.Guard) guard.Guard {
+	if shadow {
+		return guard.UnsafeShadow(guards...)
+	}
+	return guard.Chain(guards...)
+}
+
+// only hides all but the named tools, resources or prompts.
+func only(rule string, names []string) guard.Guard {
+	return guard.View(rule, func(_ context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+		if !slices.Contains(names, tool.Name) {
+			return nil, nil
+		}
+		return tool, nil
+	})
+}
+
+func withinTask(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+	task, err := guard.TaskFrom(ctx)
+	if err != nil || task.Tools != nil && !slices.Contains(task.Tools, tool.Name) {
+		return nil, err
+	}
+	return tool, nil
+}
+
+// toolNames returns the tools that keep reports true for, or all if it is nil.
+func (r *rules) toolNames(keep func(*tool) bool) (names []string) {
+	for _, t := range r.tools {
+		if keep == nil || keep(t) {
+			names = append(names, t.tool)
+		}
+	}
+	return names
+}
+
+func (b *builder) auditing() guard.Guard {
+	if b.log == nil {
+		return guard.Chain()
+	}
+	logged := map[string][]string{}
+	for _, t := range b.tools {
+		if t.log != nil {
+			logged[t.tool] = t.log
+		}
+	}
+	return b.reuse(fmt.Sprintf("audit %q", logged), func() guard.Guard { return guard.Audit(b.log, &guard.AuditOptions{LogValues: logged}) })
+}
+
+func (b *builder) resourceList() guard.Guard {
+	switch {
+	case b.resources.all:
+		return guard.Chain()
+	case b.resources.allow == nil:
+		return shadowedIf(b.shadow, only("resources", nil))
+	}
+	return shadowedIf(b.shadow, guard.Authorize(b.resources.policy(b.access.Root)))
+}
+
+// visibility decides to whom, and when, a listed tool exists.
+func (b *builder) visibility(t *tool) guard.Guard {
+	var guards []guard.Guard
+	if t.during != nil {
+		guards = append(guards, b.openingHours(t))
+	}
+	if t.scopes != nil {
+		guards = append(guards, guard.View(t.name+".scopes", func(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+			token := guard.TokenFrom(ctx)
+			if token == nil || slices.ContainsFunc(t.scopes, func(scope string) bool { return !slices.Contains(token.Scopes, scope) }) {
+				return nil, nil
+			}
+			return tool, nil
+		}))
+	}
+	for _, rule := range t.visible {
+		guards = append(guards, shadowedIf(rule.shadow, guard.View(rule.name, func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error) {
+			if holds, _ := b.holds(ctx, rule, caller, nil); !holds {
+				return nil, nil
+			}
+			return tool, nil
+		})))
+	}
+	return shadowedIf(t.shadow, guards...)
+}
+
+// openingHours uses an allowlist, because that tells clients when a window opens or closes.
+func (b *builder) openingHours(t *tool) guard.Guard {
+	type entry struct {
+		Name string `json:"name"`
+		window.Spec
+	}
+	var entries []entry
+	for _, spec := range t.during {
+		entries = append(entries, entry{t.tool, spec})
+	}
+	data, encodeErr := json.Marshal(map[string][]entry{"tools": entries})
+	list, err := allowlist.Parse(data)
+	b.err = cmp.Or(b.err, encodeErr, err)
+	return guard.Allowlist(list)
+}
+
+// enforcedSettings keeps the defaults in force for a tool whose own rules are only being tried.
+func (b *builder) enforcedSettings(t *tool) settings {
+	if t.shadow {
+		return b.defaults
+	}
+	return t.settings
+}
+
+func (b *builder) validation(t *tool) guard.Guard {
+	validator := func(v validation) guard.Guard {
+		if !v.on {
+			return guard.Chain()
+		}
+		return b.reuse(fmt.Sprint("validate ", v), func() guard.Guard { return guard.ValidateInput(&v.ValidateOptions) })
+	}
+	guards := []guard.Guard{b.argumentSize()}
+	if t.bigIntegers {
+		guards = append(guards, guard.UnsafeBigIntegers())
+	}
+	enforced := b.enforcedSettings(t).validation
+	if b.shadow {
+		enforced = validation{}
+	}
+	if guards = append(guards, validator(enforced)); t.validation != enforced {
+		guards = append(guards, guard.UnsafeShadow(validator(t.validation)))
+	}
+	return guard.Chain(guards...)
+}

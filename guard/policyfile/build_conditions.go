@@ -1,0 +1,173 @@
+package policyfile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/confirm/inbox"
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/condition"
+	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/text"
+)
+
+// Refusals that only a policy file gives.
+const (
+	CodeDenied         guard.Code = "policy_denied"
+	CodeBudgetExceeded guard.Code = "budget_exceeded"
+)
+
+func (b *builder) facts(ctx context.Context, caller string, arguments map[string]any) condition.Facts {
+	facts := condition.Facts{Caller: caller, Args: arguments}
+	if token := guard.TokenFrom(ctx); token != nil {
+		facts.Scopes, facts.Claims = token.Scopes, token.Extra
+	}
+	// Any client can write a task, and a condition could loosen a decision by it.
+	if b.flow.TrustTask {
+		task, _ := guard.TaskFrom(ctx) // one that cannot be read counts as none
+		facts.TaskID, facts.TaskText, facts.TaskTools, facts.TaskTables = task.ID, task.Text, task.Tools, task.Tables
+	}
+	return facts
+}
+
+// holds returns false with an error, which is fit to show.
+func (b *builder) holds(ctx context.Context, rule test, caller string, arguments map[string]any) (bool, error) {
+	return rule.condition.Holds(ctx, b.facts(ctx, caller, arguments))
+}
+
+// refusal words a refusal so that it names its rule, and ends with the rule's own message.
+func refusal(code guard.Code, p place, what, message string) *guard.Refusal {
+	r := &guard.Refusal{Code: code, Guard: p.name, Message: fmt.Sprintf("The policy rule %s %s.", p.name, what)}
+	if message != "" {
+		r.Message += " " + message
+	}
+	return r
+}
+
+func (b *builder) conditions(t *tool) guard.Guard {
+	guards := []guard.Guard{b.warnOfUnknownArguments(t)}
+	for _, rule := range t.when {
+		guards = append(guards, shadowedIf(rule.shadow, guard.Admit(rule.name, func(ctx context.Context, call *guard.Call) error {
+			holds, err := b.holds(ctx, rule, call.Caller, call.Arguments)
+			if holds {
+				return nil
+			}
+			what := "does not permit this call"
+			if err != nil {
+				what = "cannot judge this call, because " + err.Error()
+			}
+			return refusal(CodeDenied, rule.place, what, cmp.Or(rule.message, "Nothing was done; tell the user if the task needs it."))
+		})))
+	}
+	return guard.Chain(guards...)
+}
+
+// warnOfUnknownArguments finds has(args.forse), which would be false without an
+// error. It only warns, since a tool may take arguments that it does not declare.
+func (b *builder) warnOfUnknownArguments(t *tool) guard.Guard {
+	if len(t.arguments) == 0 {
+		return guard.Chain()
+	}
+	var once sync.Once
+	return guard.CheckTools(t.name, func(definition *mcp.Tool) error {
+		once.Do(func() {
+			s, err := schema.Parse(definition.InputSchema)
+			var top struct{ Properties map[string]json.RawMessage }
+			if err != nil || json.Unmarshal([]byte(s.Text), &top) != nil || len(top.Properties) == 0 {
+				return
+			}
+			for argument, rule := range t.arguments {
+				if !s.Declares(argument) {
+					hint := text.DidYouMean(argument, slices.Sorted(maps.Keys(top.Properties)))
+					b.logger.Warn("a rule names an argument that the tool does not declare"+hint, "rule", rule.name, "line", b.lines[rule.name], "argument", argument)
+				}
+			}
+		})
+		return nil
+	})
+}
+
+func (t *tool) confirms() bool {
+	return slices.ContainsFunc(t.confirm, func(rule test) bool { return !rule.shadow })
+}
+
+func (r *rules) asksAboutDestinations(t *tool) bool {
+	return t.flow.sendsTo != nil && !t.shadow && !r.flow.shadow
+}
+
+// mayAsk reports whether a call of the tool may wait for a person.
+func (r *rules) mayAsk(t *tool) bool { return t.confirms() || r.asksAboutDestinations(t) }
+
+// wantsConfirmation counts an error as a yes.
+func (b *builder) wantsConfirmation(ctx context.Context, rule test, call *guard.Call) bool {
+	holds, err := b.holds(ctx, rule, call.Caller, call.Arguments)
+	return holds || err != nil
+}
+
+func (b *builder) confirmation(t *tool) guard.Guard {
+	var guards []guard.Guard
+	for _, rule := range t.confirm {
+		if !rule.shadow {
+			continue
+		}
+		guards = append(guards, guard.UnsafeShadow(guard.Admit(rule.name, func(ctx context.Context, call *guard.Call) error {
+			if b.wantsConfirmation(ctx, rule, call) {
+				return refusal(guard.CodeConfirmRequired, rule.place, "would have asked a person", "")
+			}
+			return nil
+		})))
+	}
+	if !b.mayAsk(t) {
+		return guard.Chain(guards...)
+	}
+	opts := &guard.ConfirmOptions{Store: b.store(), Timeout: t.confirmTimeout, PreviewFirst: t.previewFirst}
+	if !t.confirms() {
+		return guard.Chain(append(guards, guard.ConfirmConcerns(b.approverOf(t), opts))...)
+	}
+	preview := func(ctx context.Context, arguments map[string]json.RawMessage) (confirm.Preview, error) {
+		for _, rule := range t.confirm {
+			if !rule.shadow && b.wantsConfirmation(ctx, rule, guard.CallFrom(ctx)) {
+				decidedBy(ctx, rule.name)
+				preview, err := confirm.ShowLongArguments(ctx, arguments)
+				preview.Summary = cmp.Or(rule.message, preview.Summary)
+				return preview, err
+			}
+		}
+		if !b.asksAboutDestinations(t) {
+			return confirm.Preview{Skip: true}, nil
+		}
+		// A new destination overrides Skip, and the person must then see what is sent.
+		preview, err := confirm.ShowLongArguments(ctx, arguments)
+		preview.Skip = true
+		return preview, err
+	}
+	return guard.Chain(append(guards, guard.RequireConfirm(b.approverOf(t), preview, opts))...)
+}
+
+func (b *builder) approverOf(t *tool) confirm.Approver {
+	if b.standIn != nil {
+		return *b.standIn
+	}
+	switch t.approver {
+	case "inbox":
+		box, err := inbox.New(b.store(), b.inbox.options(b.logger))
+		if err != nil {
+			b.err = cmp.Or(b.err, err)
+			return confirm.Approver{}
+		}
+		return box.Approver()
+	case "argument":
+		return confirm.Argument()
+	case "ask_or_argument":
+		return confirm.AskToTickOr(confirm.Argument())
+	}
+	return confirm.AskToTick()
+}

@@ -1,0 +1,118 @@
+package policyfile
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/flow"
+	"github.com/mcpguard/mcpguard/guard/policy"
+	"github.com/mcpguard/mcpguard/internal/authz"
+	"github.com/mcpguard/mcpguard/internal/condition"
+	"github.com/mcpguard/mcpguard/internal/resource"
+)
+
+// dataFlow opens the state, so only a rule that needs it calls this.
+func (b *builder) dataFlow() *flow.Flow {
+	if b.flows == nil {
+		var err error
+		b.flows, err = flow.New(b.store(), &b.flow.Options)
+		b.err = cmp.Or(b.err, err)
+	}
+	return b.flows
+}
+
+func (b *builder) flowCondition(e *condition.Expression) flow.Condition {
+	return func(ctx context.Context, call *guard.Call) (bool, error) {
+		return e.Holds(ctx, b.facts(ctx, call.Caller, call.Arguments))
+	}
+}
+
+// sources says what a tool reads. A tool in shadow mode still marks and vouches,
+// since other tools' rules rest on that.
+func (b *builder) sources(t *tool) guard.Guard {
+	var guards []guard.Guard
+	switch private := t.flow.private; {
+	case private == nil:
+	case private.Reads("result"):
+		guards = append(guards, b.dataFlow().PrivateResult(func(ctx context.Context, call *guard.Call, result mcp.Result) (_ bool, err error) {
+			facts := b.facts(ctx, call.Caller, call.Arguments)
+			if facts.Result, err = resultFacts(result); err != nil {
+				return false, err
+			}
+			return private.Holds(ctx, facts)
+		}))
+	default:
+		guards = append(guards, b.dataFlow().Private(b.flowCondition(private)))
+	}
+	if t.flow.vouches != nil {
+		guards = append(guards, b.dataFlow().Vouches(t.flow.vouches...))
+	}
+	return shadowedIf(b.flow.shadow, guards...)
+}
+
+func resultFacts(of mcp.Result) (map[string]any, error) {
+	result, ok := of.(*mcp.CallToolResult)
+	if !ok {
+		return nil, errors.New("it is not a tool's result")
+	}
+	var texts []string
+	for _, content := range result.Content {
+		switch content := content.(type) {
+		case *mcp.TextContent:
+			texts = append(texts, content.Text)
+		case *mcp.EmbeddedResource:
+			if content.Resource != nil {
+				texts = append(texts, content.Resource.Text+string(content.Resource.Blob))
+			}
+		}
+	}
+	data, err := json.Marshal(result.StructuredContent)
+	if err != nil {
+		return nil, err
+	}
+	var structured any
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	err = decoder.Decode(&structured)
+	return map[string]any{"text": strings.Join(texts, "\n"), "structuredContent": structured, "isError": result.IsError}, err
+}
+
+// sinks says where a tool sends things.
+func (b *builder) sinks(t *tool) guard.Guard {
+	var guards []guard.Guard
+	if t.flow.public != nil {
+		guards = append(guards, b.dataFlow().Public(b.flowCondition(t.flow.public)))
+	}
+	if t.flow.sendsTo != nil {
+		guards = append(guards, b.dataFlow().SendsTo(t.flow.sendsTo...))
+	}
+	return shadowedIf(t.shadow || b.flow.shadow, guards...)
+}
+
+// privateResources also marks for a link to a private resource, and for a folder above one.
+func (b *builder) privateResources() guard.Guard {
+	if b.resources.allPrivate {
+		return shadowedIf(b.flow.shadow, b.dataFlow().Private(nil))
+	}
+	if b.resources.private == nil {
+		return guard.Chain()
+	}
+	files, err := authz.Local(policy.Policy{Root: b.access.Root})
+	b.err = cmp.Or(b.err, err)
+	return shadowedIf(b.flow.shadow, b.dataFlow().Private(func(_ context.Context, call *guard.Call) (bool, error) {
+		name, err := resource.URI(call.Name())
+		if err != nil {
+			return true, err
+		}
+		tree, err := files.Tree()
+		notPrivate := resource.Scope{Allow: []resource.Pattern{resource.Exactly(name, true)}, Deny: b.resources.private}
+		return err != nil || !tree.Permits(notPrivate, name, resource.All), err
+	}))
+}

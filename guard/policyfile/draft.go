@@ -1,0 +1,97 @@
+package policyfile
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/text"
+)
+
+// Draft returns a first YAML file for a server, of which it takes the Name and
+// the Command or URL. Each tool, resource URI and prompt name is there as a
+// comment, so nothing is enabled until a person removes its "#". The file expects
+// the pins in tools.lock beside it.
+func Draft(server Server, tools []*mcp.Tool, resources, prompts []string) []byte {
+	var d draft
+	d.line("# Remove the # before each tool that the agent may use. Any other does not exist.")
+	d.line("# The descriptions are the server's own words: read them as the model will.")
+	d.line("version: 1")
+	d.line("servers:")
+	d.line("  %s:", scalar(cmp.Or(server.Name, "server")))
+	if server.URL != "" {
+		d.line("    url: %s", strconv.Quote(server.URL))
+	} else {
+		var words []string
+		for _, word := range server.Command {
+			words = append(words, scalar(word))
+		}
+		d.line("    command: [%s]", strings.Join(words, ", "))
+	}
+	d.line("pins: tools.lock")
+	d.line("audit: {path: audit.jsonl}")
+	d.line("defaults: {rate: 600/minute}")
+	d.line("redact: {secrets: true}")
+	d.line("tools:")
+	for _, tool := range slices.SortedFunc(slices.Values(tools), func(a, b *mcp.Tool) int { return strings.Compare(a.Name, b.Name) }) {
+		d.tool(tool)
+	}
+	d.list("resources", resources, func(uri string) string {
+		// A template's pattern is all that lies beneath its fixed start.
+		if fixed, _, isTemplate := strings.Cut(uri, "{"); isTemplate {
+			return fixed[:strings.LastIndexByte(fixed, '/')+1] + "**"
+		}
+		return uri
+	})
+	d.list("prompts", prompts, func(name string) string { return name })
+	return []byte(d.String())
+}
+
+type draft struct{ strings.Builder }
+
+func (d *draft) line(format string, args ...any) { fmt.Fprintf(d, format+"\n", args...) }
+
+func (d *draft) tool(tool *mcp.Tool) {
+	const maxDescription = 300
+	// Two marks keep a description a comment when a whole block is uncommented.
+	if description := strings.Join(strings.Fields(cmp.Or(tool.Description, tool.Title)), " "); description != "" {
+		d.line("  # # %s", text.OneLine(text.Clip(description, maxDescription)))
+	}
+	// The server's word can only take a suggestion away: a person still decides.
+	rules := "{confirm: true}"
+	if tool.Annotations != nil && tool.Annotations.ReadOnlyHint {
+		rules = "{}"
+	}
+	d.line("  # %s: %s", literal(tool.Name), rules)
+}
+
+func (d *draft) list(key string, items []string, entry func(string) string) {
+	if len(items) > 0 {
+		d.line("%s:", key)
+	}
+	seen := map[string]bool{}
+	for _, item := range items {
+		if item = entry(item); !seen[item] {
+			seen[item] = true
+			d.line("  # - %s", literal(item))
+		}
+	}
+}
+
+var plainScalar = regexp.MustCompile(`^(-{0,2}[A-Za-z_/]|\.\.?/)[\w./-]*$`)
+
+// scalar writes s as one YAML value, on one line. Go's escapes are YAML's too.
+func scalar(s string) string {
+	if plainScalar.MatchString(s) && !strings.EqualFold(s, "null") {
+		return s
+	}
+	return strconv.QuoteToASCII(strings.ToValidUTF8(s, "\uFFFD"))
+}
+
+// literal is scalar for a server's text, which must not name a variable of ours.
+func literal(s string) string { return strings.ReplaceAll(scalar(s), "${", `\x24{`) }

@@ -1,0 +1,241 @@
+package policyfile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/text"
+)
+
+// An Example is a call for [File.Explain] to judge.
+type Example struct {
+	Tool string
+	// Definition is the tool as its server lists it; nil if no server does.
+	Definition *mcp.Tool
+	Arguments  json.RawMessage
+	// Caller is anonymous if empty. A name under callers.tokens brings its scopes and claims.
+	Caller string
+	Scopes []string
+}
+
+// A Verdict is what would happen to a call.
+type Verdict string
+
+// The verdicts.
+const (
+	Allowed Verdict = "allowed"
+	Asks    Verdict = "needs confirmation"
+	Refused Verdict = "refused"
+)
+
+// A Decision says what would happen to a call, and why.
+type Decision struct {
+	Verdict Verdict
+	// Rule is the rule that decides, as in "tools.refund.when", and Line its line.
+	Rule string
+	Line int
+	// Message is the refusal, or the preview that a person would see.
+	Message string
+	// Notes name what else applies, such as a rate.
+	Notes []string
+}
+
+// String returns a few lines for a terminal.
+func (d Decision) String() string {
+	lines := []string{fmt.Sprintf("%s by line %d (%s)", d.Verdict, d.Line, d.Rule)}
+	for line := range strings.Lines(d.Message) {
+		lines = append(lines, strings.TrimSuffix(line, "\n"))
+	}
+	lines = append(lines, d.Notes...)
+	for i := range lines {
+		lines[i] = text.OneLine(lines[i])
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+// Explain says what would happen to a call now. It runs the file's own guards in
+// front of a stand-in for the tool, and spends, asks and records nothing. It
+// reads what is left of budgets, but takes every rate to have room.
+func (f *File) Explain(ctx context.Context, example Example) (Decision, error) {
+	v := f.current()
+	if v.err != nil {
+		return Decision{}, fmt.Errorf("%s: %w", f.path, v.err)
+	}
+	if len(example.Arguments) > 0 && !json.Valid(example.Arguments) {
+		return Decision{}, errors.New(`the arguments are not valid JSON; write them as {"name": "value"}`)
+	}
+	d := Decision{Verdict: Allowed}
+	b := &builder{rules: v.rules, logger: f.logger, startCredentials: f.startCredentials, openState: f.readOnlyState, keep: keptGuards{}}
+	b.standIn = new(confirm.Func(func(ctx context.Context, request confirm.Request) (bool, error) {
+		decidedBy(ctx, "tools."+example.Tool+".sends_to") // unless a confirm rule has
+		d.Verdict, d.Message = Asks, request.Preview.String()
+		return true, nil
+	}))
+	b.decided = func(rule string, shadowed []string, outcome guard.Outcome) {
+		d.Rule, d.Line, d.Notes = rule, v.rules.lines[rule], nil
+		for _, name := range shadowed {
+			d.Notes = append(d.Notes, "In shadow mode, "+name+" would have stopped it.")
+		}
+		if outcome.Refusal != nil {
+			d.Verdict, d.Message = Refused, example.reason(outcome.Refusal, rule)
+		}
+	}
+	guards, err := b.build()
+	if err != nil {
+		return Decision{}, err
+	}
+	if err := example.call(ctx, guards, v.callers); err != nil && d.Verdict != Refused {
+		return Decision{}, err
+	}
+	if d.Verdict != Refused {
+		d.Notes = append(d.Notes, v.rules.notesOn(example.Tool)...)
+	}
+	return d, nil
+}
+
+// reason tells the operator what a caller is not told.
+func (e Example) reason(r *guard.Refusal, rule string) string {
+	switch {
+	case r.Err != nil:
+		return r.Error() + " Cause: " + r.Err.Error()
+	case r.Code != guard.CodeUnknownTool:
+		return r.Error()
+	case e.Definition == nil:
+		return "No server has this tool."
+	case rule == "pins":
+		return "The tool has no pin, or differs from it."
+	case rule == "tools":
+		return "The tool is not listed, so it does not exist for any caller."
+	}
+	return "The tool is hidden from this caller."
+}
+
+// notesOn names the rules that a call of the tool meets without being stopped.
+func (r *rules) notesOn(name string) (notes []string) {
+	t := r.toolNamed[name]
+	if t == nil {
+		return nil
+	}
+	for _, limit := range t.rates {
+		if !limit.shadow {
+			notes = append(notes, fmt.Sprintf("It counts against %s (line %d): %d in %v.", limit.name, r.lines[limit.name], limit.calls, limit.period))
+		}
+	}
+	for _, rule := range t.budgets {
+		notes = append(notes, fmt.Sprintf("It spends from %s (line %d).", rule.name, r.lines[rule.name]))
+	}
+	if t.flow.private != nil {
+		notes = append(notes, fmt.Sprintf("It marks the caller if %s.private (line %d) holds.", t.name, r.lines[t.name+".private"]))
+	}
+	return notes
+}
+
+func (e Example) token(known *callers) *auth.TokenInfo {
+	token := &auth.TokenInfo{UserID: cmp.Or(e.Caller, "(example)")}
+	if known != nil && known.named(e.Caller) != nil {
+		token = known.named(e.Caller).info()
+	}
+	token.Scopes = append(token.Scopes, e.Scopes...)
+	return token
+}
+
+// call makes the call on a server that has only a stand-in for the tool.
+func (e Example) call(ctx context.Context, guards guard.Guard, known *callers) (err error) {
+	defer func() {
+		if p := recover(); p != nil { // how the SDK refuses a definition
+			err = fmt.Errorf("the tool's definition is not valid: %v", p)
+		}
+	}()
+	self := &mcp.Implementation{Name: "explain"}
+	server := mcp.NewServer(self, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
+	if e.Definition != nil {
+		server.AddTool(e.Definition, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{}, nil
+		})
+	}
+	installed, err := guard.Install(server, guards, guard.Configure(guard.Options{
+		Logger: slog.New(slog.DiscardHandler),
+		Caller: func(context.Context, mcp.Request) (string, error) { return cmp.Or(e.Caller, guard.Anonymous), nil },
+	}))
+	if err != nil {
+		return err
+	}
+	defer installed.Close()
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if call, ok := req.(*mcp.CallToolRequest); ok {
+				call.Extra = &mcp.RequestExtra{TokenInfo: e.token(known)}
+			}
+			return next(ctx, method, req)
+		}
+	})
+	serverEnd, clientEnd := mcp.NewInMemoryTransports()
+	served, err := server.Connect(ctx, serverEnd, nil)
+	if err != nil {
+		return err
+	}
+	defer served.Close()
+	session, err := mcp.NewClient(self, nil).Connect(ctx, clientEnd, nil)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	params := &mcp.CallToolParams{Name: e.Tool}
+	if len(e.Arguments) > 0 {
+		params.Arguments = e.Arguments
+	}
+	_, err = session.CallTool(ctx, params)
+	return err
+}
+
+func (f *File) readOnlyState() (state.Store, error) {
+	if path := f.started.state.path; path != "" {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return &readOnlyStore{Store: &state.Memory{}}, nil
+		}
+	}
+	store, err := f.State()
+	return &readOnlyStore{Store: store}, err
+}
+
+// A readOnlyStore reads a store, and only pretends to write to it.
+type readOnlyStore struct {
+	state.Store
+	tickets confirm.MemoryStore
+}
+
+func (s *readOnlyStore) Put(ctx context.Context, caller, key string, value []byte, ttl time.Duration) error {
+	return s.tickets.Put(ctx, caller, key, value, ttl)
+}
+
+func (s *readOnlyStore) Take(ctx context.Context, caller, key string) ([]byte, bool, error) {
+	return s.tickets.Take(ctx, caller, key)
+}
+
+func (*readOnlyStore) Per(string, int, time.Duration) guard.Limiter { return unlimited{} }
+
+func (*readOnlyStore) Swap(context.Context, state.Key, []byte, []byte, time.Duration) (bool, error) {
+	return true, nil
+}
+
+func (*readOnlyStore) Remember(context.Context, string, string, []string, time.Duration) error {
+	return nil
+}
+
+type unlimited struct{}
+
+func (unlimited) Take(context.Context, string) (time.Duration, error) { return 0, nil }

@@ -1,0 +1,223 @@
+package policyfile
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/guard/policy"
+	"github.com/mcpguard/mcpguard/guard/redact"
+	"github.com/mcpguard/mcpguard/internal/condition"
+	"github.com/mcpguard/mcpguard/internal/document"
+)
+
+// rules is the content of one version of the file. Reading it opens nothing.
+type rules struct {
+	startup
+	callers *callers // nil if the file names none
+	inbox   inboxRules
+	flow    flowRules
+	redact  redactRules
+	// credentials are the secrets that the file holds.
+	credentials []string
+
+	shadow       bool
+	pins         string
+	approver     string
+	defaults     settings
+	maxArguments int
+
+	tools     []*tool
+	toolNamed map[string]*tool
+	access    policy.Policy // of the tools that have a capability
+	resources resourceRules
+	prompts   []string
+	methods   []string
+
+	// lines says where each rule stands, by its name.
+	lines map[string]int
+}
+
+// A place names a rule, as in "tools.refund.budget".
+type place struct {
+	name   string
+	shadow bool
+}
+
+// A reader turns a document into rules.
+type reader struct {
+	*rules
+	dir string
+	// variables counts the look-ups so far, to tell which values came from one.
+	variables int
+}
+
+// parse reads the file at path, which is absolute, from its content.
+func parse(path string, content []byte, lookup func(string) (string, bool)) (*rules, error) {
+	r := &reader{rules: &rules{lines: map[string]int{}, toolNamed: map[string]*tool{}}, dir: filepath.Dir(path)}
+	root, err := document.Parse(content, document.IsJSON(path), func(name string) (string, bool) {
+		r.variables++
+		value, isSet := lookup(name)
+		if redact.LooksSecret(name) {
+			r.secret(value)
+		}
+		return value, isSet
+	})
+	if err != nil {
+		return nil, err
+	}
+	checkVersion(root)
+	top := root.Section("version", "servers", "callers", "state", "audit", "pins", "approver", "inbox", "defaults", "redact", "flow",
+		"tools", "resources", "prompts", "unguarded_methods", "root", "grants", "scopes", "shadow")
+	if !top.Get("version").Given() {
+		root.Fail("needs the line version: 1")
+	}
+	r.readStartup(top)
+	r.callers = r.readCallers(top.Get("callers"))
+	r.readInbox(top.Get("inbox"))
+	r.shadow = top.Get("shadow").Flag(false)
+	r.approver = cmp.Or(readApprover(top.Get("approver")), "ask")
+	if pins := top.Get("pins"); pins.Given() {
+		r.pins, r.lines["pins"] = r.path(pins), pins.Line()
+	}
+	r.readRedact(top.Get("redact"))
+	r.readFlow(top.Get("flow"))
+
+	defaults := top.Get("defaults").Section(append([]string{"max_arguments"}, settingKeys...)...)
+	r.defaults = r.readSettings(defaults, place{"defaults", r.shadow}, settings{validation: validation{on: true}})
+	if v := defaults.Get("max_arguments"); v.Given() {
+		r.rule(place{name: "defaults"}, "max_arguments", v)
+		if r.maxArguments = v.Size(); r.maxArguments > 4<<20 {
+			v.Fail("can only lower the server's own limit, which is 4MiB")
+		}
+	}
+
+	r.readRoot(top.Get("root"))
+	r.readTools(top.Get("tools"))
+	r.readGrants(top)
+	r.readResources(top.Get("resources"))
+	if prompts := top.Get("prompts"); prompts.Given() {
+		r.prompts, r.lines["prompts"] = names(prompts), prompts.Line()
+	}
+	r.methods = names(top.Get("unguarded_methods"))
+	if err := root.Err(); err != nil {
+		return nil, err
+	}
+	return r.rules, nil
+}
+
+// checkVersion comes first, since a later version will have keys that this one lacks.
+func checkVersion(root document.Value) {
+	for _, e := range root.Entries() {
+		if strings.EqualFold(e.Key.Text(), "version") && !slices.Contains([]string{"1", "1.0"}, strings.TrimSpace(e.Value.Text())) {
+			e.Value.Fail("must be 1, the only version that this program reads")
+		}
+	}
+}
+
+// rule returns the place of a key within another, and remembers its line.
+func (r *reader) rule(within place, key string, v document.Value) place {
+	p := place{within.name + "." + key, within.shadow}
+	r.lines[p.name] = v.Line()
+	return p
+}
+
+// path returns "" if the value is absent.
+func (r *reader) path(v document.Value) string {
+	path := v.Name()
+	if strings.HasPrefix(path, "~") {
+		v.Fail("starts with ~, which only a shell expands; write ${HOME}")
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(r.dir, path)
+}
+
+// check fails v with the error of read, which reads and judges some of the file.
+// Such an error may quote a value, so it is left out if a variable gave one.
+func (r *reader) check(v document.Value, read func() error) {
+	before := r.variables
+	switch err := read(); {
+	case err == nil:
+	case r.variables > before:
+		v.Fail("is not valid with its variables filled in")
+	default:
+		v.Fail("is not valid: %v", err)
+	}
+}
+
+// expression returns nil if the value is absent.
+func (r *reader) expression(v document.Value, kind condition.Kind) (e *condition.Expression) {
+	if !v.Given() {
+		return nil
+	}
+	r.check(v, func() (err error) {
+		source := v.Name()
+		if word := strings.ToLower(strings.TrimSpace(source)); word == "true" || word == "false" {
+			source = word
+		}
+		e, err = condition.Compile(source, kind)
+		return err
+	})
+	return e
+}
+
+// isFalse reports whether a value is the word that switches its rule off.
+func isFalse(v document.Value) bool { return strings.EqualFold(strings.TrimSpace(v.Text()), "false") }
+
+// secret notes a credential, so that results do not show it.
+func (r *reader) secret(value string) {
+	if value = strings.TrimSpace(value); value != "" {
+		r.credentials = append(r.credentials, value)
+	}
+}
+
+// oneOrMany reads a list, in which a single item may stand without brackets.
+func oneOrMany(v document.Value) []document.Value {
+	if !v.Given() {
+		return nil
+	}
+	if !v.IsList() {
+		return []document.Value{v}
+	}
+	items := v.Items()
+	if len(items) == 0 {
+		v.Fail("is an empty list; leave it out")
+	}
+	return items
+}
+
+func names(v document.Value) (names []string) {
+	for _, item := range v.Items() {
+		name := item.Name()
+		if item.HasVariable() && strings.Contains(name, ",") {
+			item.Fail("gets several names from one variable; give each an entry of its own")
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// eachNamed reads a mapping whose keys are the user's own names.
+func eachNamed(v document.Value, read func(name string, v document.Value)) {
+	lines := map[string]int{}
+	for _, e := range v.Entries() {
+		name := e.Key.Name()
+		if first, twice := lines[name]; twice {
+			e.Value.Fail("is given twice, first on line %d", first)
+		}
+		lines[name] = e.Key.Line()
+		read(name, e.Value)
+	}
+}
+
+// required returns the value of a key that must be there.
+func required(s document.Section, key string) document.Value {
+	v := s.Get(key)
+	if !v.Given() {
+		v.Fail("is missing")
+	}
+	return v
+}

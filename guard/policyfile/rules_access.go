@@ -1,0 +1,186 @@
+package policyfile
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/guard/policy"
+	"github.com/mcpguard/mcpguard/internal/authz"
+	"github.com/mcpguard/mcpguard/internal/document"
+	"github.com/mcpguard/mcpguard/internal/resource"
+)
+
+var accessKeys = []string{"capability", "operation", "resources", "filtered", "refuse"}
+
+// everyResource stands for all schemes at once, which no pattern can.
+const everyResource = "**"
+
+// resourceRules say which of the server's resources may be read.
+type resourceRules struct {
+	all         bool
+	allow, deny []string
+	// private are those whose reading marks the caller.
+	private    []resource.Pattern
+	allPrivate bool
+}
+
+func (r *reader) readRoot(v document.Value) {
+	r.access = policy.Policy{Tools: map[string]policy.Tool{}, Scopes: map[string][]policy.Grant{}}
+	r.check(v, func() error {
+		r.access.Root = r.path(v)
+		return checkAccess(r.access)
+	})
+}
+
+func checkAccess(p policy.Policy) error {
+	_, err := authz.Local(p)
+	if err == nil {
+		return nil
+	}
+	// Its first words name a Go field, where the line says it better.
+	first, _, _ := strings.Cut(err.Error(), "\n")
+	_, cause, _ := strings.Cut(first, ": ")
+	return errors.New(cause)
+}
+
+func (r *reader) readAccess(t *tool, s document.Section) {
+	if !s.Get("capability").Given() {
+		for _, key := range accessKeys {
+			if s.Get(key).Given() {
+				s.Get(key).Fail("needs a capability beside it, for grants to name")
+			}
+		}
+		return
+	}
+	r.rule(t.place, "capability", s.Get("capability"))
+	r.check(s.Value, func() error {
+		needs := policy.Tool{
+			Capability: s.Get("capability").Name(),
+			Operation:  policy.Operation(required(s, "operation").Name()),
+			Resources:  names(s.Get("resources")),
+			Filtered:   s.Get("filtered").Flag(false),
+		}
+		for _, v := range oneOrMany(s.Get("refuse")) {
+			rule := v.Section("argument", "pattern", "message")
+			needs.Refuse = append(needs.Refuse, policy.Rule{
+				Argument: required(rule, "argument").Name(), Pattern: required(rule, "pattern").Name(), Message: rule.Get("message").Name(),
+			})
+		}
+		r.access.Tools[t.tool] = needs
+		return checkAccess(policy.Policy{Root: r.access.Root, Tools: map[string]policy.Tool{t.tool: needs}})
+	})
+}
+
+func (r *reader) readGrants(top document.Section) {
+	// Each check of a grant takes all the tools, so their product must be bounded.
+	const maxGrants = 1000
+	count := 0
+	read := func(list document.Value) (grants []policy.Grant) {
+		for _, v := range list.Items() {
+			if count++; count > maxGrants {
+				v.Fail("takes the file past %d grants", maxGrants)
+			}
+			r.check(v, func() error {
+				grants = append(grants, readGrant(v))
+				return r.checkGrant(grants[len(grants)-1])
+			})
+		}
+		return grants
+	}
+	r.access.Grants = read(top.Get("grants"))
+	eachNamed(top.Get("scopes"), func(scope string, v document.Value) {
+		if strings.Contains(scope, " ") {
+			v.Fail("must be one scope, without a space")
+		}
+		r.access.Scopes[scope] = read(v)
+	})
+}
+
+// checkGrant gives the tools without their resources and rules, which are checked already.
+func (r *reader) checkGrant(g policy.Grant) error {
+	tools := make(map[string]policy.Tool, len(r.access.Tools))
+	for name, t := range r.access.Tools {
+		tools[name] = policy.Tool{Capability: t.Capability, Operation: t.Operation}
+	}
+	return checkAccess(policy.Policy{Root: r.access.Root, Tools: tools, Grants: []policy.Grant{g}})
+}
+
+func readGrant(v document.Value) policy.Grant {
+	s := v.Section("capabilities", "operations", "tools", "resources", "deny_operations", "deny_resources")
+	operations := func(key string) (operations []policy.Operation) {
+		for _, name := range names(s.Get(key)) {
+			operations = append(operations, policy.Operation(name))
+		}
+		return operations
+	}
+	g := policy.Grant{
+		Capabilities: names(s.Get("capabilities")), Operations: operations("operations"), Resources: names(s.Get("resources")),
+		DenyOperations: operations("deny_operations"), DenyResources: names(s.Get("deny_resources")),
+	}
+	if tools := s.Get("tools"); tools.Given() {
+		g.Tools = append([]string{}, names(tools)...) // nil would mean all tools
+	}
+	return g
+}
+
+func (r *reader) readResources(list document.Value) {
+	if list.Given() {
+		r.lines["resources"] = list.Line()
+	}
+	for _, v := range list.Items() {
+		r.check(v, func() error { return r.readResource(v) })
+		if r.resources.all && r.resources.deny != nil {
+			v.Fail("cannot have both %s and a denial; list the schemes to allow, as in file:/**", everyResource)
+		}
+	}
+}
+
+func (r *reader) readResource(v document.Value) error {
+	uri, s := v, v.Absent().Section()
+	if v.IsMapping() {
+		s = v.Section("uri", "private", "deny")
+		if uri = s.Get("uri"); uri.Given() == s.Get("deny").Given() {
+			return errors.New("it needs either uri or deny")
+		}
+	}
+	var one resourceRules
+	switch pattern := uri.Name(); {
+	case s.Get("deny").Given():
+		one.deny = []string{s.Get("deny").Name()}
+	case pattern == everyResource:
+		r.resources.all = true
+	default:
+		one.allow = []string{pattern}
+	}
+	r.resources.allow, r.resources.deny = append(r.resources.allow, one.allow...), append(r.resources.deny, one.deny...)
+	if err := checkAccess(one.policy(r.access.Root)); err != nil {
+		return fmt.Errorf("%w; write a URI pattern such as repo://acme/**", err)
+	}
+	if s.Get("private").Flag(false) {
+		return r.addPrivateResource(uri.Name())
+	}
+	return nil
+}
+
+func (r *reader) addPrivateResource(uri string) (err error) {
+	var root resource.Root
+	switch {
+	case uri == "":
+		return errors.New("private goes with a uri")
+	case uri == everyResource:
+		r.resources.allPrivate = true
+		return nil
+	case r.access.Root != "":
+		if root, err = resource.ParseRoot(r.access.Root); err != nil {
+			return err
+		}
+	}
+	pattern, err := root.Pattern(uri)
+	r.resources.private = append(r.resources.private, pattern.IgnoringCase())
+	return err
+}
+
+func (r resourceRules) policy(root string) policy.Policy {
+	return policy.Policy{Root: root, Grants: []policy.Grant{{Operations: []policy.Operation{policy.Read}, Resources: r.allow, DenyResources: r.deny}}}
+}

@@ -1,0 +1,187 @@
+package policyfile
+
+import (
+	"cmp"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpguard/mcpguard/guard/redact"
+	"github.com/mcpguard/mcpguard/internal/document"
+)
+
+// A Server is one entry of servers, which only the gateway reads. It has either
+// a Command or a URL. Env and Headers may hold secrets.
+type Server struct {
+	Name string
+	// Line is where the entry stands in the file.
+	Line int
+
+	Command []string
+	// Dir is where the command starts: the directory of the file.
+	Dir string
+	Env map[string]string
+
+	URL     string
+	Headers map[string]string
+
+	// Prefix goes before the names of the server's tools.
+	Prefix                    string
+	AllowSampling, AllowRoots bool
+	// Protocol is the generation to speak: "old", "new", or "" for the newest that works.
+	Protocol string
+}
+
+// Audit is the file's audit section.
+type Audit struct {
+	// Path is absolute, or empty if there is no log.
+	Path string
+	// Key is the HMAC key of the hash chain, if it has one.
+	Key []byte
+	// SigningKey is the absolute path of the key that signs checkpoints, if there is one.
+	SigningKey         string
+	CheckpointInterval time.Duration
+	Sync               bool
+}
+
+// startup holds the sections that change only at a restart.
+type startup struct {
+	servers []Server
+	state   stateAddress
+	audit   Audit
+	// inboxAddress is where the inbox's page is served, if anywhere.
+	inboxAddress string
+}
+
+// A stateAddress with no field set means memory.
+type stateAddress struct{ path, redisURL, service string }
+
+func (r *reader) readStartup(top document.Section) {
+	eachNamed(top.Get("servers"), func(name string, v document.Value) {
+		r.servers = append(r.servers, r.readServer(name, v))
+	})
+	r.state = r.readState(top.Get("state"))
+	if v := top.Get("audit"); v.Given() {
+		r.lines["audit"] = v.Line()
+		path, s := longForm(v, "path", "key", "signing_key", "checkpoint_interval", "sync")
+		r.audit = Audit{
+			Path: r.path(path), Sync: s.Get("sync").Flag(false),
+			SigningKey: r.path(s.Get("signing_key")), CheckpointInterval: s.Get("checkpoint_interval").Duration(),
+		}
+		if strings.Contains(r.audit.SigningKey, "-----BEGIN") {
+			s.Get("signing_key").Fail("must be the path of a key file, not the key")
+		}
+		if r.audit.CheckpointInterval > 0 && r.audit.SigningKey == "" {
+			s.Get("checkpoint_interval").Fail("needs a signing_key beside it")
+		}
+		if key := s.Get("key"); key.Given() {
+			r.audit.Key = []byte(key.Name())
+			r.secret(key.Name())
+		}
+	}
+}
+
+func (r *reader) readState(v document.Value) stateAddress {
+	if !v.Given() {
+		return stateAddress{path: filepath.Join(r.dir, "state.db")}
+	}
+	v, s := longForm(v, "url", "service")
+	switch address := strings.TrimSpace(v.URL()); {
+	case strings.Contains(address, "://") || s.Given():
+		if opts, err := redis.ParseURL(address); err != nil {
+			v.Fail("must be a file's path, memory, or a URL such as redis://:${PASSWORD}@host:6379/0")
+		} else {
+			r.secret(opts.Password)
+		}
+		return stateAddress{redisURL: address, service: cmp.Or(s.Get("service").Name(), "policy")}
+	case strings.EqualFold(address, "memory"):
+		return stateAddress{}
+	}
+	return stateAddress{path: r.path(v)}
+}
+
+var (
+	// plainHeader names those whose values are common text, and no credential.
+	plainHeader = regexp.MustCompile(`(?i)^(accept.*|content-.*|cache-control|user-agent|.*-version)$`)
+	prefixForm  = regexp.MustCompile(`^[\w.-]*$`)
+	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+)
+
+func (r *reader) readServer(name string, v document.Value) Server {
+	s := v.Section("command", "env", "url", "headers", "prefix", "allow", "protocol")
+	server := Server{Name: name, Line: v.Line(), Dir: r.dir, Prefix: s.Get("prefix").Text(), Protocol: s.Get("protocol").OneOf("old", "new")}
+	if !prefixForm.MatchString(server.Prefix) {
+		s.Get("prefix").Fail("may have only letters, digits, _, - and .")
+	}
+	for _, item := range s.Get("allow").Items() {
+		allowed := item.OneOf("sampling", "roots")
+		server.AllowSampling = server.AllowSampling || allowed == "sampling"
+		server.AllowRoots = server.AllowRoots || allowed == "roots"
+	}
+	switch command := s.Get("command"); {
+	case command.Given() == s.Get("url").Given():
+		v.Fail("needs either a command or a url")
+	case command.Given():
+		if !command.IsList() {
+			command.Fail("must be a list of the program and its arguments, such as [npx, -y, my-server]")
+		}
+		for _, word := range command.Items() {
+			server.Command = append(server.Command, word.Text())
+		}
+		if len(server.Command) == 0 || server.Command[0] == "" {
+			command.Fail("names no program")
+		}
+		if s.Get("headers").Given() {
+			s.Get("headers").Fail("goes with a url; a command takes env")
+		}
+	default:
+		u := webURL(s.Get("url"))
+		password, _ := u.User.Password()
+		r.secret(password)
+		server.URL = u.String()
+		if s.Get("env").Given() {
+			s.Get("env").Fail("goes with a command; a url takes headers")
+		}
+	}
+	server.Env = textsByName(s.Get("env"), "has = or a zero byte in its name, or a zero byte in its value", func(name, value string) bool {
+		return !strings.ContainsAny(name, "=\x00") && !strings.Contains(value, "\x00")
+	})
+	server.Headers = textsByName(s.Get("headers"), "is no header's name, or has a line break in its value", func(name, value string) bool {
+		return headerName.MatchString(name) && !strings.ContainsAny(value, "\r\n\x00")
+	})
+	for name, value := range server.Env {
+		if redact.LooksSecret(name) {
+			r.secret(value)
+		}
+	}
+	for name, value := range server.Headers {
+		if !plainHeader.MatchString(name) {
+			r.secret(value)
+		}
+	}
+	return server
+}
+
+func textsByName(v document.Value, fault string, valid func(name, value string) bool) map[string]string {
+	texts := map[string]string{}
+	eachNamed(v, func(name string, v document.Value) {
+		if texts[name] = v.Text(); !valid(name, texts[name]) {
+			v.Fail("%s", fault)
+		}
+	})
+	return texts
+}
+
+func webURL(v document.Value) *url.URL {
+	u, err := url.Parse(strings.TrimSpace(v.URL()))
+	if err != nil || !slices.Contains([]string{"http", "https"}, u.Scheme) || u.Hostname() == "" {
+		v.Fail("must be a URL that starts with https:// or http://")
+		return &url.URL{}
+	}
+	return u
+}

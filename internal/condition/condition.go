@@ -1,0 +1,246 @@
+// Package condition compiles and runs the CEL expressions of a policy file.
+package condition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/ext"
+
+	"github.com/mcpguard/mcpguard/internal/text"
+)
+
+const (
+	// maxCost is in CEL's units: about one for each step, or for ten bytes of text.
+	maxCost        = 1_000_000
+	maxSourceRunes = 10_000
+)
+
+// A Kind is what an expression may read and must give.
+type Kind int
+
+// The kinds of expression.
+const (
+	OfCall   Kind = iota // true or false, from args, caller, task and now
+	OfCaller             // the same without args, which a list of tools does not have
+	OfResult             // the same as OfCall, with result
+	Amount               // a number, from what OfCall reads
+)
+
+// Facts are what an expression reads. The maps hold decoded JSON.
+type Facts struct {
+	Args, Result map[string]any
+	Caller       string
+	Scopes       []string
+	Claims       map[string]any
+	TaskID       string
+	TaskText     string
+	TaskTools    []string
+	TaskTables   []string
+}
+
+// fixedFields lets a misspelt field fail at load, and not on every call.
+var fixedFields = map[string][]string{
+	"caller": {"id", "scopes", "claims"},
+	"task":   {"id", "text", "tools", "tables"},
+	"result": {"text", "structuredContent", "isError"},
+}
+
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	object := cel.MapType(cel.StringType, cel.DynType)
+	return cel.NewEnv(
+		cel.Variable("args", object), cel.Variable("result", object),
+		cel.Variable("caller", object), cel.Variable("task", object), cel.Variable("now", cel.TimestampType),
+		ext.Strings(), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true),
+		cel.ParserExpressionSizeLimit(maxSourceRunes),
+		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
+	)
+})
+
+// An Expression is compiled, and safe for concurrent use.
+type Expression struct {
+	program cel.Program
+	// fields holds each variable that is read, with the fields read by name.
+	fields map[string][]string
+}
+
+// Compile returns an error that may quote source.
+func Compile(source string, kind Kind) (*Expression, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	checked, issues := env.Compile(source)
+	if issues.Err() != nil {
+		return nil, describe(issues.Errors()[0], source)
+	}
+	e := &Expression{fields: fieldsRead(checked)}
+	if err := errors.Join(e.checkNames(kind), checkType(checked.OutputType(), kind)); err != nil {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	e.program, err = env.Program(checked, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(100), cel.EvalOptions(cel.OptOptimize))
+	return e, err
+}
+
+func describe(issue *cel.Error, source string) error {
+	message, _, _ := strings.Cut(issue.Message, " (in container")
+	message, _, _ = strings.Cut(message, " expecting ")
+	switch {
+	case strings.ContainsAny(source, "“”‘’"):
+		message += "; use straight quotes"
+	case strings.ContainsRune(source, '\u00a0'):
+		message += "; it has a no-break space"
+	case strings.HasPrefix(message, "undeclared reference"):
+		message += "; write true, false or an expression over args, caller, task and now, with text in quotes"
+	}
+	return fmt.Errorf("at character %d: %s", issue.Location.Column()+1, text.OneLine(text.Clip(message, 300)))
+}
+
+func checkType(got *cel.Type, kind Kind) error {
+	want, kinds := "true or false", []types.Kind{types.DynKind, types.BoolKind}
+	if kind == Amount {
+		want, kinds = "a number", []types.Kind{types.DynKind, types.IntKind, types.UintKind, types.DoubleKind}
+	}
+	if !slices.Contains(kinds, got.Kind()) {
+		return fmt.Errorf("it gives a value of type %s, and must give %s", got, want)
+	}
+	return nil
+}
+
+func (e *Expression) checkNames(kind Kind) error {
+	if e.Reads("args") && kind == OfCaller {
+		return errors.New("args is not known when tools are listed; use when")
+	}
+	if e.Reads("result") && kind != OfResult {
+		return errors.New("only private can read result")
+	}
+	for variable, known := range fixedFields {
+		for _, field := range e.fields[variable] {
+			if !slices.Contains(known, field) {
+				return fmt.Errorf("%s has no field %s%s; it has %s", variable, text.Name(field), text.DidYouMean(field, known), strings.Join(known, ", "))
+			}
+		}
+	}
+	return nil
+}
+
+func fieldsRead(checked *cel.Ast) map[string][]string {
+	fields := map[string][]string{}
+	// A visit reaches a variable before the expression that selects from it.
+	ast.PostOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if e.Kind() == ast.IdentKind && fields[e.AsIdent()] == nil {
+			fields[e.AsIdent()] = []string{}
+		} else if from, field, ok := selection(e); ok && from.Kind() == ast.IdentKind {
+			fields[from.AsIdent()] = append(fields[from.AsIdent()], field)
+		}
+	}))
+	return fields
+}
+
+// selection recognizes a.b, a.?b, a["b"], a[?"b"] and "b" in a.
+func selection(e ast.Expr) (from ast.Expr, field string, ok bool) {
+	if e.Kind() == ast.SelectKind {
+		return e.AsSelect().Operand(), e.AsSelect().FieldName(), true
+	}
+	if e.Kind() != ast.CallKind {
+		return nil, "", false
+	}
+	var key ast.Expr
+	switch operands := e.AsCall().Args(); e.AsCall().FunctionName() {
+	case operators.Index, operators.OptIndex, operators.OptSelect:
+		from, key = operands[0], operands[1]
+	case operators.In:
+		key, from = operands[0], operands[1]
+	default:
+		return nil, "", false
+	}
+	name, ok := key.AsLiteral().(types.String)
+	return from, string(name), ok
+}
+
+// Reads reports whether the expression reads a variable.
+func (e *Expression) Reads(variable string) bool { return e.fields[variable] != nil }
+
+// Arguments returns the top-level arguments that the expression reads by name.
+func (e *Expression) Arguments() []string { return e.fields["args"] }
+
+// Holds runs a condition. An error never holds a value of the facts, so it may be logged.
+func (e *Expression) Holds(ctx context.Context, facts Facts) (bool, error) {
+	value, err := e.eval(ctx, facts)
+	if err != nil {
+		return false, err
+	}
+	holds, ok := value.(types.Bool)
+	if !ok {
+		return false, errors.New("it gave neither true nor false")
+	}
+	return bool(holds), nil
+}
+
+// Amount runs an expression that must give a finite number, zero or more.
+func (e *Expression) Amount(ctx context.Context, facts Facts) (float64, error) {
+	value, err := e.eval(ctx, facts)
+	if err != nil {
+		return 0, err
+	}
+	amount := math.NaN()
+	switch n := value.(type) {
+	case types.Int:
+		amount = float64(n)
+	case types.Uint:
+		amount = float64(n)
+	case types.Double:
+		amount = float64(n)
+	}
+	if math.IsNaN(amount) || math.IsInf(amount, 0) || amount < 0 {
+		return 0, errors.New("it gave a negative number, or no number")
+	}
+	return amount, nil
+}
+
+func (e *Expression) eval(ctx context.Context, f Facts) (ref.Val, error) {
+	// CEL calls such a function once, and only if the variable is read.
+	value, _, err := e.program.ContextEval(ctx, map[string]any{
+		"args":   func() ref.Val { return valueOf(f.Args) },
+		"result": func() ref.Val { return valueOf(f.Result) },
+		"caller": func() ref.Val { return valueOf(map[string]any{"id": f.Caller, "scopes": f.Scopes, "claims": f.Claims}) },
+		"task": func() ref.Val {
+			return valueOf(map[string]any{"id": f.TaskID, "text": f.TaskText, "tools": f.TaskTools, "tables": f.TaskTables})
+		},
+		"now": time.Now(),
+	})
+	if err != nil {
+		return nil, e.withoutValues(err)
+	}
+	return value, nil
+}
+
+// withoutValues replaces CEL's message, which can quote an argument.
+func (e *Expression) withoutValues(err error) error {
+	message := err.Error()
+	key, missing := strings.CutPrefix(message, "no such key: ")
+	switch {
+	case missing && slices.Contains(e.Arguments(), key):
+		return fmt.Errorf("the argument %s is missing", text.Name(key))
+	case missing:
+		return errors.New("a field is missing")
+	case strings.HasPrefix(message, "no such overload"):
+		return errors.New("a value has the wrong type")
+	case strings.HasSuffix(message, "cost limit exceeded"):
+		return errors.New("it takes too many steps")
+	case errors.Is(err, errOtherCase):
+		return errOtherCase
+	}
+	return errors.New("a value does not suit it")
+}
