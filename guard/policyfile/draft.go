@@ -43,7 +43,7 @@ func Draft(server Server, tools []*mcp.Tool, resources, prompts []string) []byte
 	}
 	d.list("resources", resources, func(uri string) string {
 		// A template's pattern is all that lies beneath its fixed start.
-		if fixed, _, isTemplate := strings.Cut(uri, "{"); isTemplate {
+		if fixed, _, isTemplate := strings.Cut(uri, "{"); isTemplate && strings.Contains(fixed, "/") {
 			return fixed[:strings.LastIndexByte(fixed, '/')+1] + "**"
 		}
 		return uri
@@ -62,12 +62,11 @@ func (d *draft) tool(tool *mcp.Tool) {
 	if description := strings.Join(strings.Fields(cmp.Or(tool.Description, tool.Title)), " "); description != "" {
 		d.line("  # # %s", text.OneLine(text.Clip(description, maxDescription)))
 	}
-	// The server's word can only take a suggestion away: a person still decides.
-	rules := "{confirm: true}"
-	if tool.Annotations != nil && tool.Annotations.ReadOnlyHint {
-		rules = "{}"
+	entry := literal(tool.Name) + ": {}"
+	if tool.Annotations == nil || !tool.Annotations.ReadOnlyHint {
+		entry += " # may change things: consider {confirm: true}"
 	}
-	d.line("  # %s: %s", literal(tool.Name), rules)
+	d.line("  # %s", entry)
 }
 
 func (d *draft) list(key string, items []string, entry func(string) string) {

@@ -68,7 +68,7 @@ func parse(path string, content []byte, lookup func(string) (string, bool)) (*ru
 		return nil, err
 	}
 	checkVersion(root)
-	top := root.Section("version", "servers", "callers", "state", "audit", "pins", "approver", "inbox", "defaults", "redact", "flow",
+	top := root.Section("$schema", "version", "servers", "callers", "state", "audit", "pins", "approver", "inbox", "defaults", "redact", "flow",
 		"tools", "resources", "prompts", "unguarded_methods", "root", "grants", "scopes", "shadow")
 	if !top.Get("version").Given() {
 		root.Fail("needs the line version: 1")
