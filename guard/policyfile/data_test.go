@@ -1,6 +1,7 @@
 package policyfile_test
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
@@ -12,7 +13,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -45,7 +45,7 @@ tools: {read: {}, post: {redact: false}}
 		}
 		wantText(t, s.want("ran", "post", arguments), secret)
 	}
-	wantText(t, s.want("secret_argument", "read", fmt.Sprintf(`{"text":%q}`, secrets["CALLER"])), "Policy rule redact")
+	wantText(t, s.want("secret_in_arguments", "read", fmt.Sprintf(`{"text":%q}`, secrets["CALLER"])), "Policy rule redact")
 	s.wantDecidedBy("redact", 2)
 }
 
@@ -190,7 +190,7 @@ func TestTheAuditLogIsSigned(t *testing.T) {
 	s.want("ran", "read", `{}`)
 	s.file.Close()
 	s.want("guard_error", "read", `{}`)
-	summary := must(audit.Verify(strings.NewReader(string(must(os.ReadFile(s.file.Audit().Path)))), &audit.VerifyOptions{PublicKey: public}))
+	summary := must(audit.Verify(&audit.VerifyOptions{PublicKey: public}, bytes.NewReader(must(os.ReadFile(s.file.Audit().Path)))))
 	if summary.Checkpoints == 0 || summary.Unsigned != 0 {
 		t.Errorf("%+v", summary)
 	}

@@ -1,0 +1,3 @@
+version: 1
+tools:
+  refund: {when: args.cents <= 5000}
