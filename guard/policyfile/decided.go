@@ -48,9 +48,9 @@ func (r *rules) ruleOf(call *guard.Call, guardName string) string {
 // askedKey leads to the name of the rule that wants a question in this round.
 type askedKey struct{}
 
-// decidedBy remembers the first rule that wants a question.
+// decidedBy remembers which of a tool's confirm rules wanted the question.
 func decidedBy(ctx context.Context, rule string) {
-	if asked, ok := ctx.Value(askedKey{}).(*string); ok && *asked == "" {
+	if asked, ok := ctx.Value(askedKey{}).(*string); ok {
 		*asked = rule
 	}
 }

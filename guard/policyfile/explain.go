@@ -80,12 +80,14 @@ func (f *File) Explain(ctx context.Context, example Example) (Decision, error) {
 	}
 	d := Decision{Verdict: Allowed}
 	b := &builder{rules: v.rules, logger: f.logger, startCredentials: f.startCredentials, openState: f.readOnlyState, keep: keptGuards{}}
-	b.standIn = new(confirm.Func(func(ctx context.Context, request confirm.Request) (bool, error) {
-		decidedBy(ctx, "tools."+example.Tool+".sends_to") // unless a confirm rule has
+	b.standIn = new(confirm.Func(func(_ context.Context, request confirm.Request) (bool, error) {
 		d.Verdict, d.Message = Asks, request.Preview.String()
 		return true, nil
 	}))
 	b.decided = func(rule string, shadowed []string, outcome guard.Outcome) {
+		if d.Verdict == Asks && outcome.Refusal == nil {
+			return // the round that asked has named the rule
+		}
 		d.Rule, d.Line, d.Notes = rule, v.rules.lines[rule], nil
 		for _, name := range shadowed {
 			d.Notes = append(d.Notes, "In shadow mode, "+name+" would have stopped it.")

@@ -2,6 +2,7 @@ package policyfile_test
 
 import (
 	"encoding/json"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -64,7 +65,7 @@ func TestADraftEnablesNothingUntilItIsUncommented(t *testing.T) {
 
 	uncommented := regexp.MustCompile(`(?m)^  # `).ReplaceAll(draft, []byte("  "))
 	for content, want := range map[string][]string{string(draft): nil, string(uncommented): slices.Sorted(slices.Values(names))} {
-		file := must(policyfile.Load(write(t, filepath.Join(t.TempDir(), "p.yaml"), content), &policyfile.Options{NoAudit: true}))
+		file := must(policyfile.Load(write(t, filepath.Join(t.TempDir(), "p.yaml"), content), &policyfile.Options{NoAudit: true, Logger: slog.New(slog.DiscardHandler)}))
 		if !reflect.DeepEqual(file.Tools(), want) || !slices.Equal(file.Servers()[0].Command, server.Command) || !strings.HasSuffix(file.Pins(), "tools.lock") {
 			t.Errorf("tools %q and servers %v from:\n%s", file.Tools(), file.Servers(), content)
 		}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -27,9 +28,11 @@ func variables(name string) (string, bool) {
 	return "hush-" + name, name != "UNSET"
 }
 
+func beside(name string) string { return filepath.Join(os.TempDir(), name) }
+
 // check does all that Load does with a file's content, and opens nothing.
 func check(name string, content []byte) (_ *rules, parseErr, buildErr error) {
-	r, err := parse("/policy/"+name, content, variables)
+	r, err := parse(beside(name), content, variables)
 	if err != nil {
 		return nil, err, nil
 	}
@@ -54,7 +57,7 @@ func valid(t *testing.T, name string, content []byte) *rules {
 	t.Helper()
 	r, parseErr, buildErr := check(name, content)
 	if parseErr != nil || buildErr != nil {
-		t.Fatalf("%v %v in:\n%s", parseErr, buildErr, content)
+		t.Fatalf("%v %v in:\n%.200s", parseErr, buildErr, content)
 	}
 	return r
 }
@@ -65,12 +68,12 @@ func TestVersion1Opens(t *testing.T) {
 	for i, pair := range [][2]any{
 		{r.toolNames(nil), []string{"read_text_file", "search_contacts", "gh_add_issue_comment", "refund"}},
 		{r.servers, []Server{
-			{Name: "files", Line: 5, Dir: "/policy", Command: []string{"mcp-server-filesystem", "/data"}, Env: map[string]string{"LANG": "C"}, Headers: map[string]string{}, AllowSampling: true, AllowRoots: true, Protocol: "old"},
-			{Name: "github", Line: 10, Dir: "/policy", URL: "https://mcp.example.com/", Env: map[string]string{}, Headers: map[string]string{"Authorization": "Bearer hush-GITHUB_TOKEN"}, Prefix: "gh_"},
+			{Name: "files", Line: 5, Dir: beside(""), Command: []string{"mcp-server-filesystem", "/data"}, Env: map[string]string{"LANG": "C"}, Headers: map[string]string{}, AllowSampling: true, AllowRoots: true, Protocol: "old"},
+			{Name: "github", Line: 10, Dir: beside(""), URL: "https://mcp.example.com/", Env: map[string]string{}, Headers: map[string]string{"Authorization": "Bearer hush-GITHUB_TOKEN"}, Prefix: "gh_"},
 		}},
-		{r.audit, Audit{Path: "/policy/audit.jsonl", Key: []byte("hush-AUDIT_KEY"), SigningKey: "/policy/audit.pem", CheckpointInterval: 30 * time.Second, Sync: true}},
+		{r.audit, Audit{Path: beside("audit.jsonl"), Key: []byte("hush-AUDIT_KEY"), SigningKey: beside("audit.pem"), CheckpointInterval: 30 * time.Second, Sync: true}},
 		{r.state, stateAddress{redisURL: "redis://127.0.0.1:6379/0", service: "shop"}},
-		{r.pins, "/policy/tools.lock"},
+		{r.pins, beside("tools.lock")},
 		{r.callers.withToken("hush-ANN_TOKEN").claims, map[string]any{"tenant": json.Number("7")}},
 		{r.inbox, inboxRules{map[string]string{"ann": "hush-ANN_INBOX_TOKEN"}, "https://chat.example.com/hush", "https://inbox.example.com/", 2 * time.Second}},
 		{[]time.Duration{r.flow.MarkFor, r.flow.RememberFor, refund.timeout, refund.confirmTimeout}, []time.Duration{12 * time.Hour, 7 * 24 * time.Hour, 30 * time.Second, 10 * time.Minute}},

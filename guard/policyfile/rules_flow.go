@@ -96,12 +96,13 @@ func (r *reader) flagOrList(v document.Value, use func(*flow.Flow, ...string) gu
 	}
 	list := []string{}
 	if !v.IsList() {
-		switch strings.ToLower(strings.TrimSpace(v.Text())) {
-		case "false":
-			return nil
-		case "true":
+		if strings.EqualFold(strings.TrimSpace(v.Text()), "true") {
 			return list
 		}
+		if !isFalse(v) {
+			v.Fail(`must be true, false or a list, such as ["{to}"] for sends_to and [email] for vouches`)
+		}
+		return nil
 	}
 	for _, item := range oneOrMany(v) {
 		r.check(item, func() error {

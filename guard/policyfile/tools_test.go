@@ -213,9 +213,9 @@ func TestTimeWindows(t *testing.T) {
 func TestGrants(t *testing.T) {
 	s := open(t, `audit: audit.jsonl
 root: .
-grants: [{capabilities: [files], operations: [read], resources: ["docs/**"]}]
+grants: [{capabilities: [files], operations: [read], resources: ["file:docs/**"]}]
 tools:
-  read: {capability: files, operation: read, resources: ["{path}"], refuse: {argument: path, pattern: bak$}}
+  read: {capability: files, operation: read, resources: ["file:{path}"], refuse: {argument: path, pattern: bak$}}
   post: {capability: files, operation: write}
   mail: {}
 `)
@@ -228,7 +228,7 @@ tools:
 }
 
 func TestShadowMode(t *testing.T) {
-	const rules = "{when: false, confirm: true, rate: 1/day, budget: {spend: 2, limit: 1/day}, sends_to: '{to}', scopes: [x]"
+	const rules = "{when: false, confirm: true, rate: 1/day, budget: {spend: 2, limit: 1/day}, sends_to: ['{to}'], scopes: [x]"
 	s := open(t, "audit: audit.jsonl\ndefaults: {rate: 2/day}\ntools:\n  mail: "+rules+", shadow: true}\n  read: {when: [{if: false, shadow: true}, args.cents < 5], rate: 9/day}")
 	s.want("ran", "mail", `{"to":"x@evil.test"}`)
 	s.want("ran", "mail", `{"to":"x@evil.test"}`)

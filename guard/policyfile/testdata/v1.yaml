@@ -34,7 +34,7 @@ inbox:
   wait: 2s
 defaults:
   rate: 600/minute
-  concurrency: 8
+  concurrency: {limit: 8}
   timeout: 30s
   max_output: 1MiB
   max_arguments: 256KiB
@@ -54,25 +54,26 @@ flow:
   mark_for: 12h
   remember_for: 7d
   shadow: false
-root: /data
+root: .
 grants:
   - capabilities: [files]
     operations: [read]
     tools: [read_text_file]
-    resources: ["docs/**"]
+    resources: ["file:docs/**"]
     deny_operations: [write]
-    deny_resources: ["**/.env"]
+    deny_resources: ["file:**/.env"]
 scopes:
   support:
-    - {capabilities: [files], operations: [read], resources: ["tickets/**"]}
+    - {capabilities: [files], operations: [read], resources: ["file:tickets/**"]}
 tools:
   read_text_file:
     capability: files
     operation: read
-    resources: ["{path}"]
+    resources: ["file:{path}"]
     filtered: false
     refuse: {argument: path, pattern: '\.bak$', message: Backups are out of date.}
     private: true
+    concurrency: 2
   search_contacts:
     vouches: ["contacts[].email"]
     redact: false
