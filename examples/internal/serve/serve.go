@@ -84,20 +84,30 @@ func Handler(server *mcp.Server) http.Handler {
 	})
 }
 
-// HTTP serves handler until ctx ends, and then ends the calls of the servers
-// behind it as [Run] does. An address without a host means loopback.
-func HTTP(ctx context.Context, handler http.Handler, addr string, servers ...*mcp.Server) error {
+// Listen takes an address without a host to mean loopback.
+func Listen(addr string) (net.Listener, error) {
 	if !strings.Contains(addr, ":") {
 		addr = ":" + addr
 	}
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	return net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+}
+
+// HTTP is [Listen] and [On].
+func HTTP(ctx context.Context, handler http.Handler, addr string, servers ...*mcp.Server) error {
+	listener, err := Listen(addr)
 	if err != nil {
 		return err
 	}
+	return On(ctx, listener, handler, servers...)
+}
+
+// On serves handler until ctx ends, and then ends the calls of the servers behind
+// it as [Run] does.
+func On(ctx context.Context, listener net.Listener, handler http.Handler, servers ...*mcp.Server) error {
 	slog.Info("listening on http://" + listener.Addr().String())
 	s := &http.Server{Handler: http.NewCrossOriginProtection().Handler(handler), ReadHeaderTimeout: 10 * time.Second}
 	defer s.Close()

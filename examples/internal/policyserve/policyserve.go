@@ -1,0 +1,58 @@
+// Package policyserve runs an example server as its policy file says: for the
+// file's callers, and with the inbox's page beside it.
+package policyserve
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/examples/internal/serve"
+	"github.com/mcpguard/mcpguard/guard/policyfile"
+)
+
+// Run is [serve.Run] under a policy file, which may be nil. Unless the file has
+// callers, addr must be a loopback address. Install the guards first.
+func Run(ctx context.Context, server *mcp.Server, file *policyfile.File, addr string) error {
+	if file != nil && file.InboxAddress() != "" {
+		page, err := serveInbox(file)
+		if err != nil {
+			return fmt.Errorf("inbox.listen: %w", err)
+		}
+		defer page.Close()
+	}
+	if addr == "" {
+		return serve.Run(ctx, server, "")
+	}
+	listener, err := serve.Listen(addr)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	handler := serve.Handler(server)
+	if file != nil {
+		handler, err = file.Authenticate(listener.Addr(), handler)
+	} else if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		err = fmt.Errorf("anyone could connect to %s; name a policy file with callers, or listen on a loopback address", addr)
+	}
+	if err != nil {
+		return err
+	}
+	return serve.On(ctx, listener, handler, server)
+}
+
+func serveInbox(file *policyfile.File) (*http.Server, error) {
+	listener, err := serve.Listen(file.InboxAddress())
+	if err != nil {
+		return nil, err
+	}
+	slog.Info("the inbox is at http://" + listener.Addr().String())
+	page := &http.Server{Handler: file.InboxHandler(), ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = page.Serve(listener) }() // until Close
+	return page, nil
+}
