@@ -9,17 +9,20 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/mcpguard/mcpguard/examples/internal/auditcmd"
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/readonly/config"
 )
-
-func auditKey() []byte { return []byte(os.Getenv("MCP_AUDIT_KEY")) }
 
 // openAudit opens the log where the configuration says. Desktop clients start a
 // server in a directory that cannot be written, so the default has stand-ins.
 // A log that fails its check has none: a new one would hide that.
 func openAudit(cfg *config.Config, configFile string) (*audit.File, error) {
-	log, err := openAuditAt(cfg.AuditPath)
+	keys, err := auditcmd.FileOptions()
+	if err != nil {
+		return nil, err
+	}
+	log, err := openAuditAt(cfg.AuditPath, keys)
 	if _, unwritable := errors.AsType[*fs.PathError](err); !unwritable || !cfg.AuditPathIsDefault {
 		return log, err
 	}
@@ -33,7 +36,7 @@ func openAudit(cfg *config.Config, configFile string) (*audit.File, error) {
 			continue
 		}
 		path := filepath.Join(dir, name)
-		if log, err = openAuditAt(path); err == nil {
+		if log, err = openAuditAt(path, keys); err == nil {
 			slog.Warn("the working directory cannot be written, so the audit log is elsewhere; set audit.path to choose", "path", path)
 		}
 		if _, unwritable := errors.AsType[*fs.PathError](err); !unwritable {
@@ -43,11 +46,11 @@ func openAudit(cfg *config.Config, configFile string) (*audit.File, error) {
 	return nil, fmt.Errorf("found no directory for the audit log, so set audit.path: %w", err)
 }
 
-func openAuditAt(path string) (*audit.File, error) {
+func openAuditAt(path string, keys *audit.FileOptions) (*audit.File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("audit.path: %w", err)
 	}
-	log, err := audit.Open(path, &audit.FileOptions{Key: auditKey()})
+	log, err := audit.Open(path, keys)
 	if err != nil {
 		return nil, fmt.Errorf("audit.path: %w", err)
 	}

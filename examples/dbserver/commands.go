@@ -5,13 +5,12 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/readonly/config"
 )
 
@@ -22,11 +21,41 @@ var (
 	starterJSON string
 )
 
+func isJSON(path string) bool { return strings.EqualFold(filepath.Ext(path), ".json") }
+
 func writeStarter(path string, force bool) error {
-	starter, existing := starterYAML, os.O_EXCL
-	if strings.EqualFold(filepath.Ext(path), ".json") {
+	starter := starterYAML
+	if isJSON(path) {
 		starter = starterJSON
 	}
+	if err := writeNew(path, starter, force); err != nil {
+		return err
+	}
+	fmt.Printf("Wrote %s. Name your tables in it, set DATABASE_URL and run test-connection.\n", path)
+	return nil
+}
+
+func writeDraft(ctx context.Context, address, path string, force bool) error {
+	if isJSON(path) {
+		return errors.New("a draft gives its reasons in comments, which JSON lacks; name a .yaml file")
+	}
+	draft, err := config.Draft(ctx, address, nil)
+	if err != nil {
+		return err
+	}
+	if err := writeNew(path, draft.YAML, force); err != nil {
+		return err
+	}
+	next := "Review it"
+	if draft.NeedsURL {
+		next = "It holds no password. Review it, set DATABASE_URL"
+	}
+	fmt.Printf("Wrote %s. Tables: %d. Proposed masks: %d. %s and run test-connection.\n", path, draft.Tables, draft.Masks, next)
+	return nil
+}
+
+func writeNew(path, content string, force bool) error {
+	existing := os.O_EXCL
 	if force {
 		existing = os.O_TRUNC
 	}
@@ -36,23 +65,26 @@ func writeStarter(path string, force bool) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = file.WriteString(starter)
-	if err := errors.Join(err, file.Close()); err != nil {
+	_, err = file.WriteString(content)
+	return errors.Join(err, file.Close())
+}
+
+func validateConfig(f *flags) error {
+	if _, err := config.Load(f.config); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote %s. Name your tables in it, set DATABASE_URL and run test-connection.\n", path)
+	if f.policy != "" {
+		policy, err := policyfile.Load(f.policy, &policyfile.Options{NoAudit: true})
+		if err != nil {
+			return err
+		}
+		defer policy.Close()
+	}
+	fmt.Printf("%s is valid. test-connection also checks its names against the database.\n", f.config)
 	return nil
 }
 
-func validateConfig(path string) error {
-	if _, err := config.Load(path); err != nil {
-		return err
-	}
-	fmt.Printf("%s is valid. test-connection also checks its names against the database.\n", path)
-	return nil
-}
-
-// Open logs the warnings, such as that the account can write.
+// Open logs its own warnings, such as that the account can write.
 func testConnection(ctx context.Context, path string) error {
 	cfg, err := config.Load(path)
 	if err != nil {
@@ -63,30 +95,28 @@ func testConnection(ctx context.Context, path string) error {
 		return err
 	}
 	defer db.Close()
+	if _, err := cfg.AddTools(ctx, newMCPServer(), reader, nil); err != nil {
+		return err
+	}
+	warnings, err := cfg.Review(ctx, db, reader)
+	if err != nil {
+		return err
+	}
+	for _, warning := range warnings {
+		fmt.Fprintln(os.Stderr, "warning:", warning)
+	}
+	found, err := reader.Inspect(ctx)
+	if err != nil {
+		return err
+	}
 	summary, err := reader.Summary(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Connected to %s. Visible tables: %d. Masked columns: %d.\n", summary.Engine, len(summary.Tables), len(summary.Masks))
-	return nil
-}
-
-func verifyAudit(paths []string, head audit.Head) error {
-	var files []io.Reader
-	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		files = append(files, file)
+	hidden := ""
+	if found.Hidden > 0 {
+		hidden = fmt.Sprintf(", of which %d hidden", found.Hidden)
 	}
-	summary, err := audit.Verify(&audit.VerifyOptions{Key: auditKey(), Head: head}, files...)
-	if broken, ok := errors.AsType[*audit.VerifyError](err); ok {
-		return fmt.Errorf("%s: line %d: %s", paths[broken.File-1], broken.Line, broken.Reason)
-	} else if err != nil {
-		return err
-	}
-	fmt.Println(summary)
+	fmt.Printf("Connected to %s. Visible tables: %d. Masked columns: %d%s.\n", summary.Engine, found.Tables, found.Masked+found.Hidden, hidden)
 	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"testing"
 
+	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/guardtest"
 	"github.com/mcpguard/mcpguard/internal/mcptest"
@@ -17,7 +18,10 @@ func shopFixture(t *testing.T) guardtest.Fixture {
 	db, reader, err := cfg.Open(t.Context())
 	check(t, err)
 	t.Cleanup(func() { db.Close() })
-	server, guards, err := newServer(reader, audit.Slog(new(mcptest.Log).Logger()), 0)
+	server := newMCPServer()
+	tools, err := cfg.AddTools(t.Context(), server, reader, nil)
+	check(t, err)
+	guards, err := guard.Protect(t.Context(), server, ownGuards(tools, audit.Slog(new(mcptest.Log).Logger()), 0)...)
 	check(t, err)
 	t.Cleanup(func() { guards.Close() })
 	return guardtest.Fixture{Server: server, Snapshot: guardtest.Rows(admin, "SELECT * FROM orders", "SELECT sql FROM sqlite_schema")}

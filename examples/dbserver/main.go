@@ -1,6 +1,6 @@
-// Dbserver lets a model query one database over stdio, under the policy of a
-// configuration file, and records every call in an audit log. docs/dbserver.md
-// describes the commands.
+// Dbserver lets a model query one database, under the rules of a configuration
+// file, and records every call in an audit log. docs/dbserver.md describes the
+// commands.
 package main
 
 import (
@@ -11,59 +11,87 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/mcpguard/mcpguard/examples/internal/auditcmd"
 	"github.com/mcpguard/mcpguard/examples/internal/serve"
-	"github.com/mcpguard/mcpguard/guard/audit"
 )
 
 const usage = `Usage: dbserver [-c FILE] [COMMAND]
 
 Commands:
-  serve [--rate N]          serve on stdio, at most N calls a minute (the default command)
+  serve                     serve on stdio (the default command)
+    [--rate N]              at most N calls a minute
+    [--policy FILE]         under a policy file's guards too, following edits of both files
+    [--http ADDR]           on HTTP, to that file's callers
   init [-o FILE] [--force]  write a configuration to start from
+    [--from-database URL]   drafted from this database, with masks to review
   validate-config           check the configuration
-  test-connection           also connect, and check the policy against the database
-  verify-audit FILE...      check an audit log, or its rotated files, oldest first
-    [--head SEQ:HASH]       and that it still holds this earlier head
-
+  test-connection           also connect, check it against the database, and look for missing masks
+` + auditcmd.Usage + `
   -c, --config FILE         the configuration, YAML or JSON (default safedb.yaml)
 
-MCP_AUDIT_KEY holds the key of the audit log.
+MCP_AUDIT_KEY holds the key of the audit log, and MCP_AUDIT_SIGNING_KEY_FILE
+names the key that signs its checkpoints.
 `
 
 func main() { serve.Main(run) }
 
-func run(ctx context.Context) error {
-	var configFile, output string
-	flag.StringVar(&configFile, "config", "safedb.yaml", "")
-	flag.StringVar(&configFile, "c", "safedb.yaml", "")
-	flag.StringVar(&output, "output", "", "")
-	flag.StringVar(&output, "o", "", "")
-	force := flag.Bool("force", false, "")
-	rate := flag.Int("rate", 0, "")
-	var head audit.Head
-	flag.TextVar(&head, "head", head, "")
-	flag.Usage = func() { fmt.Fprint(os.Stderr, usage) }
+// flags are those of all commands.
+type flags struct {
+	config, policy, http, output, database string
+	rate                                   int
+	force                                  bool
+	verifier                               auditcmd.Verifier
+}
 
-	// Flags may stand anywhere, and package flag stops at each word.
-	var words []string
+// parse returns the words between the flags, which may stand anywhere.
+func (f *flags) parse() (words []string) {
+	flag.StringVar(&f.config, "config", "safedb.yaml", "")
+	flag.StringVar(&f.config, "c", "safedb.yaml", "")
+	flag.StringVar(&f.output, "output", "", "")
+	flag.StringVar(&f.output, "o", "", "")
+	flag.BoolVar(&f.force, "force", false, "")
+	flag.IntVar(&f.rate, "rate", 0, "")
+	flag.Func("policy", "", notEmpty(&f.policy))
+	flag.Func("http", "", notEmpty(&f.http))
+	flag.Func("from-database", "", notEmpty(&f.database))
+	f.verifier.AddFlags(flag.CommandLine)
+	flag.Usage = func() { fmt.Fprint(os.Stderr, usage) }
 	for flag.Parse(); flag.NArg() > 0; _ = flag.CommandLine.Parse(flag.Args()[1:]) {
 		words = append(words, flag.Arg(0))
 	}
+	return words
+}
+
+// notEmpty keeps an unset shell variable from turning a flag off.
+func notEmpty(target *string) func(string) error {
+	return func(value string) error {
+		if *target = value; value == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	}
+}
+
+func run(ctx context.Context) error {
+	var f flags
+	words := f.parse()
 	if len(words) == 0 {
 		words = []string{"serve"}
 	}
 	switch command, files := words[0], words[1:]; {
 	case command == "verify-audit" && len(files) > 0:
-		return verifyAudit(files, head)
-	case len(files) > 0:
+		return f.verifier.Run(os.Stdout, files)
+	case len(files) > 0, f.database != "" && command != "init":
 	case command == "serve":
-		return serveStdio(ctx, configFile, *rate)
+		return serveDatabase(ctx, &f)
+	case command == "init" && f.database != "":
+		return writeDraft(ctx, f.database, cmp.Or(f.output, f.config), f.force)
 	case command == "init":
-		return writeStarter(cmp.Or(output, configFile), *force)
+		return writeStarter(cmp.Or(f.output, f.config), f.force)
 	case command == "validate-config":
-		return validateConfig(configFile)
+		return validateConfig(&f)
 	case command == "test-connection":
-		return testConnection(ctx, configFile)
+		return testConnection(ctx, f.config)
 	}
 	flag.Usage()
 	return errors.New("unknown command, or the wrong arguments for it")

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -109,18 +108,37 @@ func TestDefaultAuditLogLeavesAReadOnlyDirectory(t *testing.T) {
 
 func TestMemoryStaysBounded(t *testing.T) {
 	const repeated = "SELECT repeat('x', 15000000) AS v"
+	wide := func(times int, from string) string {
+		return "SELECT v" + strings.Repeat(", v", times-1) + " FROM (" + from + ") t"
+	}
+	const endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 	for engine, queries := range map[string][]string{
-		"mariadb": {repeated, "SELECT v" + strings.Repeat(", v", 7) + " FROM (" + repeated + ") t", "SELECT repeat(char(1), 2900000)", "SELECT repeat('<', 1000000)"},
+		"mariadb": {repeated, wide(8, repeated), "SELECT repeat(char(1), 2900000)", "SELECT repeat('<', 1100000)"},
+		"postgres": {
+			wide(8, repeated), "SELECT array_fill(1, array[2500000])", "SELECT repeat(chr(1), 1000000)",
+			"SELECT ('[' || repeat('[],', 700000) || '1]')::json",
+		},
+		"sqlite": {
+			wide(55, "SELECT zeroblob(16000000) v"), wide(1000, "SELECT hex(randomblob(400000)) v"),
+			endless + "SELECT group_concat(printf('%1000d', i)) FROM n", endless + "SELECT json_group_array(printf('%1000d', i)) FROM n",
+		},
 	} {
 		t.Run(engine, func(t *testing.T) {
-			db, dir := testdb.MariaDB(t), t.TempDir()
-			testenv.Files(t, dir, map[string]string{"safedb.yaml": fmt.Sprintf("database: {type: %s, url: %q}\naccess: {schemas: {%s: {}}}", engine, db.URL, db.Name)})
+			dir, _ := shopDir(t)
+			url, schema := "shop.db", "main"
+			if start := map[string]func(testing.TB) *testdb.Database{"mariadb": testdb.MariaDB, "postgres": testdb.Postgres}[engine]; start != nil {
+				db := start(t)
+				if url, schema = db.URL, db.Name; engine == "postgres" {
+					schema = "public"
+				}
+			}
+			testenv.Files(t, dir, map[string]string{"safedb.yaml": fmt.Sprintf("database: {type: %s, url: %q}\naccess: {schemas: {%s: {}}}", engine, url, schema)})
 			cmd := dbserver(t, dir)
 			c := exampletest.Connect(t, mcptest.New, cmd, nil)
 			var callers sync.WaitGroup
 			for range 4 {
 				callers.Go(func() {
-					for _, sql := range slices.Concat(queries, queries) {
+					for _, sql := range queries {
 						if refusal := guard.RefusalOf(c.Call("run_readonly_query", query(sql))); refusal == nil || refusal.Code != "sql_limit" {
 							t.Errorf("%.60s: %v", sql, refusal)
 						}

@@ -28,7 +28,7 @@ var build = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "build", "-ldflags=-s", "-o", place.Dir, ".", "./testdata/bare")
+	cmd := exec.Command("go", "build", "-ldflags=-s", "-o", place.Dir, ".", "./testdata/bare", "../narrowed")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)

@@ -3,22 +3,31 @@ package main
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/examples/internal/serve"
+	"github.com/mcpguard/mcpguard/examples/internal/policyserve"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/config"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
 
-func serveStdio(ctx context.Context, configFile string, rate int) error {
-	cfg, err := config.Load(configFile)
+func serveDatabase(ctx context.Context, f *flags) error {
+	cfg, err := config.Load(f.config)
 	if err != nil {
 		return err
+	}
+	var policy *policyfile.File
+	if f.policy != "" {
+		if policy, err = policyfile.Load(f.policy, nil); err != nil {
+			return err
+		}
+		defer policy.Close()
 	}
 	// A desktop client starts its servers once, perhaps before the VPN is up.
 	cfg.Options.StartUnreachable = true
@@ -27,38 +36,62 @@ func serveStdio(ctx context.Context, configFile string, rate int) error {
 		return err
 	}
 	defer db.Close()
-
-	log, err := openAudit(cfg, configFile)
+	server := newMCPServer()
+	tools, err := cfg.AddTools(ctx, server, reader, nil)
 	if err != nil {
 		return err
 	}
-	defer log.Close()
 
-	server, guards, err := newServer(reader, log, rate)
+	var log audit.Sink
+	if !policyKeepsTheLog(policy, cfg) {
+		file, err := openAudit(cfg, f.config)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		log = file
+	}
+	guards := ownGuards(tools, log, f.rate)
+	if policy != nil {
+		guards = append(guards, cfg.Follow(reader, tools), policy.Guard())
+	} else {
+		guards = append(guards, guard.Configure(guard.Options{FixedTools: true}))
+	}
+	installed, err := guard.Protect(ctx, server, guards...)
 	if err != nil {
 		return err
 	}
-	defer guards.Close()
-	if err := guards.Check(ctx); err != nil {
-		return err
-	}
+	defer installed.Close()
 	tuneCollector(cfg.Policy)
-	return serve.Run(ctx, server, "")
+	return policyserve.Run(ctx, server, policy, f.http)
 }
 
-// The tools validate their arguments, and the policy bounds time, size and
-// concurrency, so no guard has to.
-func newServer(reader *readonly.Reader, log audit.Sink, rate int) (*mcp.Server, *guard.Installation, error) {
-	server := mcp.NewServer(&mcp.Implementation{Name: "dbserver", Version: "1.0.0"}, nil)
-	sqltools.Add(server, reader, nil)
-	guards := []guard.Guard{
-		guard.Audit(log, &guard.AuditOptions{LogValues: map[string][]string{"list_tables": {"schema"}, "describe_table": {"schema", "table"}}}),
+func newMCPServer() *mcp.Server {
+	return mcp.NewServer(&mcp.Implementation{Name: "dbserver", Version: "1.0.0"}, nil)
+}
+
+// ownGuards are few: the tools validate their arguments, and the Reader bounds
+// time, size and concurrency. log may be nil.
+func ownGuards(tools *sqltools.Set, log audit.Sink, rate int) []guard.Guard {
+	guards := []guard.Guard{tools.HideByRole()}
+	if log != nil {
+		values := map[string][]string{"list_tables": {"schema"}, "describe_table": {"schema", "table"}}
+		guards = append(guards, guard.Audit(log, &guard.AuditOptions{LogValues: values}))
 	}
 	if rate != 0 {
 		guards = append(guards, guard.RateLimit(guard.PerMinute(rate), nil))
 	}
-	installed, err := guard.Install(server, guards...)
-	return server, installed, err
+	return guards
+}
+
+// policyKeepsTheLog reports whether the policy file's audit log is the only one
+// that was asked for.
+func policyKeepsTheLog(policy *policyfile.File, cfg *config.Config) bool {
+	if policy == nil || policy.Audit().Path == "" {
+		return false
+	}
+	own, _ := filepath.Abs(cfg.AuditPath) // opening it will report the error
+	return cfg.AuditPathIsDefault || own == policy.Audit().Path
 }
 
 // tuneCollector yields to the environment's settings.

@@ -9,6 +9,8 @@ safety:
   statement_timeout_ms: 5000
   allow_explain: true
 
+discovery: true # search_schema, and the schema's comments and enum labels
+
 access:
   schemas:
     public: # on MySQL and MariaDB the database's name, on SQLite main
