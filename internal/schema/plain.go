@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"math"
+	"regexp"
 	"slices"
 	"unicode/utf8"
 )
@@ -19,6 +20,8 @@ type plain struct {
 	properties map[string]*plain
 	// others is for undeclared members.
 	others, items *plain
+	anyOf         []*plain
+	pattern       *regexp.Regexp
 
 	value, length, count interval
 }
@@ -61,6 +64,12 @@ func plainOf(n *node) *plain {
 			p.enum = list
 		case keyword == "required" && isList:
 			p.required = list
+		case keyword == "pattern" && n.pattern != nil:
+			p.pattern = n.pattern
+		case keyword == "anyOf" && len(list) > 0:
+			for _, alternative := range n.lists[keyword] {
+				p.anyOf = append(p.anyOf, plainOf(alternative))
+			}
 		case keyword == "properties", keyword == "additionalProperties", keyword == "items" && !isList:
 		case keyword == "$ref", slices.Contains(draft7Assertions, keyword), slices.Contains(changedIn2020, keyword):
 			return nil
@@ -81,13 +90,17 @@ func (p *plain) passes(value any) bool {
 	if _, isText := value.(string); p.enum != nil && (!isText || !slices.Contains(p.enum, value)) {
 		return false
 	}
+	if p.anyOf != nil && !slices.ContainsFunc(p.anyOf, func(alternative *plain) bool { return alternative.passes(value) }) {
+		return false
+	}
 	switch v := value.(type) {
 	case nil:
 		return p.admits("null")
 	case bool:
 		return p.admits("boolean")
 	case string:
-		return p.admits("string") && (p.length == unbounded || p.length.has(int64(utf8.RuneCountInString(v))))
+		return p.admits("string") && (p.length == unbounded || p.length.has(int64(utf8.RuneCountInString(v)))) &&
+			(p.pattern == nil || p.pattern.MatchString(v))
 	case json.Number:
 		n, err := v.Int64()
 		return err == nil && (p.admits("integer") || p.admits("number")) && p.value.has(n)

@@ -39,11 +39,12 @@ func (g generator) schema(depth int) any {
 		"additionalProperties": g.schema(depth - 1), "items": g.pick(g.schema(depth-1), []any{g.schema(depth - 1)}),
 		"minimum": g.number(), "maximum": g.number(), "minLength": g.number(), "maxLength": g.number(),
 		"minItems": g.number(), "maxItems": g.number(),
+		"anyOf": []any{g.schema(depth - 1), g.schema(depth - 1)}, "pattern": g.pick("^a", `\u00e9`),
 	}
 	keywords := map[string]any{}
 	for range 3 {
 		name, _ := g.pick("type", "enum", "required", "properties", "additionalProperties", "items",
-			"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems").(string)
+			"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "anyOf", "pattern").(string)
 		keywords[name] = all[name]
 	}
 	if g.IntN(8) == 0 {
