@@ -47,9 +47,9 @@ func (r *round) parse(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	if parsed.sent == nil {
 		parsed.sent = given
 	}
-	if len(r.route.owned)+len(r.route.rewrites) > 0 {
+	if rewrites := r.rewrites(); len(r.route.owned)+len(rewrites) > 0 {
 		given = maps.Clone(given)
-		rewritten = r.route.rewrite(given, registered, seen) || rewritten
+		rewritten = r.route.rewrite(given, rewrites, registered, seen) || rewritten
 	}
 	// A preview's decoder ignores letter case, and a typed handler's does not.
 	err = registered.Twins(given, r.route.preview != "")
@@ -113,9 +113,18 @@ func malformed(cause error) *Refusal {
 	return &Refusal{Code: CodeMalformedArguments, Message: "The arguments cannot be read safely because " + cause.Error() + "; correct that and call again."}
 }
 
+// rewrites includes those of a Tool under this Install, or the guards here would
+// judge other values than its handler gets.
+func (r *round) rewrites() []named[rewriteFunc] {
+	if r.inner == nil {
+		return r.route.rewrites
+	}
+	return slices.Concat(r.route.rewrites, r.inner.current().routeFor(tools, r.call.Name()).rewrites)
+}
+
 // rewrite applies the guards' edits. The arguments that guards own are out of the
 // way meanwhile, and come back only in a spelling that the tool declares.
-func (r *route) rewrite(arguments map[string]any, registered, seen *schema.Schema) (changed bool) {
+func (r *route) rewrite(arguments map[string]any, rewrites []named[rewriteFunc], registered, seen *schema.Schema) (changed bool) {
 	declared := map[string]any{}
 	for _, own := range r.owned {
 		for key, value := range arguments {
@@ -130,7 +139,7 @@ func (r *route) rewrite(arguments map[string]any, registered, seen *schema.Schem
 			}
 		}
 	}
-	for _, rewrite := range r.rewrites {
+	for _, rewrite := range rewrites {
 		changed = rewrite.do(seen, arguments) || changed
 	}
 	maps.Copy(arguments, declared)

@@ -32,6 +32,21 @@ func TestGuardsAndHandlerSeeTheNormalizedValue(t *testing.T) {
 	})
 }
 
+func TestServersGuardsSeeWhatAToolNormalizes(t *testing.T) {
+	f := newFixture(t)
+	f.server.AddTool(guard.Tool(rawTool("act", `{"type":"object","properties":{"force":{"type":"boolean"}}}`), f.echo, normalizing()))
+	f.install(guard.Admit("no-force", func(_ context.Context, call *guard.Call) error {
+		if call.Arguments["force"] == true {
+			return &guard.Refusal{Message: "No force."}
+		}
+		return nil
+	}))
+	client := f.connect(mcptest.New)
+	wantRefusal(t, client.Call("act", `{"force":"true"}`), guard.CodeRefused)
+	f.wantRuns(0)
+	wantEqual(t, client.OK("act", `{"force":"false"}`), `{"force":false}`)
+}
+
 func TestNormalize(t *testing.T) {
 	const refused = ""
 	for _, c := range []struct{ schema, sent, want string }{
