@@ -6,6 +6,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/garbage"
 	"github.com/mcpguard/mcpguard/internal/host"
 	"github.com/mcpguard/mcpguard/internal/wire"
 )
@@ -72,6 +73,7 @@ type abandonment struct {
 
 func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned *abandonment) Outcome {
 	defer call.parsed.releaseMemory()
+	defer garbage.Watch(len(call.Request.Params.Arguments))()
 	r := pl.newRound(call, t)
 	r.limits = r.plan.settings()
 	if abandoned != nil {

@@ -21,7 +21,10 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 )
 
-const schemaVariable = "MCPGUARD_TEST_SCHEMA"
+const (
+	schemaVariable = "MCPGUARD_TEST_SCHEMA"
+	unguarded      = `"$comment":"the SDK alone"`
+)
 
 func TestMain(m *testing.M) {
 	if schema := os.Getenv(schemaVariable); schema != "" {
@@ -37,8 +40,10 @@ func serve(schema string) {
 	server.AddTool(&mcp.Tool{Name: "act", InputSchema: json.RawMessage(schema)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		return &mcp.CallToolResult{}, nil
 	})
-	if _, err := guard.Protect(context.Background(), server, guard.ValidateInput(nil)); err != nil {
-		panic(err)
+	if !strings.Contains(schema, unguarded) {
+		if _, err := guard.Protect(context.Background(), server, guard.ValidateInput(nil)); err != nil {
+			panic(err)
+		}
 	}
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
 	fmt.Println(httptest.NewServer(handler).URL)
@@ -61,9 +66,8 @@ func BenchmarkPeakMemory(b *testing.B) {
 	texts, keys := "["+list(249_000, `"1234567#"`)+"]", "{"+list(249_000, `"k2345#":1`)+"}"
 	objects, long := "["+list(124_000, `{"abcdefghijklmnopqrst#":1}`)+"]", `"`+strings.Repeat("x", 4e6)+`"`
 	for _, c := range []struct{ name, keywords, value string }{
-		{"unchecked/objects", ``, objects},
-		{"unchecked/keys", ``, keys},
-		{"unchecked/string", ``, long},
+		{"unguarded", unguarded, objects},
+		{"anything", ``, objects},
 		{"cents", `"items":` + cents, texts},
 		{"cents or null", `"anyOf":[{"type":"null"},{"items":` + cents + `}]`, texts},
 		{"unknown keys", `"additionalProperties":false`, keys},
