@@ -9,9 +9,9 @@ import (
 // A finder turns its detectors' matches into edits, and sees through JSON escapes.
 type finder struct {
 	detectors []Detector
-	// custom is set if a detector may judge a whole text, as a pattern with ^ does.
+	// anchored is set if a detector may judge a whole text, as a pattern with ^ does.
 	// The values of a JSON text must then be shown to it one by one.
-	custom bool
+	anchored bool
 	// labels is set if a value may be a secret because of its key.
 	labels bool
 }
@@ -33,7 +33,7 @@ func (f *finder) edits(text, key string, depth int) []edit {
 		return editsOf([]Match{{0, len(text), awsSecretKind}})
 	}
 	matches := f.matches(text, depth)
-	if (len(matches) > 0 || f.custom) && depth < maxDepth && isJSON(text) {
+	if (len(matches) > 0 || f.anchored) && depth < maxDepth && isJSON(text) {
 		return f.jsonEdits(text, matches, depth)
 	}
 	return editsOf(merge(matches))

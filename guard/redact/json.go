@@ -94,28 +94,28 @@ func nextScalar(text string, i int) (_ scalar, ok bool) {
 
 // unescape decodes JSON's escapes, and leaves any other backslash.
 func unescape(text string) string {
-	before, _, found := strings.Cut(text, `\`)
-	if !found {
+	i := strings.IndexByte(text, '\\')
+	if i < 0 {
 		return text
 	}
-	var decoded strings.Builder
-	decoded.Grow(len(text))
-	for ; found; before, _, found = strings.Cut(text, `\`) {
-		r, size := escapeAt(text[len(before):])
-		decoded.WriteString(before)
-		decoded.WriteRune(r)
-		text = text[len(before)+size:]
+	decoded := append(make([]byte, 0, len(text)), text[:i]...)
+	for i < len(text) {
+		if c := text[i]; c != '\\' {
+			decoded, i = append(decoded, c), i+1
+			continue
+		}
+		r, size := escapeAt(text[i:])
+		decoded, i = utf8.AppendRune(decoded, r), i+size
 	}
-	decoded.WriteString(text)
-	return decoded.String()
+	return string(decoded)
 }
+
+var shortEscapes = [256]rune{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
 // escapeAt reads the escape that text begins with, or else its backslash.
 func escapeAt(text string) (_ rune, size int) {
-	if len(text) > 1 {
-		if i := strings.IndexByte(`"\/bfnrt`, text[1]); i >= 0 {
-			return rune("\"\\/\b\f\n\r\t"[i]), 2
-		}
+	if len(text) > 1 && shortEscapes[text[1]] != 0 {
+		return shortEscapes[text[1]], 2
 	}
 	first, ok := codeUnit(text)
 	if !ok {

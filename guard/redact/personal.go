@@ -86,7 +86,8 @@ var cardLayouts = [][]int{{4, 4, 4, 3}, {4, 4, 4}, {6, 5}, {6, 4}, {4, 4, 3}, {4
 // cardEnd looks at the run of digits text[start:run], and at the groups after it.
 func cardEnd(text string, start, run int) int {
 	if run-start > 4 {
-		if isCard(text[start:run]) && !joined(text, start, run, '.') {
+		// 19 digits in one run are far more often a 64-bit id.
+		if run-start <= 16 && isCard(text[start:run]) && !joined(text, start, run, '.') {
 			return run
 		}
 		return 0

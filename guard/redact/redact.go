@@ -81,7 +81,7 @@ func New(opts Options) (*Redactor, error) {
 	isOurs := func(kind string) bool { return len(opts.Detectors) > 0 || slices.Contains(kinds, kind) }
 
 	r := &Redactor{
-		replies:   finder{detectors: slices.Concat(personal, custom), custom: len(custom) > 0, labels: opts.Secrets},
+		replies:   finder{detectors: slices.Concat(personal, custom), anchored: slices.ContainsFunc(custom, mayBeAnchored), labels: opts.Secrets},
 		arguments: finder{detectors: []Detector{newScanner(slices.Concat(secrets, []rule{placeholderRule(isOurs)}))}, labels: opts.Secrets},
 	}
 	if len(secrets) > 0 {
@@ -159,6 +159,14 @@ func (p pattern) Detect(text string) (matches []Match) {
 	}
 	return matches
 }
+
+// mayBeAnchored reports whether d could match a value, yet not the text around it.
+func mayBeAnchored(d Detector) bool {
+	p, isPattern := d.(pattern)
+	return !isPattern || anchor.MatchString(p.expression.String())
+}
+
+var anchor = regexp.MustCompile(`(^|[^[])\^|\$|\\[Az]`)
 
 // checked holds somebody else's Detector to its contract.
 type checked struct{ Detector }

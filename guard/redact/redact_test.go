@@ -114,7 +114,7 @@ func TestHonestTextStays(t *testing.T) {
 		"https://example.com:8443/@ann", "https://ann@example.com/", "http://[::1]:80/a@b", "http://localhost:${PORT}/@vite", "docker://alpine:3.18@sha256:<64h>",
 		"postgres://app:${DB_PASSWORD}@db", "postgres://app:$PASSWORD@db", "postgres://%s:%s@%s", "postgres://user:password@db", "postgres://app:****@db", "x://a:{{.Password}}@b",
 		"git@github.com:acme/shop.git", "logo@2x.png", "golang.org/x/text@v0.41.0", "react@19.0.0-rc.next", `{"code":"x\n@app.route"}`, `cut "x\n@app.route`,
-		card[:15] + string('0'+(card[15]-'0'+1)%10), "0." + card, card + ".5", "a" + card, m.card("17<13d>?"), m.card("4<16d>?"), "4006381333931",
+		card[:15] + string('0'+(card[15]-'0'+1)%10), "0." + card, card + ".5", "a" + card, m.card("17<13d>?"), m.card("4<13d>?"), m.card("4<17d>?"), "4006381333931",
 		"DE88370400440532013000", "DE893704004405320130001", "000-12-3456", "666-12-3456", "912-12-3456", "123-00-4567", "123-45-0000", "1-123-45-6789", "2026-12-26",
 	} {
 		text = m.fill(text)
