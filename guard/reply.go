@@ -40,6 +40,10 @@ type Reply struct {
 // json.RawMessage, and a number that changes becomes a string. It fails, and
 // changes nothing, for a value that is not JSON or an edit that makes two keys equal.
 func (r *Reply) EditText(edit func(text string) string) (err error) {
+	if r.Error == nil && r.Notification == nil && r.Question == nil { // the usual case, with less stack
+		r.Result, err = textedit.Message(r.Result, edit)
+		return err
+	}
 	*r, err = textedit.Message(*r, edit)
 	return err
 }

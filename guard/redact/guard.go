@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -39,12 +40,17 @@ func Guard(opts Options) guard.Guard {
 // List it before any confirmation, and after result guards that must see the real
 // text. List it in [guard.Resources] and [guard.Prompts] too, to cover those.
 func (r *Redactor) Guard() guard.Guard {
-	schemas := &outputSchemas{}
 	return guard.Chain(
 		guard.AuditText(guardName, r.Text),
 		guard.Admit(guardName, r.admit),
 		guard.Results(guardName, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
-			return r.redact(ctx, call, reply, schemas)
+			// Searching inside EditText would make the call's goroutine grow its stack,
+			// which costs a small reply several times what the search does.
+			var texts []string
+			if err := reply.EditText(func(text string) string { texts = append(texts, text); return text }); err != nil {
+				return withheld(err)
+			}
+			return r.redact(ctx, call, reply, texts)
 		}),
 	)
 }
@@ -97,33 +103,45 @@ func (r *Redactor) forbidden(key string, value any) (kind string) {
 	return kind
 }
 
-func (r *Redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Reply, schemas *outputSchemas) error {
-	var counts map[string]int
+func withheld(cause error) error {
+	return &guard.Refusal{Code: CodeWithheld, Err: cause,
+		Message: "The result was withheld, since it could not be redacted and stay valid. Ask for other data, or tell the user."}
+}
+
+// search returns what becomes of each text that has a match, and counts the matches.
+func (r *Redactor) search(texts []string) (redacted map[string]string, counts map[string]int) {
 	var previous string // EditText shows a key just before its value
-	err := reply.EditText(func(text string) string {
-		edits := r.replies.edits(text, previous, 0)
-		previous = text
-		for _, e := range edits {
+	for _, text := range texts {
+		if edits := r.replies.edits(text, previous, 0); len(edits) > 0 {
 			if counts == nil {
-				counts = map[string]int{}
+				redacted, counts = map[string]string{}, map[string]int{}
 			}
-			counts[e.Kind]++
+			for _, e := range edits {
+				counts[e.Kind]++
+			}
+			redacted[text] = apply(text, edits)
 		}
-		return apply(text, edits)
-	})
-	if counts != nil {
-		note := "redacted"
-		if reply.Shadow {
-			note = "would_redact"
-		}
-		guard.Count(ctx, note, counts)
-		if err == nil {
-			err = schemas.check(ctx, call.Tool, reply.Result)
-		}
+		previous = text
 	}
-	if err != nil {
-		return &guard.Refusal{Code: CodeWithheld, Err: err,
-			Message: "The result was withheld, since it could not be redacted and stay valid. Ask for other data, or tell the user."}
+	return redacted, counts
+}
+
+// redact edits a reply, given all its texts.
+func (r *Redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Reply, texts []string) error {
+	redacted, counts := r.search(texts)
+	if counts == nil {
+		return nil
+	}
+	note := "redacted"
+	if reply.Shadow {
+		note = "would_redact"
+	}
+	guard.Count(ctx, note, counts)
+	if err := reply.EditText(func(text string) string { return cmp.Or(redacted[text], text) }); err != nil {
+		return withheld(err)
+	}
+	if err := r.schemas.check(ctx, call.Tool, reply.Result); err != nil {
+		return withheld(err)
 	}
 	return nil
 }

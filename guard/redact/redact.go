@@ -49,10 +49,10 @@ type Match struct {
 	Kind string
 }
 
-// A Redactor finds what its [Options] ask for. It has no state, and is safe for
-// concurrent use.
+// A Redactor finds what its [Options] ask for. It is safe for concurrent use.
 type Redactor struct {
 	replies, arguments finder
+	schemas            outputSchemas
 }
 
 // New returns a Redactor, or says what is wrong with opts.

@@ -37,7 +37,13 @@ var (
 )
 
 // value returns an edited copy of v, which is valid only if changed is true.
+//
+// It recurses as little as it can. Each call has a new goroutine, and growing its
+// stack this deep in the guards costs more than all the rest of the walk.
 func (e *editor) value(v reflect.Value) (edited reflect.Value, changed bool) {
+	if v.Kind() == reflect.Interface && v.Type() != anyType && !v.IsNil() {
+		v = v.Elem()
+	}
 	if v.IsZero() {
 		return v, false
 	}
@@ -58,10 +64,12 @@ func (e *editor) value(v reflect.Value) (edited reflect.Value, changed bool) {
 		return e.anyJSON(v.Interface())
 	}
 	switch v.Kind() {
-	case reflect.Interface:
-		return e.value(v.Elem())
 	case reflect.Pointer:
-		if edited, changed = e.value(v.Elem()); changed {
+		walk := (*editor).value
+		if v.Elem().Kind() == reflect.Struct {
+			walk = (*editor).fields
+		}
+		if edited, changed = walk(e, v.Elem()); changed {
 			pointer := reflect.New(v.Type().Elem())
 			pointer.Elem().Set(edited)
 			return pointer, true
@@ -78,7 +86,7 @@ func (e *editor) value(v reflect.Value) (edited reflect.Value, changed bool) {
 
 func (e *editor) fields(v reflect.Value) (edited reflect.Value, changed bool) {
 	for i := range v.NumField() {
-		if !v.Field(i).CanInterface() || v.Field(i).IsZero() || protocolFields[v.Type().Field(i).Name] {
+		if !holdsContent(v, i) {
 			continue
 		}
 		if field, differs := e.value(v.Field(i)); differs {
@@ -90,6 +98,10 @@ func (e *editor) fields(v reflect.Value) (edited reflect.Value, changed bool) {
 		}
 	}
 	return edited, changed
+}
+
+func holdsContent(v reflect.Value, field int) bool {
+	return v.Field(field).CanInterface() && !v.Field(field).IsZero() && !protocolFields[v.Type().Field(field).Name]
 }
 
 func (e *editor) items(v reflect.Value) (edited reflect.Value, changed bool) {
