@@ -33,8 +33,11 @@ func (ix index[T]) add(c *catalog, kind string, items []*item[T]) {
 			ix[it.name] = it
 		case first != nil:
 			ix[it.name] = nil
-			c.LeftOut = append(c.LeftOut, fmt.Errorf("the %s %s is offered twice, by the servers %q and %q, so neither is used; a prefix tells tools and prompts apart",
-				kind, text.Name(it.name), first.backend.Name, it.backend.Name))
+			problem := fmt.Errorf("the %s %s is offered twice, by the servers %q and %q, so neither is used", kind, text.Name(it.name), first.backend.Name, it.backend.Name)
+			if kind == "tool" {
+				problem = fmt.Errorf("%w: %w", problem, ErrToolTwice)
+			}
+			c.LeftOut = append(c.LeftOut, problem)
 		}
 	}
 }

@@ -18,6 +18,8 @@ import (
 
 // An exchange is what the two sides of the guards share about one client request.
 type exchange struct {
+	// request ends once the reply has been written.
+	request context.Context
 	// judged is the tool whose definition the guards saw.
 	judged atomic.Pointer[item[mcp.Tool]]
 	// original is the server's last result, if its bytes may go out.
@@ -29,6 +31,7 @@ type exchange struct {
 type original struct {
 	backend *backend
 	fields  rawjson.Object
+	texts   map[*byte]string
 }
 
 type exchangeKey struct{}
@@ -37,7 +40,7 @@ func exchangeOf(ctx context.Context) *exchange {
 	if x, ok := ctx.Value(exchangeKey{}).(*exchange); ok {
 		return x
 	}
-	return &exchange{}
+	return &exchange{request: ctx}
 }
 
 // metaOf returns a request's _meta. The SDK's getter panics without parameters.
@@ -60,10 +63,8 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 		return guards(ctx, method, req)
 	}
 	modern := isModern(req)
-	if err := f.proxy.ready(ctx, !modern); err != nil {
-		return nil, err
-	}
-	x := &exchange{}
+	_ = f.proxy.ready(ctx, !modern) // a call that is canceled meanwhile still gets its audit record
+	x := &exchange{request: ctx}
 	ctx = context.WithValue(ctx, exchangeKey{}, x)
 	result, err := guards(ctx, method, req)
 	if !modern {
@@ -98,7 +99,7 @@ func (x *exchange) unedited(method string, result mcp.Result) rawjson.Object {
 	if o == nil {
 		return nil
 	}
-	if again, _, _ := o.backend.decodeResult(method, o.fields); !reflect.DeepEqual(again, result) {
+	if again, _, _ := o.backend.decodeResult(&decoder{texts: o.texts}, method, o.fields); !reflect.DeepEqual(again, result) {
 		return nil
 	}
 	return o.fields

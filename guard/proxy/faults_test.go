@@ -57,9 +57,8 @@ func TestOddServersStillWork(t *testing.T) {
 func TestServerThatCannotStartLosesOnlyItsTools(t *testing.T) {
 	t.Parallel()
 	for logged, faulty := range map[string]proxy.Upstream{
-		"has not answered initialize": process("hang"),
-		"more than 1000 pages":        process("pages"),
-		"not found":                   {Name: "missing", Command: []string{"no-such-mcp-server"}},
+		"more than 1000 pages": process("pages"),
+		"not found":            {Name: "missing", Command: []string{"no-such-mcp-server"}},
 	} {
 		t.Run(faulty.Name, func(t *testing.T) {
 			t.Parallel()

@@ -45,7 +45,7 @@ func FuzzServerResult(f *testing.F) {
 			return
 		}
 		for _, method := range []string{host.CallTool, host.ReadResource, host.GetPrompt, host.Complete} {
-			result, exact, err := b.decodeResult(method, fields)
+			result, exact, err := b.decodeResult(&decoder{}, method, fields)
 			if err != nil {
 				continue
 			}

@@ -19,7 +19,7 @@ import (
 
 var stateful = mcptest.Link{Transport: mcptest.Stateful, Protocol: mcptest.Old.Protocol}
 
-// process is a server that the test binary plays: "sdk", or a fault of rawServer.
+// process is a server that the test binary plays: "sdk", or a fault of upstreamtest.Serve.
 func process(kind string) proxy.Upstream {
 	self, _ := os.Executable()
 	return proxy.Upstream{Name: kind, Command: []string{self}, Env: map[string]string{"TEST_SERVER": kind, "GORACE": "atexit_sleep_ms=0"}}
@@ -149,7 +149,7 @@ func rawClient(t *testing.T, p running) func(method, params string) string {
 	}
 }
 
-// saying is the arguments that make rawServer answer with result.
+// saying is the arguments that make upstreamtest.Serve answer with result.
 func saying(result string) string {
 	return asJSON(map[string]string{"line": `{"jsonrpc":"2.0","id":$ID,"result":` + result + `}`})
 }

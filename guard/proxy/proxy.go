@@ -32,6 +32,9 @@ const (
 	CodeFailed guard.Code = "upstream_failed"
 )
 
+// ErrToolTwice is among [Definitions.LeftOut] for two tools with one name.
+var ErrToolTwice = errors.New("each tool needs a name of its own, which a prefix can give it")
+
 // startPatience is how long the first requests wait for the servers to start.
 const startPatience = 10 * time.Second
 
@@ -122,12 +125,13 @@ func (p *Proxy) Guards() *guard.Installation { return p.guards }
 
 func (p *Proxy) start(preferOld bool) {
 	p.startOnce.Do(func() {
+		room := upstream.NewRoom()
 		for _, b := range p.backends {
 			hooks := upstream.Hooks{Changed: func() { p.refresh(b) }, Updated: func(uri string) { p.resourceUpdated(b, uri) }}
 			if b.AllowRoots && p.options.OneClient {
 				hooks.Roots = p.relayRoots
 			}
-			p.running.Go(func() { b.Run(p.ctx, b.config(p.options.OneClient, preferOld), hooks) })
+			p.running.Go(func() { b.Run(p.ctx, b.config(room, p.options.OneClient, preferOld), hooks) })
 		}
 		p.running.Go(func() {
 			defer close(p.started)

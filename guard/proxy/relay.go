@@ -23,7 +23,7 @@ const mayHaveHappened = " The action may have happened; check before you repeat 
 func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 	x := exchangeOf(ctx)
 	x.original.Store(nil)
-	conn, call, err := p.open(r)
+	conn, call, err := p.open(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,9 @@ func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 			call.Close()
 			return nil, &guard.Failure{Code: guard.CodeTimeout, Message: "The call was canceled or out of time." + mayHaveHappened}
 		case event.Method == "":
-			call.Close()
+			if call.Close(); event.Release != nil {
+				context.AfterFunc(x.request, event.Release)
+			}
 			return r.finish(ctx, event)
 		case event.ID == nil:
 			r.notify(ctx, event)
@@ -47,12 +49,12 @@ func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 }
 
 // open starts the request's call, or resumes the one that waits for its answer.
-func (p *Proxy) open(r *route) (*upstream.Conn, *upstream.Call, error) {
+func (p *Proxy) open(ctx context.Context, r *route) (*upstream.Conn, *upstream.Call, error) {
 	conn := r.backend.listing.Load().conn
 	switch {
 	case strings.HasPrefix(r.state, waitingPrefix) || r.state != "" && conn != nil && !conn.Modern():
 		return p.waiting.resume(r)
-	case conn == nil:
+	case conn == nil || ctx.Err() != nil:
 		return nil, nil, r.unavailable()
 	case conn.Modern():
 		r.forNewProtocol()
@@ -75,12 +77,13 @@ func (r *route) finish(ctx context.Context, end upstream.Event) (mcp.Result, err
 	if err != nil {
 		return nil, r.fail(ctx, fmt.Errorf("its result is unusable: %w", err))
 	}
-	result, exact, err := r.backend.decodeResult(r.Method, fields)
+	d := &decoder{texts: map[*byte]string{}}
+	result, exact, err := r.backend.decodeResult(d, r.Method, fields)
 	if err != nil {
 		return nil, r.fail(ctx, fmt.Errorf("its result is unusable: %w", err))
 	}
 	if exact {
-		exchangeOf(ctx).original.Store(&original{r.backend, fields})
+		exchangeOf(ctx).original.Store(&original{r.backend, fields, d.texts})
 	}
 	return result, nil
 }
@@ -92,6 +95,8 @@ func (r *route) fail(ctx context.Context, cause error) error {
 	switch {
 	case errors.Is(cause, upstream.ErrNotSent):
 		return r.unavailable()
+	case errors.Is(cause, upstream.ErrNoRoom):
+		return &guard.Failure{Code: guard.CodeOutputTooLarge, Message: "Too many large results are on their way, so this one was withheld." + mayHaveHappened}
 	case errors.Is(cause, upstream.ErrTooLarge):
 		return &guard.Failure{Code: guard.CodeOutputTooLarge, Message: fmt.Sprintf("The result has more than %d MiB and was withheld.%s", upstream.MaxMessageBytes>>20, mayHaveHappened)}
 	}

@@ -79,7 +79,7 @@ type backend struct {
 	listing atomic.Pointer[listing]
 }
 
-func (b *backend) config(oneClient, preferOld bool) upstream.Config {
+func (b *backend) config(room *upstream.Room, oneClient, preferOld bool) upstream.Config {
 	capabilities := rawjson.Object{}.With("elicitation", json.RawMessage(`{"form":{},"url":{}}`))
 	if b.AllowSampling {
 		capabilities = capabilities.With("sampling", json.RawMessage(`{}`))
@@ -90,7 +90,7 @@ func (b *backend) config(oneClient, preferOld bool) upstream.Config {
 	}
 	return upstream.Config{
 		Command: b.Command, Env: b.Env, Dir: b.Dir, URL: b.URL, Headers: b.Headers,
-		Capabilities: capabilities.JSON(), Logger: b.logger,
+		Capabilities: capabilities.JSON(), Room: room, Logger: b.logger,
 		PreferOld: b.Protocol == OldProtocol || b.Protocol == "" && preferOld,
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode/utf8"
 )
 
 // MaxItems bounds the members of one object and the elements of one array. Each
@@ -55,15 +57,12 @@ func split(data []byte, open byte, limit int) (parts []json.RawMessage, err erro
 		}
 		return nil, errors.New("not an object")
 	}
+	parts = make([]json.RawMessage, 0, 8)
 	depth, start := 0, 1
 	for i := 1; i < len(data); i++ {
 		switch c := data[i]; {
 		case c == '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
+			i = endOfString(data, i)
 		case c == '{' || c == '[':
 			depth++
 		case depth > 0 && (c == '}' || c == ']'):
@@ -80,16 +79,39 @@ func split(data []byte, open byte, limit int) (parts []json.RawMessage, err erro
 	return parts, nil
 }
 
-// String decodes a JSON string. ok is false for any other value.
+// endOfString returns the index of the quote that closes the one at start.
+func endOfString(data []byte, start int) int {
+	i := start + 1
+	for ; i < len(data) && data[i] != '"'; i++ {
+		if data[i] == '\\' {
+			i++
+		}
+	}
+	return i
+}
+
+// String decodes a value that must be valid JSON. ok is false if it is no string.
 func String(data json.RawMessage) (s string, ok bool) {
-	ok = len(data) > 0 && data[0] == '"' && json.Unmarshal(data, &s) == nil
-	return s, ok
+	if len(data) < 2 || data[0] != '"' {
+		return "", false
+	}
+	if inner := data[1 : len(data)-1]; bytes.IndexByte(inner, '\\') < 0 && utf8.Valid(inner) {
+		return string(inner), true
+	}
+	var decoded string
+	err := json.Unmarshal(data, &decoded)
+	return decoded, err == nil
 }
 
 // Quote encodes a string.
-func Quote(s string) json.RawMessage {
+func Quote(s string) json.RawMessage { return appendQuoted(make([]byte, 0, len(s)+2), s) }
+
+func appendQuoted(out []byte, s string) []byte {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return append(append(append(out, '"'), s...), '"')
+	}
 	data, _ := json.Marshal(s) // any string can be encoded
-	return data
+	return append(out, data...)
 }
 
 // Array joins elements.
@@ -149,7 +171,7 @@ func (o Object) JSON() json.RawMessage {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(append(out, Quote(m.Key)...), ':'), m.Value...)
+		out = append(append(appendQuoted(out, m.Key), ':'), m.Value...)
 	}
 	return append(out, '}')
 }

@@ -37,6 +37,8 @@ type Event struct {
 	Body json.RawMessage
 	// Err is a bare *jsonrpc.Error if the server itself gave it.
 	Err error
+	// Release, if set, frees the result's place in the [Room].
+	Release func()
 }
 
 // A Call is a request in flight. It lasts until its end is read or it is canceled.
@@ -144,9 +146,15 @@ func signal(c chan<- struct{}) {
 }
 
 func (call *Call) end(result json.RawMessage, err error) {
+	last := Event{Body: result, Err: err}
+	if len(result) > smallBytes && call.request.Owner != nil {
+		last = call.conn.config.Room.admit(call.ctx, result)
+	}
 	call.conn.mu.Lock()
 	defer call.conn.mu.Unlock()
-	call.push(Event{Body: result, Err: err})
+	if !call.push(last) && last.Release != nil {
+		last.Release()
+	}
 	call.ended = true
 	delete(call.conn.calls, call.id)
 }
@@ -168,13 +176,18 @@ func (call *Call) Close() {
 		if event.ID != nil {
 			c.Decline(event, "the call has ended")
 		}
+		if event.Release != nil {
+			event.Release()
+		}
 	}
-	if !running {
+	if !running && !c.isStdio() {
 		// A moment to read the end of an HTTP response saves the TCP connection.
 		time.AfterFunc(time.Second, call.stop)
 		return
 	}
-	call.stop()
+	if call.stop(); !running {
+		return
+	}
 	// On the new protocol, closing an HTTP response is the cancellation.
 	if call.request.Method != methodInitialize && (!call.modern || c.isStdio()) {
 		c.post(notification("notifications/cancelled", rawjson.Object{{Key: "requestId", Value: call.wireID()}}))

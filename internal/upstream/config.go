@@ -44,6 +44,8 @@ type Config struct {
 	Capabilities json.RawMessage
 	// PreferOld chooses the old protocol for a server that speaks both.
 	PreferOld bool
+	// Room is shared by all of a proxy's servers.
+	Room *Room
 	// Logger already names the server.
 	Logger *slog.Logger
 }

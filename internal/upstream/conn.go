@@ -205,6 +205,8 @@ func (c *Conn) receiveReply(message rawjson.Object, via *Call) {
 	}
 	var refusal jsonrpc.Error
 	switch problem, result := message.Get("error"), message.Get("result"); {
+	case len(problem) > maxEventBytes:
+		call.end(nil, errors.New("the server's error is too large"))
 	case problem != nil && json.Unmarshal(problem, &refusal) == nil:
 		call.end(nil, &refusal)
 	case problem == nil && result != nil:

@@ -41,7 +41,7 @@ func FuzzServerMessages(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, output []byte) {
-		c := newConn(Config{Logger: slog.New(slog.DiscardHandler)}, Hooks{Updated: func(string) {}})
+		c := newConn(Config{Room: NewRoom(), Logger: slog.New(slog.DiscardHandler)}, Hooks{Updated: func(string) {}})
 		link := checkedLink{make(chan []byte, 1)}
 		c.link = link
 		calls := []*Call{c.Start(Request{Method: "a", Owner: "ann", Progress: true}), c.Start(Request{Method: "b", Owner: "bob", Progress: true})}
