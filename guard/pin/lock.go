@@ -69,6 +69,17 @@ func Of(ctx context.Context, server *mcp.Server) (*Lock, error) {
 	return New(tools, instructions)
 }
 
+// Only returns a lock with l's instructions, and its pins of the named tools alone.
+func (l *Lock) Only(tools []string) *Lock {
+	only := &Lock{tools: map[string]definition{}, instructions: l.instructions}
+	for _, name := range tools {
+		if pinned, ok := l.tools[name]; ok {
+			only.tools[name] = pinned
+		}
+	}
+	return only
+}
+
 func definitionOf(tool *mcp.Tool) (d definition, err error) {
 	data, err := json.Marshal(tool)
 	if err != nil {

@@ -3,6 +3,7 @@ package policyfile
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,8 +14,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
-// Draft returns a first YAML file for a server, of which it takes the Name and
-// the Command or URL. Each tool, resource URI and prompt name is there as a
+// Draft returns a first YAML file for a server, of which it takes the Name, and the
+// Command and Env or the URL and Headers. Each tool, resource URI and prompt name is there as a
 // comment, so nothing is enabled until a person removes its "#". The file expects
 // the pins in tools.lock beside it.
 func Draft(server Server, tools []*mcp.Tool, resources, prompts []string) []byte {
@@ -33,6 +34,8 @@ func Draft(server Server, tools []*mcp.Tool, resources, prompts []string) []byte
 		}
 		d.line("    command: [%s]", strings.Join(words, ", "))
 	}
+	d.texts("env", server.Env)
+	d.texts("headers", server.Headers)
 	d.line("pins: tools.lock")
 	d.line("audit: {path: audit.jsonl}")
 	d.line("defaults: {rate: 600/minute}")
@@ -55,6 +58,15 @@ func Draft(server Server, tools []*mcp.Tool, resources, prompts []string) []byte
 type draft struct{ strings.Builder }
 
 func (d *draft) line(format string, args ...any) { fmt.Fprintf(d, format+"\n", args...) }
+
+func (d *draft) texts(key string, byName map[string]string) {
+	if len(byName) > 0 {
+		d.line("    %s:", key)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		d.line("      %s: %s", scalar(name), scalar(byName[name]))
+	}
+}
 
 func (d *draft) tool(tool *mcp.Tool) {
 	const maxDescription = 300

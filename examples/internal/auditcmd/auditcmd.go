@@ -33,6 +33,9 @@ func hmacKey() []byte { return []byte(os.Getenv("MCP_AUDIT_KEY")) }
 
 // A Verifier is the verify-audit command.
 type Verifier struct {
+	// DefaultKey is the HMAC key while MCP_AUDIT_KEY is unset.
+	DefaultKey []byte
+
 	head      audit.Head
 	publicKey []byte
 	allSigned bool
@@ -65,7 +68,11 @@ func (v *Verifier) Run(out io.Writer, paths []string) error {
 		defer file.Close()
 		files = append(files, file)
 	}
-	summary, err := audit.Verify(&audit.VerifyOptions{Key: hmacKey(), Head: v.head, PublicKey: v.publicKey}, files...)
+	key := hmacKey()
+	if len(key) == 0 {
+		key = v.DefaultKey
+	}
+	summary, err := audit.Verify(&audit.VerifyOptions{Key: key, Head: v.head, PublicKey: v.publicKey}, files...)
 	if broken, ok := errors.AsType[*audit.VerifyError](err); ok {
 		return fmt.Errorf("%s: line %d: %s", paths[broken.File-1], broken.Line, broken.Reason)
 	} else if err != nil {

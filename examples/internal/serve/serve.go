@@ -73,7 +73,7 @@ func run(ctx context.Context, server *mcp.Server, transport mcp.Transport) error
 // without sessions, and the old one can ask a person only within a session.
 func Handler(server *mcp.Server) http.Handler {
 	get := func(*http.Request) *mcp.Server { return server }
-	stateless := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{Stateless: true})
+	stateless := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
 	stateful := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{SessionTimeout: 30 * time.Minute})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Mcp-Protocol-Version") >= "2026-07-28" {

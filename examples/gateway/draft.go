@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/guard/pin"
+	"github.com/mcpguard/mcpguard/guard/policyfile"
+)
+
+// draft is the init command.
+func draft(ctx context.Context, f *flags, server policyfile.Server) error {
+	if strings.EqualFold(filepath.Ext(f.config), ".json") {
+		return errors.New("the draft is YAML, since it needs comments; give it a name that ends in .yaml")
+	}
+	dir := filepath.Dir(f.config)
+	lockPath := filepath.Join(dir, "tools.lock")
+	for _, path := range []string{f.config, lockPath} {
+		if _, err := os.Lstat(path); err == nil && !f.force {
+			return fmt.Errorf("%s exists; --force replaces it", path)
+		}
+	}
+	if err := f.complete(&server); err != nil {
+		return err
+	}
+	o, err := tryDraft(ctx, dir, server)
+	if err != nil {
+		return err
+	}
+	var resources, prompts []string
+	for _, resource := range o.Resources {
+		resources = append(resources, resource.URI)
+	}
+	for _, template := range o.Templates {
+		resources = append(resources, template.URITemplate)
+	}
+	for _, prompt := range o.Prompts {
+		prompts = append(prompts, prompt.Name)
+	}
+	lock, err := pin.New(o.Tools, o.Instructions...)
+	if err != nil {
+		return err
+	}
+	if err := lock.Write(lockPath); err != nil {
+		return err
+	}
+	if err := os.WriteFile(f.config, policyfile.Draft(server, o.Tools, resources, prompts), 0o600); err != nil {
+		return err
+	}
+	fmt.Printf("Wrote %s and %s. All %d tools are off: remove the # before those that the agent may use.\n", f.config, lockPath, len(o.Tools))
+	return nil
+}
+
+// complete adds the flags to a server's entry.
+func (f *flags) complete(server *policyfile.Server) (err error) {
+	if server.Command == nil && !strings.Contains(server.URL, "://") && !strings.HasPrefix(server.URL, "${") {
+		return errors.New("give a URL that starts with https:// or http://, or put -- before a command")
+	}
+	server.Env, server.Headers = map[string]string{}, map[string]string{}
+	for _, variable := range f.env {
+		name, value, hasValue := strings.Cut(variable, "=")
+		if server.Env[name] = value; !hasValue {
+			server.Env[name] = "${" + name + "}"
+		}
+	}
+	for _, header := range f.headers {
+		name, value, ok := strings.Cut(header, ":")
+		if !ok {
+			return errors.New("write a header as 'NAME: TEXT'")
+		}
+		server.Headers[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	// The program will start in the file's directory, and was named from this one.
+	if program := server.Command; program != nil && filepath.Dir(f.config) != "." && filepath.Base(program[0]) != program[0] && !strings.HasPrefix(program[0], "${") {
+		program[0], err = filepath.Abs(program[0])
+	}
+	return err
+}
+
+// tryDraft reaches the server through a file with no tools, so that variables
+// and paths mean what they will mean to serve.
+func tryDraft(ctx context.Context, dir string, server policyfile.Server) (*offer, error) {
+	scratch, err := os.CreateTemp(dir, ".draft-*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(scratch.Name())
+	_, err = scratch.Write(policyfile.Draft(server, nil, nil, nil))
+	if err := errors.Join(err, scratch.Close()); err != nil {
+		return nil, err
+	}
+	file, err := policyfile.Load(scratch.Name(), &policyfile.Options{NoAudit: true, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return inspect(ctx, file)
+}
