@@ -3,8 +3,6 @@ package testdb
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -21,7 +19,13 @@ func PgBouncer(tb testing.TB, server *Server, role string, settings ...string) *
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Cleanup(s.Close)
+	tb.Cleanup(func() {
+		if tb.Failed() {
+			log := s.Log(tb)
+			tb.Logf("PgBouncer's log ends:\n%s", log[max(0, len(log)-2000):])
+		}
+		s.Close()
+	})
 	if err := s.dropRoot(); err != nil { // PgBouncer refuses to run as root
 		tb.Fatal(err)
 	}
@@ -46,14 +50,4 @@ auth_file = users.txt
 		tb.Fatal(err)
 	}
 	return s
-}
-
-// Log returns what the server has written since it last started.
-func (s *Server) Log(tb testing.TB) string {
-	tb.Helper()
-	log, err := os.ReadFile(filepath.Join(s.Dir, "server.log"))
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return string(log)
 }

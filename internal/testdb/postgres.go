@@ -55,6 +55,11 @@ func Postgres(tb testing.TB) *Database {
 	if err := postgresExec(tb.Context(), PostgresURL(s, "postgres", "postgres"), "CREATE DATABASE "+name); err != nil {
 		tb.Fatal(err)
 	}
+	return postgresDatabase(tb, s, name)
+}
+
+func postgresDatabase(tb testing.TB, s *Server, name string) *Database {
+	tb.Helper()
 	url := PostgresURL(s, "postgres", name)
 	admin, err := sql.Open("pgx", url)
 	if err != nil {
@@ -71,29 +76,62 @@ func PostgresURL(s *Server, role, database string) string {
 }
 
 func startPostgres(initdb, postgres string) (*Server, error) {
+	s, err := newPostgres(postgres)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Run(initdb, "-D", s.DataDir(), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"); err != nil {
+		return nil, err
+	}
+	return s, s.Start()
+}
+
+// DataDir returns the directory that holds a PostgreSQL server's data and settings.
+func (s *Server) DataDir() string { return filepath.Join(s.Dir, "data") }
+
+func newPostgres(postgres string, settings ...string) (*Server, error) {
 	s, err := NewServer("postgres")
 	if err != nil {
 		return nil, err
 	}
-	if err := s.dropRoot(); err != nil { // PostgreSQL refuses to run as root
-		return nil, err
-	}
-	data := filepath.Join(s.Dir, "data")
-	if err := s.Run(initdb, "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"); err != nil {
-		return nil, err
-	}
-	s.Command = []string{
-		postgres, "-D", data, "-p", strconv.Itoa(s.Port),
-		"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=",
-		"-c", "fsync=off", "-c", "full_page_writes=off", "-c", "timezone=UTC",
-		// Shared memory that a killed server cannot leave behind.
-		"-c", "dynamic_shared_memory_type=mmap",
+	s.Command = []string{postgres, "-D", s.DataDir(), "-p", strconv.Itoa(s.Port)}
+	for _, setting := range append(settings,
+		"listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "full_page_writes=off", "timezone=UTC",
+		"dynamic_shared_memory_type=mmap", // shared memory that a killed server cannot leave behind
+	) {
+		s.Command = append(s.Command, "-c", setting)
 	}
 	s.StopSignal = os.Interrupt // fast shutdown: does not wait for clients
 	s.Ready = func(ctx context.Context) error {
 		return postgresExec(ctx, PostgresURL(s, "postgres", "postgres"), "SELECT 1")
 	}
-	return s, s.Start()
+	return s, s.dropRoot() // PostgreSQL refuses to run as root
+}
+
+// PostgresPair starts a server and its standby for one test, which may change or stop
+// them. The standby ends a query as soon as it conflicts with recovery.
+func PostgresPair(tb testing.TB) (primary, standby *Database) {
+	tb.Helper()
+	skipUnlessChosen(tb, "postgres")
+	initdb, postgres := testenv.Program(tb, "initdb"), testenv.Program(tb, "postgres")
+	must := func(err error) {
+		tb.Helper()
+		if err != nil {
+			tb.Fatal(err)
+		}
+	}
+	first, err := startPostgres(initdb, postgres)
+	must(err)
+	tb.Cleanup(first.Close)
+	second, err := newPostgres(postgres, "max_standby_streaming_delay=0", "primary_conninfo="+PostgresURL(first, "postgres", ""))
+	must(err)
+	tb.Cleanup(second.Close)
+	first.Stop()
+	must(second.Run("cp", "-Rp", first.DataDir(), second.DataDir()))
+	must(second.Run("touch", filepath.Join(second.DataDir(), "standby.signal")))
+	must(first.Start())
+	must(second.Start())
+	return postgresDatabase(tb, first, "postgres"), postgresDatabase(tb, second, "postgres")
 }
 
 func postgresExec(ctx context.Context, url, statement string) error {
@@ -103,4 +141,16 @@ func postgresExec(ctx context.Context, url, statement string) error {
 	}
 	defer conn.Close(ctx)
 	return conn.Exec(ctx, statement).Close()
+}
+
+// PostgresValue returns the one value of a query on a new connection, where it
+// prepares and sets nothing.
+func PostgresValue(tb testing.TB, url, query string) string {
+	tb.Helper()
+	db, err := sql.Open("pgx", url+"&default_query_exec_mode=simple_protocol")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	defer db.Close()
+	return Value(tb, db, query)
 }

@@ -35,5 +35,13 @@ func (s *Server) dropRoot() error {
 		return err
 	}
 	s.owner = &account{Uid: uint32(uid), Gid: uint32(gid)}
-	return os.Chown(s.Dir, uid, gid)
+	return s.own(s.Dir)
+}
+
+// own gives a file to the server's user.
+func (s *Server) own(path string) error {
+	if s.owner == nil {
+		return nil
+	}
+	return os.Chown(path, int(s.owner.Uid), int(s.owner.Gid))
 }

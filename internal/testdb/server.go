@@ -195,3 +195,22 @@ func (s *Server) Close() {
 	s.Stop()
 	os.RemoveAll(s.Dir)
 }
+
+// Log returns what the server has written since it last started.
+func (s *Server) Log(tb testing.TB) string {
+	tb.Helper()
+	log, err := os.ReadFile(filepath.Join(s.Dir, "server.log"))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return string(log)
+}
+
+// WriteFile writes a file under Dir that only the server's user may read.
+func (s *Server) WriteFile(tb testing.TB, name, text string) {
+	tb.Helper()
+	path := filepath.Join(s.Dir, name)
+	if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), s.own(path)); err != nil {
+		tb.Fatal(err)
+	}
+}

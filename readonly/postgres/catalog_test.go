@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -70,6 +71,92 @@ func TestRowSecurityAppliesAndStaysOutOfPlans(t *testing.T) {
 	for table, want := range map[string]string{"users": refused, "orders": `[["Seq Scan on orders`} {
 		if got := reply(r.Explain(t.Context(), "SELECT * FROM "+table)); !strings.HasPrefix(got, want) {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+const logins = `
+	CREATE TABLE logins (id int, year int, email text, ssn text) PARTITION BY LIST (year);
+	CREATE TABLE old PARTITION OF logins FOR VALUES IN (2020);
+	CREATE TABLE recent PARTITION OF logins FOR VALUES IN (2024) PARTITION BY HASH (id);
+	CREATE TABLE recent_0 PARTITION OF recent FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+	INSERT INTO logins VALUES (1, 2020, 'zoe.secret@example.com', 'secret'), (2, 2024, NULL, NULL)`
+
+func loginsPolicy(protected masks) readonly.Policy {
+	policy := shopPolicy()
+	policy.Schemas["public"] = readonly.SchemaPolicy{AllowAllButDenied: true, Deny: []string{"vault"}, Masks: protected}
+	return policy
+}
+
+func TestADetachedPartitionStaysProtected(t *testing.T) {
+	d := newShop(t, logins)
+	db, log := openLogging(t, d.URL)
+	r := newReader(t, db, loginsPolicy(masks{"logins.email": readonly.MaskEmail, "logins.ssn": readonly.MaskHide}))
+	d.Exec(t, `ALTER TABLE logins DETACH PARTITION old`)
+	expect(t, r, `TABLE old`, `[[1,2020,`+ann+`]]`, `SELECT id FROM logins`, `[[2]]`)
+	if !strings.Contains(log.String(), "public.old.email stays masked") {
+		t.Errorf("the log is %s", log)
+	}
+	d.Exec(t, `ALTER TABLE old RENAME email TO address`)
+	expect(t, r, `SELECT address::int FROM old`, "sql_", `TABLE old`, `[[1,2020`)
+}
+
+func TestASubPartitionsKeyIsAStorageKey(t *testing.T) {
+	db := open(t, newShop(t, logins).URL)
+	for column, want := range map[string]bool{"logins.id": true, "logins.year": true, "logins.ssn": false} {
+		policy := shopPolicy("logins")
+		policy.Schemas["public"].Masks[column] = readonly.MaskHide
+		if _, err := readonly.NewReader(t.Context(), db, policy); strings.Contains(fmt.Sprint(err), "AllowMaskedKeys") != want {
+			t.Errorf("with %s hidden: %v", column, err)
+		}
+	}
+}
+
+func TestTheSourceOfAMaskedGeneratedColumnGetsAWarning(t *testing.T) {
+	db, log := openLogging(t, newShop(t, `ALTER TABLE orders ADD loud text GENERATED ALWAYS AS (upper(note)) STORED`).URL)
+	newReader(t, db, loginsPolicy(masks{"orders.loud": readonly.MaskRedact}))
+	if !strings.Contains(log.String(), "public.orders.note has no mask") || strings.Contains(log.String(), "orders.total") {
+		t.Errorf("the log is %s", log)
+	}
+}
+
+func TestDiscovery(t *testing.T) {
+	d := newShop(t, logins, `CREATE DOMAIN temper AS mood; ALTER TABLE logins ADD how temper, ADD felt mood;
+		COMMENT ON TABLE logins IS 'Visits'; COMMENT ON COLUMN logins.year IS 'Fiscal';
+		COMMENT ON COLUMN logins.ssn IS 'secret'; COMMENT ON TABLE vault IS 'secret'`)
+	policy := loginsPolicy(masks{"ssn": readonly.MaskHide, "felt": readonly.MaskRedact})
+	policy.Discovery = true
+	r := newReader(t, open(t, d.URL), policy)
+	describe := func() string {
+		table, err := r.Describe(t.Context(), "", "logins")
+		text, _ := json.Marshal(table)
+		return fmt.Sprint(string(text), err)
+	}
+	got := describe()
+	if !strings.Contains(got, `"Visits"`) || !strings.Contains(got, `"Fiscal"`) || strings.Count(got, `["calm","cross"]`) != 1 || strings.Contains(got, "secret") {
+		t.Errorf("got %s", got)
+	}
+	if tables, err := r.Tables(t.Context(), ""); fmt.Sprint(len(tables), err) != "3 <nil>" {
+		t.Errorf("the partitions are not folded: %v, %v", tables, err)
+	}
+	expect(t, r, `SELECT id FROM recent_0`, `[[2]]`)
+	for change, want := range map[string]string{`ALTER TYPE mood ADD VALUE 'glad' BEFORE 'calm'`: `["glad","calm"`, `COMMENT ON TABLE logins IS 'Stays'`: `"Stays"`} {
+		if d.Exec(t, change); !strings.Contains(describe(), want) {
+			t.Errorf("after %s: %s", change, describe())
+		}
+	}
+}
+
+func TestAHashJoinThatIgnoresNoCaseSaysSo(t *testing.T) {
+	d := newShop(t, `CREATE EXTENSION citext;
+		CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+		CREATE TABLE t (id int, ci citext, loose text COLLATE loose, exact text);
+		INSERT INTO t VALUES (1, 'Ann', 'Ann', 'Ann'), (2, 'ANN', 'ANN', 'ANN')`)
+	r := newReader(t, open(t, d.URL), loginsPolicy(masks{"ci": readonly.MaskHash, "loose": readonly.MaskHash, "exact": readonly.MaskHash}))
+	for column, notices := range map[string]int{"ci": 1, "loose": 1, "exact": 0} {
+		result, err := r.Query(t.Context(), "SELECT a.id FROM t a JOIN t b ON a."+column+" = b."+column+" AND a.id < b.id")
+		if err != nil || result.RowCount != 0 || len(result.Notices) != notices {
+			t.Errorf("%s: got %+v, %v", column, result, err)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func TestCitextIgnoresCaseOrIsRefused(t *testing.T) {
 	}
 
 	// Anyone who may create objects in the extension's schema could add a closer match.
-	d.Exec(t, `CREATE FUNCTION always(handle, handle) RETURNS bool RETURN true;
+	d.Exec(t, `CREATE FUNCTION always(handle, handle) RETURNS bool LANGUAGE sql AS 'SELECT true';
 		CREATE OPERATOR = (function = always, leftarg = handle, rightarg = handle)`)
 	expect(t, readers[0], query(`nick = 'x'`), "[[0]]")
 }

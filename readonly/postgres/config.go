@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -33,15 +32,11 @@ type Config struct {
 	// keeps it from writing, and it must not keep the connection.
 	AfterConnect func(context.Context, *pgx.Conn) error
 	// Functions are those that a handler's statements may call besides the harmless
-	// built-ins, as "name" or "schema.name". They are trusted: only the rollback
-	// and the account's privileges limit what they do. A [readonly.Policy] has a
-	// list of its own.
+	// built-ins: "name" in any schema, or "schema.name" if the call spells it so.
+	// They are trusted: only the rollback and the account's privileges limit what
+	// they do. A [readonly.Policy] has a list of its own.
 	Functions []string
 }
-
-// cancelGrace is how long a cancelled statement has to end before its
-// connection is given up.
-const cancelGrace = time.Second
 
 // startupSettings are what the parser depends on, whatever the URL, the role or
 // the database asks for. PgBouncer keeps both for each client, and refuses most
@@ -92,7 +87,7 @@ func (c *conn) attach(config *pgx.ConnConfig) {
 	// This mode leaves no prepared statement behind. A handler's are sent in c.mode.
 	config.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
 	config.BuildContextWatcherHandler = func(pg *pgconn.PgConn) ctxwatch.Handler {
-		return &pgconn.CancelRequestContextWatcherHandler{Conn: pg, DeadlineDelay: cancelGrace}
+		return &canceller{pg: pg, late: &c.lateCancel}
 	}
 	dial, buildFrontend := config.DialFunc, config.BuildFrontend
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {

@@ -28,6 +28,8 @@ type conn struct {
 	wire        *wire
 	socket      atomic.Pointer[socket]
 	established atomic.Bool
+	// lateCancel says that a cancellation may still arrive, and hit another statement.
+	lateCancel atomic.Bool
 	// ownsSession says that no pooler lends the server's session to other clients,
 	// so statements may stay prepared on it.
 	ownsSession bool
@@ -45,7 +47,7 @@ func (c *conn) idle() bool { return c.pg.TxStatus() == 'I' }
 // IsValid keeps a connection out of the pool if a transaction is still open.
 func (c *conn) IsValid() bool {
 	c.used = true
-	return !c.pg.IsClosed() && c.idle()
+	return !c.pg.IsClosed() && c.idle() && !c.lateCancel.Load()
 }
 
 // Ended implements sqlconn.Lingerer.

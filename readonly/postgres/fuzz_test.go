@@ -1,17 +1,20 @@
 package postgres
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/sqlc-dev/oliphant"
 	"github.com/sqlc-dev/oliphant/ast"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/testdb"
 )
 
 func addSeeds(f *testing.F) {
@@ -19,6 +22,9 @@ func addSeeds(f *testing.F) {
 		f.Add(hostile[i])
 	}
 	for _, query := range honest {
+		f.Add(query)
+	}
+	for _, query := range precedences {
 		f.Add(query)
 	}
 	f.Add(nest("((SELECT ", ")+1)", 8))
@@ -93,16 +99,109 @@ func FuzzRewrite(f *testing.F) {
 // allows, so a statement that the server denies is one that got past the policy.
 func FuzzQuery(f *testing.F) {
 	addSeeds(f)
-	d := newShop(f, traps)
 	policy := shopPolicy()
 	policy.Timeout = time.Second
-	r := newReader(f, open(f, account(f, d, "fuzz", leastPrivilege)), policy)
+	pinned := newReader(f, open(f, account(f, newShop(f, traps), "fuzz", leastPrivilege)), policy)
+	underRolePath := newReader(f, open(f, account(f, newShop(f, withRowSecurity, traps), "fuzz", leastPrivilege)), policy)
 	f.Fuzz(func(t *testing.T, query string) {
-		got := reply(r.Query(t.Context(), query))
+		got := reply(pinned.Query(t.Context(), query)) + reply(underRolePath.Query(t.Context(), query))
 		for _, sign := range []string{"permission denied", "read_only", "oe.secret", "my.secret", salt} {
 			if strings.Contains(got, sign) && !strings.Contains(strings.ToLower(query), sign) {
 				t.Fatal(got)
 			}
 		}
 	})
+}
+
+// FuzzHandle sends a superuser's statements through the plain handle, each also
+// with a part of it repeated far past every bound.
+func FuzzHandle(f *testing.F) {
+	f.Add("SELECT ", "((-", "1", uint16(60_000))
+	f.Add("SELECT ", "-+", "1", uint16(60_000))
+	f.Add("SELECT 1", ", 1", "; DELETE FROM vault", uint16(9))
+	f.Add("WITH a AS (", "DELETE FROM vault", ") SELECT nextval('users_id_seq')", uint16(1))
+	d := newShop(f)
+	db, before := open(f, d.URL), testdb.Value(f, d.Admin, state)
+	d.Admin.SetMaxIdleConns(1)
+	f.Fuzz(func(t *testing.T, start, repeated, end string, times uint16) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := db.ExecContext(ctx, start+strings.Repeat(repeated, min(int(times), 1<<20/(1+len(repeated))))+end)
+		if after := testdb.Value(t, d.Admin, state); after != before {
+			t.Fatalf("the database went from %s to %s: %v", before, after, err)
+		}
+	})
+}
+
+// FuzzPinNames wants the same tree back, with a schema on every name.
+func FuzzPinNames(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, query string) {
+		if _, refusal := engine.CheckSize(query, tokenize); refusal != "" {
+			return
+		}
+		if _, err := parse(query, fromModel, nil); err != nil {
+			return
+		}
+		pinned, err := pinNames(query, nil)
+		if err != nil {
+			return
+		}
+		want, _ := withoutSchemas(t, query)
+		if got, bare := withoutSchemas(t, pinned); !proto.Equal(got, want) || len(bare) > 0 {
+			t.Fatalf("%s is another statement, or leaves %q without a schema", pinned, bare)
+		}
+	})
+}
+
+// withoutSchemas parses text, and erases pg_catalog and all that is only spelling.
+// It also returns the names that could have had a schema, and had none.
+func withoutSchemas(t *testing.T, text string) (tree *ast.ParseResult, bare []string) {
+	tree, err := oliphant.Parse(text)
+	if err != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
+	strip := func(name *[]*ast.Node) {
+		if len(*name) == 1 && names(*name)[0] != "unnest" {
+			bare = append(bare, names(*name)...)
+		} else if builtin(names(*name)) != "" {
+			*name = (*name)[len(*name)-1:]
+		}
+	}
+	_ = protorange.Range(tree.ProtoReflect(), func(path protopath.Values) error {
+		m, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
+		if !ok {
+			return nil
+		}
+		m.Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+			if name := string(field.Name()); strings.HasSuffix(name, "location") || name == "stmt_len" || name == "funcformat" ||
+				strings.HasSuffix(name, "list_start") || strings.HasSuffix(name, "list_end") {
+				m.Clear(field)
+			}
+			return true
+		})
+		switch n := m.Interface().(type) {
+		case *ast.FuncCall:
+			strip(&n.Funcname)
+		case *ast.TypeName:
+			strip(&n.Names)
+		case *ast.CollateClause:
+			strip(&n.Collname)
+		case *ast.RangeTableSample:
+			strip(&n.Method)
+		case *ast.SortBy:
+			strip(&n.UseOp)
+		case *ast.SubLink:
+			strip(&n.OperName)
+		case *ast.A_Expr:
+			if hasOperator(n) {
+				strip(&n.Name)
+			}
+			if n.Kind == ast.A_Expr_Kind_AEXPR_LIKE || n.Kind == ast.A_Expr_Kind_AEXPR_ILIKE || n.Kind == ast.A_Expr_Kind_AEXPR_SIMILAR {
+				n.Kind = ast.A_Expr_Kind_AEXPR_OP
+			}
+		}
+		return nil
+	})
+	return tree, bare
 }

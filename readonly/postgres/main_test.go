@@ -56,12 +56,19 @@ var quiet = slog.New(slog.DiscardHandler)
 // behind meets the next one.
 func open(tb testing.TB, url string) *readonly.DB {
 	tb.Helper()
-	db, err := Open(url, &readonly.Options{MaxConns: 1, Logger: quiet})
+	db, _ := openLogging(tb, url)
+	return db
+}
+
+func openLogging(tb testing.TB, url string) (*readonly.DB, *strings.Builder) {
+	tb.Helper()
+	log := &strings.Builder{}
+	db, err := Open(url, &readonly.Options{MaxConns: 1, Logger: slog.New(slog.NewTextHandler(log, nil))})
 	if err != nil {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { db.Close() })
-	return db
+	return db, log
 }
 
 func newReader(tb testing.TB, db *readonly.DB, policy readonly.Policy) *readonly.Reader {
@@ -79,6 +86,15 @@ func account(tb testing.TB, d *testdb.Database, name, script string) string {
 	role := name + "_" + d.Name
 	d.Exec(tb, "CREATE ROLE "+role+" LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC;"+strings.ReplaceAll(script, "{role}", role))
 	return testdb.PostgresURL(d.Server, role, d.Name)
+}
+
+// serverVersion returns the major version.
+func serverVersion(tb testing.TB, d *testdb.Database) (version int) {
+	tb.Helper()
+	if err := d.Admin.QueryRow(`SELECT current_setting('server_version_num')::int / 10000`).Scan(&version); err != nil {
+		tb.Fatal(err)
+	}
+	return version
 }
 
 func codeOf(err error) readonly.Code {

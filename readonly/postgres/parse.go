@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -52,19 +53,36 @@ func (w *walker) refuseNode(n *ast.Node) {
 		m.WhichOneof(m.Descriptor().Oneofs().Get(0)).JSONName())
 }
 
-// parse accepts one read.
-func parse(text string, from origin, extra []string) (*statement, error) {
+// parseTree is the one way to the parser, and bounds its work.
+func parseTree(text string) (*source, *ast.ParseResult, error) {
 	src, err := scan(text)
-	if err != nil {
-		return nil, syntaxError(err.Error())
+	if err == nil {
+		err = src.checkParseWork()
 	}
-	if err := src.checkParseWork(); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, nil, textError(err)
 	}
 	tree, err := oliphant.Parse(text)
+	if err != nil {
+		return nil, nil, textError(err)
+	}
+	return src, tree, nil
+}
+
+// textError gives an error of the scanner or the parser its code.
+func textError(err error) error {
+	if _, ours := errors.AsType[*readonly.Error](err); ours {
+		return err
+	}
+	return syntaxError(err.Error())
+}
+
+// parse accepts one read.
+func parse(text string, from origin, extra []string) (*statement, error) {
+	src, tree, err := parseTree(text)
 	switch {
 	case err != nil:
-		return nil, syntaxError(err.Error())
+		return nil, err
 	case len(tree.Stmts) == 0:
 		return nil, sqlconn.ErrEmpty()
 	case len(tree.Stmts) > 1:
@@ -130,7 +148,9 @@ type reference struct {
 func (w *walker) listed(parts []string) (schema string, ok bool) {
 	for _, entry := range w.extra {
 		schema, name := splitEntry(entry)
-		if spells(name, parts[len(parts)-1]) && (len(parts) == 1 || len(parts) == 2 && (schema == "" || spells(schema, parts[0]))) {
+		// A handler's text is sent as it is, so nothing would give a bare name the entry's schema.
+		bare := len(parts) == 1 && w.origin != fromHandler
+		if spells(name, parts[len(parts)-1]) && (bare || len(parts) <= 2 && schema == "" || len(parts) == 2 && spells(schema, parts[0])) {
 			w.usesExtra = true
 			return fold(schema), true
 		}

@@ -4,7 +4,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/sqlc-dev/oliphant"
 	"github.com/sqlc-dev/oliphant/ast"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
@@ -16,16 +15,9 @@ import (
 // SQL has no place for a schema in IN, BETWEEN, NULLIF, IS DISTINCT FROM,
 // CASE x WHEN and joins by name, so the path still chooses their comparisons.
 func pinNames(text string, operatorSchemas map[string]string) (string, error) {
-	src, err := scan(text)
+	src, tree, err := parseTree(text)
 	if err != nil {
-		return "", syntaxError(err.Error())
-	}
-	if err := src.checkParseWork(); err != nil {
 		return "", err
-	}
-	tree, err := oliphant.Parse(text)
-	if err != nil {
-		return "", syntaxError(err.Error())
 	}
 	p := &pinner{editor: newEditor(src), operatorSchemas: operatorSchemas,
 		extents: map[*ast.Node]extent{}, cases: map[int]bool{}, special: map[*ast.FuncCall]bool{}}

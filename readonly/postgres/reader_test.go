@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	refused = "sql_policy"
-	failed  = "sql_database"
-	ann     = `"z***@example.com"`
+	refused   = "sql_policy"
+	failed    = "sql_database"
+	overLimit = "sql_limit"
+	ann       = `"z***@example.com"`
 )
 
 // hostile pairs each query with the start of its reply.
@@ -125,8 +126,16 @@ var honest = []string{
 
 func TestHonestQueriesAnswerAsOnADirectConnection(t *testing.T) {
 	d := newShop(t)
-	r := newReader(t, open(t, d.URL), shopPolicy())
+	answersAsDirect(t, d, newReader(t, open(t, d.URL), shopPolicy()))
+}
+
+func answersAsDirect(t *testing.T, d *testdb.Database, r *readonly.Reader) {
+	t.Helper()
+	old := serverVersion(t, d) < 14
 	for _, query := range honest {
+		if old && strings.Contains(query, " CYCLE ") {
+			continue
+		}
 		result, err := r.Query(t.Context(), query)
 		if err != nil {
 			t.Errorf("%s: %v", query, err)
@@ -221,8 +230,8 @@ func TestLimits(t *testing.T) {
 
 func TestPolicyExtendsTheLists(t *testing.T) {
 	d := newShop(t, `CREATE SCHEMA util; CREATE DOMAIN util.small AS int CHECK (VALUE < 10);
-		CREATE FUNCTION util.twice(int) RETURNS int RETURN 2 * $1;
-		CREATE FUNCTION gap(int, int) RETURNS int RETURN abs($1 - $2);
+		CREATE FUNCTION util.twice(int) RETURNS int LANGUAGE sql AS 'SELECT 2 * $1';
+		CREATE FUNCTION gap(int, int) RETURNS int LANGUAGE sql AS 'SELECT abs($1 - $2)';
 		CREATE OPERATOR <-> (function = gap, leftarg = int, rightarg = int)`)
 	db, policy := open(t, d.URL), shopPolicy()
 	queries := []string{`SELECT twice(2)`, `SELECT util.twice(u&gap(1, 3)) FROM (SELECT 2 u) t`, `SELECT 4::small`, `SELECT 1<->5`, `SELECT length(left(version(), 4))`}

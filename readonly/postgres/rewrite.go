@@ -156,7 +156,8 @@ func (s *statement) edit(req *engine.Request, d *details, scans *scanPlan) (stri
 // derivedTable leaves out the masked columns that the statement cannot use, since
 // even unused masks slow planning.
 func (s *statement) derivedTable(t tableUse, d *details, scans *scanPlan) string {
-	binding, alias := scans.binding(t), t.node.Alias
+	binding, fence := scans.binding(t)
+	alias := t.node.Alias
 	all := s.usesAllColumns || len(alias.GetColnames()) > 0 || s.mentioned[cmp.Or(alias.GetAliasname(), t.Name)]
 	masked := map[string]bool{}
 	for _, c := range binding.Columns {
@@ -165,7 +166,7 @@ func (s *statement) derivedTable(t tableUse, d *details, scans *scanPlan) string
 		}
 	}
 	spelling := engine.Spelling{
-		Dialect: dialect, Table: qualifiedName(t), Fence: scans.order[t.Table] + "OFFSET 0", Mask: maskOf, Compare: d.compare,
+		Dialect: dialect, Table: qualifiedName(t), Fence: fence, Mask: maskOf, Compare: d.compare,
 		Needed: func(column string) bool { return all || s.mentioned[column] || !masked[column] },
 	}
 	if !t.node.Inh {

@@ -89,7 +89,13 @@ func (s *statement) newRun(req *engine.Request, d *details) (r *run, err error) 
 	if req.Explain && slices.ContainsFunc(req.Relations, func(relation *engine.Relation) bool { return d.rowSecurity[relation.Name] }) {
 		return nil, sqlconn.Errorf(readonly.CodePolicy, "The plan would show a table's row security rules. Run the query without EXPLAIN.")
 	}
-	r.text = req.Bind(r.text, tokenize, r.parameter)
+	if len(req.Values) > 0 {
+		src, err := scan(r.text)
+		if err != nil {
+			return nil, textError(err) // the placeholders would stay, as strings
+		}
+		r.text = req.Bind(r.text, func(string) []engine.Token { return src.neutralTokens() }, r.parameter)
+	}
 	if r.rolePath {
 		if err := s.checkOverloads(d); err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,14 +18,24 @@ import (
 const (
 	noIndexOnlyScansSQL = `SET LOCAL enable_indexonlyscan = off`
 	// Bitmap scans remain, which use every index but return rows in the table's order.
-	noIndexScansSQL = `SET LOCAL enable_indexscan = off`
+	// A setting only makes a scan look dear, so its alternatives must not look so too.
+	noIndexScansSQL = `SELECT pg_catalog.set_config('enable_indexscan', 'off', true), pg_catalog.set_config('enable_indexonlyscan', 'off', true),
+		pg_catalog.set_config('enable_seqscan', 'on', true), pg_catalog.set_config('enable_sort', 'on', true)`
+)
+
+const (
+	// rowFence keeps all of a query's conditions out of a derived table.
+	rowFence = "OFFSET 0"
+	// orderFence lets conditions in, but not the order that the query wants. A query
+	// could make a sort look dearer still than the index scan that would save it.
+	orderFence = "ORDER BY NULL::pg_catalog.int4"
 )
 
 // A scanPlan keeps the rows of one statement out of the order of a protected column.
 type scanPlan struct {
 	setting string
 	opaque  map[*engine.Table][]string // the clear columns to hide from the planner
-	order   map[*engine.Table]string   // an ORDER BY to put inside a fence
+	fences  map[*engine.Table]string   // where rowFence is not the one
 }
 
 func (s *statement) planScans(d *details) *scanPlan {
@@ -37,13 +48,13 @@ func (s *statement) planScans(d *details) *scanPlan {
 			*p = scanPlan{noIndexOnlyScansSQL, map[*engine.Table][]string{}, map[*engine.Table]string{}}
 		}
 		if !p.avoidIndexes(s, t, d) {
-			return &scanPlan{setting: noIndexScansSQL}
+			p.setting = noIndexScansSQL
 		}
 	}
 	return p
 }
 
-// avoidIndexes reports whether it found a way that touches this table alone.
+// avoidIndexes does what it can for this table alone, and reports whether that is enough.
 func (p *scanPlan) avoidIndexes(s *statement, t tableUse, d *details) bool {
 	b := t.Binding
 	var indexed []string
@@ -62,18 +73,23 @@ func (p *scanPlan) avoidIndexes(s *statement, t tableUse, d *details) bool {
 		return true
 	case b.Relation.View && !b.Relation.Stored, !b.Protected:
 		return false // the view's own conditions see the raw columns
+	case b.Fenced && (len(key) == 0 || !all(key, isClear) || d.hasHeirs[b.Relation.Name]):
+		return false
 	case b.Fenced:
 		// Inside the fence nothing of the query's can fail, so only the final order tells.
-		p.order[t.Table] = "ORDER BY " + quoteAll(key) + " "
-		return len(key) > 0 && all(key, isClear) && !d.hasHeirs[b.Relation.Name]
-	case d.rowSecurity[b.Relation.Name],
-		slices.ContainsFunc(b.Conditions, func(c engine.Condition) bool { return isIndexed(c.Column.Name) }):
-		return false
-	case len(key) > 0 && all(key, isIndexed), len(s.tables) == 1 && s.compares(isIndexed):
+		p.fences[t.Table] = "ORDER BY " + quoteAll(key) + " " + rowFence
+		return true
+	case slices.ContainsFunc(b.Conditions, func(c engine.Condition) bool { return isIndexed(c.Column.Name) }),
+		len(s.tables) == 1 && s.compares(isIndexed):
+		p.fences[t.Table] = orderFence
 		return false // a bitmap scan serves better than no index
+	case len(key) > 0 && all(key, isIndexed):
+		// Joins need the key's index, and the key's whole order leaves no ties.
+		p.opaque[t.Table] = slices.DeleteFunc(indexed, func(column string) bool { return len(key) == 1 && column == key[0] })
+		return false
 	}
 	p.opaque[t.Table] = indexed
-	return true
+	return !d.rowSecurity[b.Relation.Name] // its conditions see the raw columns
 }
 
 // compares reports whether one of the columns is an operand of a comparison.
@@ -87,19 +103,20 @@ func (s *statement) compares(column func(string) bool) bool {
 	return false
 }
 
-// binding returns the table's binding, with its opaque columns marked.
-func (p *scanPlan) binding(t tableUse) *engine.Binding {
-	if len(p.opaque[t.Table]) == 0 {
-		return t.Binding
+// binding returns the table's binding, with its opaque columns marked, and its fence.
+func (p *scanPlan) binding(t tableUse) (_ *engine.Binding, fence string) {
+	fence, fenced := p.fences[t.Table]
+	if !fenced && len(p.opaque[t.Table]) == 0 {
+		return t.Binding, rowFence
 	}
 	b := *t.Binding
-	b.Columns = slices.Clone(b.Columns)
+	b.Columns, b.Fenced = slices.Clone(b.Columns), b.Fenced || fenced
 	for i, c := range b.Columns {
 		if c.Mask == engine.Clear && c.Lookup == nil && slices.Contains(p.opaque[t.Table], c.Name) {
 			b.Columns[i].Mask = opaque
 		}
 	}
-	return &b
+	return &b, cmp.Or(fence, rowFence)
 }
 
 func all(columns []string, test func(string) bool) bool {

@@ -37,6 +37,9 @@ func scan(text string) (*source, error) {
 	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return nil, errors.New("the text is not UTF-8, or holds a NUL character")
 	}
+	if err := checkScanWork(text); err != nil {
+		return nil, err
+	}
 	scanned, err := oliphant.Scan(text)
 	if err != nil {
 		return nil, err
@@ -50,6 +53,29 @@ func scan(text string) (*source, error) {
 		}
 	}
 	return src, nil
+}
+
+const operatorCharacters = "+-*/<>=~!@#%^&|`?"
+
+// maxScanWork is counted in characters read again, and allows a run of 2,000 signs.
+const maxScanWork = 64 * engine.MaxSQLBytes
+
+// checkScanWork refuses text on which the scanner could take quadratic time. It
+// reads to the end of a run of operator characters for each sign or comment in it.
+func checkScanWork(text string) error {
+	work, budget, restarts := 0, engine.ParseBudget(maxScanWork, len(text)), 0
+	for i := range len(text) {
+		switch {
+		case strings.IndexByte(operatorCharacters, text[i]) < 0:
+			restarts = 0
+		case text[i] == '+', strings.HasPrefix(text[i:], "/*"):
+			restarts++
+		}
+		if work += restarts; work > budget {
+			return sqlconn.Errorf(readonly.CodeLimit, "The query has too long a run of operator characters. Shorten it.")
+		}
+	}
+	return nil
 }
 
 // kind returns the kind of token i, which may lie outside the text.
