@@ -48,6 +48,10 @@ func narrowedBy(j *engine.Join) (sides []*engine.Source) {
 func (t *tracer) test(e *engine.Expr, narrowed []*engine.Source, s *scope, ctes *cteScope, where string) {
 	c := t.value(e.Args[0], s, ctes, where)
 	found := test{Expr: e, column: c, order: len(t.tests)}
+	if !t.areTexts(e.Args[1:], s) || len(e.Args) > 1 && !found.isLookup() {
+		t.notATest(e, c, s, ctes, where)
+		return
+	}
 	if t.view != nil || !found.isLookup() {
 		t.needClear(c, where)
 	}
@@ -57,8 +61,27 @@ func (t *tracer) test(e *engine.Expr, narrowed []*engine.Source, s *scope, ctes 
 	if t.tests == nil {
 		t.tests = map[*engine.Expr]test{}
 	}
-	found.narrows = c.table != nil && !c.ambiguous && t.holds(narrowed, c.table)
+	found.narrows = c.table != nil && !c.ambiguous && t.holds(narrowed, c.table) &&
+		(where != inHaving || found.isLookup()) // there a name may well mean an output
 	t.tests[e] = found
+}
+
+// areTexts reports whether none of names means a column, in a model's query.
+func (t *tracer) areTexts(names []*engine.Expr, s *scope) bool {
+	return !slices.ContainsFunc(names, func(e *engine.Expr) bool {
+		return t.view != nil || t.raw || isImplicitName(e.Name) || !t.resolve(e, s).unknown
+	})
+}
+
+// notATest checks e as the comparison of columns that it may be.
+func (t *tracer) notATest(e *engine.Expr, c column, s *scope, ctes *cteScope, where string) {
+	for _, name := range e.Args[1:] {
+		if other := t.value(name, s, ctes, where); e.Op == engine.Equals {
+			t.needComparable(c, other, where)
+		} else {
+			t.needClear(wholeRow([]column{c, other}), where)
+		}
+	}
 }
 
 // holds reports whether table is one of sources, or is joined in one of them.

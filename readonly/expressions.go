@@ -51,16 +51,22 @@ func (t *tracer) needEquality(c column, where string) { t.needComparable(c, c, w
 const (
 	inExpression = "an expression"
 	inJoin       = "a join condition"
+	inHaving     = "HAVING"
 )
 
 func (t *tracer) clauses(q *engine.Query, s *scope, ctes *cteScope) {
 	late := t.withMaskedOutputs(s)
 	t.condition(q.Where, q.From, s, ctes, "WHERE")
-	t.needClear(t.value(q.Having, late, ctes, "HAVING"), "HAVING")
 	grouped := make([]column, len(q.GroupBy))
 	for i, term := range q.GroupBy {
 		grouped[i] = t.value(term, s, ctes, "GROUP BY")
 	}
+	// A condition on a table that is grouped by its key holds for whole groups.
+	var keyed []*engine.Source
+	if q.Having != nil {
+		keyed = slices.DeleteFunc(leaves(q.From, false), func(source *engine.Source) bool { return !t.hasKeyOf(source.Table, grouped) })
+	}
+	t.condition(q.Having, keyed, late, ctes, inHaving)
 	for _, c := range grouped {
 		if !t.besideItsKey(c, grouped) {
 			t.needEquality(c, "GROUP BY")

@@ -39,6 +39,8 @@ type rowRule struct {
 
 	claims []claimUse
 	reads  []*relation
+	// narrowable holds the tables into which a condition on an expanded view can go.
+	narrowable []*relation
 	// failure says why the rule cannot be applied, which closes the relation.
 	failure string
 }
@@ -85,42 +87,6 @@ func (a *access) rowsOf(r *relation) *rowRule {
 	return rule
 }
 
-// expand writes out a view that reads filtered tables, with their filters inside.
-func (a *access) expand(view *relation, rule *rowRule) error {
-	s := a.shapeOf(view)
-	filtered := slices.ContainsFunc(s.sources, func(r *relation) bool { return a.rowsOf(r).restricts() || a.rowsOf(r).failure != "" })
-	switch {
-	case !filtered && !s.opaque:
-		return nil
-	case view.SQL == "" || view.Stored || s.outputs == nil:
-		return errors.New("it cannot be expanded from its definition")
-	}
-	var claims []claimUse
-	var reads []*relation
-	text, _, err := a.embed(view.SQL, view.Schema, func(base *relation) (*engine.Binding, error) {
-		inner := a.rowsOf(base)
-		if inner.failure != "" {
-			return nil, fmt.Errorf("it reads %s, which cannot be filtered", base)
-		}
-		claims, reads = append(claims, inner.claims...), append(reads, inner.reads...)
-		b := inner.rawBinding(base)
-		b.AvoidIndexes = a.revealingIndexes(base)
-		return b, nil
-	})
-	if err != nil {
-		return err
-	}
-	names, renamed := make([]string, len(view.Columns)), false
-	for i, c := range view.Columns {
-		names[i], renamed = a.dialect.Quote(c.Name), renamed || s.outputs[i].name != view.folded[i]
-	}
-	if renamed {
-		text = fmt.Sprintf("WITH %s (%s) AS (%s) SELECT * FROM %[1]s", a.dialect.Quote(engine.ExpandedView), strings.Join(names, ", "), text)
-	}
-	rule.expansion, rule.alias, rule.claims, rule.reads = "("+text+")", view.Table, claims, reads
-	return nil
-}
-
 // embed returns the operator's own SELECT as the engine rewrites it, and the walk
 // that resolved it. An unqualified table in it is looked up in schema.
 func (a *access) embed(sql, schema string, bind func(*relation) (*engine.Binding, error)) (string, *tracer, error) {
@@ -130,10 +96,6 @@ func (a *access) embed(sql, schema string, bind func(*relation) (*engine.Binding
 	stmt, err := parse(a.engine, sql, a.policy.Functions)
 	if err != nil {
 		return "", nil, err
-	}
-	embeddable, ok := stmt.(engine.Embeddable)
-	if !ok {
-		return "", nil, errors.New("this engine has no row filters")
 	}
 	t := &tracer{access: a, raw: true, maxSize: maxExpansion}
 	t.relationNamed = func(qualifier, table string) (*relation, *engine.Binding, error) {
@@ -155,7 +117,7 @@ func (a *access) embed(sql, schema string, bind func(*relation) (*engine.Binding
 	for _, r := range t.relations {
 		req.Relations = append(req.Relations, r.Relation)
 	}
-	text, err := embeddable.Text(req)
+	text, err := stmt.Text(req)
 	return text, t, err
 }
 

@@ -34,7 +34,9 @@ type memory struct {
 	// protected says that the relation has had a protected column.
 	protected bool
 	closed    bool
-	filters   []filter
+	// unlisted says that it has been known under a name that was not allowed.
+	unlisted bool
+	filters  []filter
 }
 
 func (m *memory) protects() bool { return m.protected || m.closed || len(m.filters) > 0 }
@@ -72,7 +74,7 @@ func (a *access) recall(past *history) {
 }
 
 func (r *relation) recall(m *memory, sameID bool) {
-	if m.closed && !r.denied {
+	if (m.closed || m.unlisted && r.allowed) && !r.denied {
 		r.leak = "it was closed before the schema changed"
 	}
 	r.addFilters(m.filters...)
@@ -112,7 +114,7 @@ func (a *access) remember(past *history, restarted *access) {
 		if r.ID != "" {
 			// Under another name, a table that was never allowed could match the allow list.
 			byID := *m
-			byID.closed = m.closed || !r.allowed && h.known[name]
+			byID.unlisted = !r.allowed && (h.known[name] || past.byID[r.ID] != nil && past.byID[r.ID].unlisted)
 			h.byID[r.ID], h.onReplace.byID[r.ID] = &byID, h.onReplace.byName[name]
 		}
 		a.warnOfRestart(r, fresh)

@@ -100,7 +100,10 @@ func (p *plan) lookupValues(c *engine.Column, literals []engine.Value) ([]engine
 	for i, literal := range literals {
 		var ok bool
 		values[i], ok = p.tracer.convert(c, literal)
-		if !ok || literal.Kind == engine.Boolean || (literal.Kind == engine.Text) != (literals[0].Kind == engine.Text) {
+		if (literal.Kind == engine.Text) != (literals[0].Kind == engine.Text) {
+			return nil, errorf(CodePolicy, "The values that the masked column %q is tested against must be all text or all numbers.", c.Name)
+		}
+		if !ok || literal.Kind == engine.Boolean {
 			return nil, errorf(CodePolicy, "The masked column %q can only be tested against values of its own type, and %.60q is none.", c.Name, literal.Text)
 		}
 	}

@@ -3,6 +3,7 @@ package readonly
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
 )
@@ -51,6 +52,9 @@ func (t *tracer) advise(u use) error {
 	if x.mask == engine.Hash {
 		uses = "select it, count it, test it with IS NULL, group by it or join it to another hashed column"
 	}
+	if u.where == "GROUP BY" && x.relation != nil && len(x.relation.PrimaryKey) > 0 && !t.anyProtected(x.relation, x.relation.PrimaryKey) {
+		uses += ", or group by it together with " + strings.Join(x.relation.PrimaryKey, " and ")
+	}
 	if x.relation != nil && x.relation.canLookUp(x.index) {
 		uses += ", or test it with = or IN against literals in the SELECT that reads its table"
 	}
@@ -71,13 +75,18 @@ func (t *tracer) noticeOfHashes(x, y *engine.Column) {
 // besideItsKey reports whether c is masked and the primary key of its own row is
 // among columns. Equal keys then mean equal values, whatever the mask shows.
 func (t *tracer) besideItsKey(c column, columns []column) bool {
-	if c.mask == engine.Clear || c.row == nil || t.view != nil || t.groupingSets {
+	return c.mask != engine.Clear && t.hasKeyOf(c.row, columns)
+}
+
+// hasKeyOf reports whether columns hold the primary key of a table in FROM.
+func (t *tracer) hasKeyOf(table *engine.Table, columns []column) bool {
+	if table == nil || t.view != nil || table.Binding == nil || t.groupingSets {
 		return false
 	}
-	key := c.relation.PrimaryKey
+	key := table.Binding.Relation.PrimaryKey
 	for _, name := range key {
 		if !t.spend(0, len(columns)) || !slices.ContainsFunc(columns, func(k column) bool {
-			return k.row == c.row && k.source.Name == name && (k.mask == engine.Clear || k.mask == engine.Hash)
+			return k.row == table && k.source.Name == name && (k.mask == engine.Clear || k.mask == engine.Hash)
 		}) {
 			return false
 		}

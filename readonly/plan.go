@@ -75,11 +75,16 @@ func (p *plan) prepare(claims []parameter) error {
 	}
 	p.copyConditions()
 	edits, err := p.lookUp()
-	if err != nil || len(edits) == 0 {
+	if err != nil {
 		return err
 	}
-	if _, ok := p.stmt.(engine.Embeddable); !ok {
-		return errLookupPlace()
+	for _, table := range p.owned {
+		if err := p.narrowExpansion(p.byName[p.key(table.Binding.Relation.Name)], table.Binding); err != nil {
+			return err
+		}
+	}
+	if len(edits) == 0 {
+		return nil
 	}
 	var rebound []*engine.Binding
 	for _, table := range p.tracer.tables {

@@ -86,13 +86,10 @@ type Statement interface {
 	// the server has, or else with ErrNotEnded. It need not hurry: the caller
 	// answers at the deadline by itself, and drops late rows.
 	Run(ctx context.Context, req *Request) (columns []string, err error)
-}
 
-// An Embeddable statement can become part of another, as a row filter or an
-// expanded view does.
-type Embeddable interface {
 	// Text returns the statement as Run rewrites it, but without a row cap and
-	// with its placeholders in place. Of req it reads Catalog and Relations.
+	// with its placeholders in place, to become part of another as a row filter or
+	// an expanded view does. Of req it reads Catalog and Relations.
 	Text(req *Request) (string, error)
 }
 

@@ -248,7 +248,8 @@ const (
 	Equal
 	// And is true if all its Args are. An engine that uses it must set Join.Outer.
 	And
-	// Test is made by NewTest.
+	// Test is made by NewTest. Any Args after the first are names that SQLite takes
+	// for the text in Values if no column has them. If one does, it is no test.
 	Test
 	// Blend is a concatenation, a COALESCE or a CASE: its value is made of its
 	// Args as they stand. The conditions of a CASE go in one Compute among them.

@@ -55,7 +55,7 @@ func (e target) people(b *testing.B, sizes ...int) reader {
 // fetch returns a function that runs a query which must give so many rows.
 func (r reader) fetch(b *testing.B, query string, rows int) func() {
 	return func() {
-		if result, err := r.Query(b.Context(), query); err != nil || result.RowCount != rows {
+		if result, err := r.Query(r.context(b), query); err != nil || result.RowCount != rows {
 			b.Fatalf("%.100s: %.200s", query, reply(result, err))
 		}
 	}

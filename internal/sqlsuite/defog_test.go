@@ -107,8 +107,9 @@ func (e target) load(t *testing.T, source dump) (database, map[string][]string) 
 	return d, tables
 }
 
-// The queries are those of github.com/defog-ai/sql-eval.
-func TestDefogQueries(t *testing.T) {
+// loadDefog returns the queries of github.com/defog-ai/sql-eval, by dialect and
+// database, and those databases.
+func loadDefog(t *testing.T) (map[[2]string][]string, []dump) {
 	dir := testenv.Data(t, "defog")
 	lines, err := os.ReadFile(filepath.Join(dir, "queries.jsonl"))
 	if err != nil {
@@ -123,8 +124,11 @@ func TestDefogQueries(t *testing.T) {
 		key := [2]string{q.Dialect, q.Database}
 		queries[key] = append(queries[key], q.SQL)
 	}
-	dumps := loadDumps(t, dir)
+	return queries, loadDumps(t, dir)
+}
 
+func TestDefogQueries(t *testing.T) {
+	queries, dumps := loadDefog(t)
 	on(t, all, func(t *testing.T, e target) {
 		e.newDatabase(t) // skips here, and not in each subtest, if the server is absent
 		e.settleTies(t)

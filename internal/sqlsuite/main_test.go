@@ -147,6 +147,7 @@ func (d database) open(tb testing.TB) *readonly.DB {
 type reader struct {
 	*readonly.Reader
 	database
+	caller *readonly.Caller
 }
 
 func (d database) readerOn(tb testing.TB, db *readonly.DB, policy readonly.Policy) reader {
@@ -155,7 +156,7 @@ func (d database) readerOn(tb testing.TB, db *readonly.DB, policy readonly.Polic
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return reader{r, d}
+	return reader{Reader: r, database: d}
 }
 
 func (d database) reader(tb testing.TB, policy readonly.Policy) reader {
@@ -170,7 +171,7 @@ func (d database) loggingReader(tb testing.TB, policy readonly.Policy) (reader, 
 	db := d.openWith(tb, readonly.Options{MaxConns: 1, Logger: slog.New(slog.NewTextHandler(log, nil))})
 	log.Reset()
 	r, err := readonly.NewReader(tb.Context(), db, policy)
-	return reader{r, d}, log, err
+	return reader{Reader: r, database: d}, log, err
 }
 
 // settleTies is for tests that compare the order of rows. MariaDB sorts the equal
@@ -213,7 +214,7 @@ func reply(result *readonly.Result, err error) string {
 }
 
 func (r reader) ask(tb testing.TB, query string) string {
-	return reply(r.Query(tb.Context(), r.expand(query)))
+	return reply(r.Query(r.context(tb), r.expand(query)))
 }
 
 // A check is a query and its whole rows, or the start of its error.

@@ -19,7 +19,7 @@ func (s *statement) rewrite(req *engine.Request) (string, error) {
 	return s.capped(req.Limit).finalText("", req), nil
 }
 
-// Text implements engine.Embeddable.
+// Text implements engine.Statement.
 func (s *statement) Text(*engine.Request) (string, error) {
 	if err := s.applyBindings(); err != nil {
 		return "", err

@@ -74,7 +74,7 @@ func (s *statement) checkCalls(req *engine.Request, d *details) error {
 	return nil
 }
 
-// Text implements engine.Embeddable.
+// Text implements engine.Statement.
 func (s *statement) Text(req *engine.Request) (string, error) {
 	return s.edit(req, s.db.details.Load(), &scanPlan{})
 }

@@ -9,7 +9,7 @@ import (
 )
 
 var comparisons = map[ast.Operator]engine.Op{
-	ast.OpEq: engine.Equals, ast.OpNe: engine.Equals, ast.OpLt: engine.Less, ast.OpLe: engine.AtMost, ast.OpGt: engine.Greater, ast.OpGe: engine.AtLeast,
+	ast.OpEq: engine.Equals, ast.OpLt: engine.Less, ast.OpLe: engine.AtMost, ast.OpGt: engine.Greater, ast.OpGe: engine.AtLeast,
 }
 
 // condition is expr for WHERE and HAVING, where even a constant leaves rows out.
@@ -22,12 +22,11 @@ func (s *statement) condition(n ast.Expr) *engine.Expr {
 
 func (s *statement) binary(n *ast.BinaryExpr) *engine.Expr {
 	if op, ok := comparisons[n.Op]; ok {
-		test := s.test(n.X, op, n.Y)
-		if test == nil {
-			test = s.test(n.Y, op.Flipped(), n.X)
+		if test := s.test(n.X, op, n.Y); test != nil {
+			return test
 		}
-		if test != nil {
-			return negatedIf(n.Op == ast.OpNe, test)
+		if test := s.test(n.Y, op.Flipped(), n.X); test != nil {
+			return test
 		}
 	}
 	switch n.Op {
@@ -42,13 +41,6 @@ func (s *statement) binary(n *ast.BinaryExpr) *engine.Expr {
 	}
 }
 
-func negatedIf(not bool, e *engine.Expr) *engine.Expr {
-	if not {
-		return engine.Combine(engine.Compute, e)
-	}
-	return e
-}
-
 // test returns nil unless it is given a column and plain literals.
 func (s *statement) test(column ast.Expr, op engine.Op, literals ...ast.Expr) *engine.Expr {
 	switch bare(column).(type) {
@@ -57,16 +49,21 @@ func (s *statement) test(column ast.Expr, op engine.Op, literals ...ast.Expr) *e
 		return nil
 	}
 	values := make([]engine.Value, len(literals))
+	var names []*engine.Expr
 	for i, n := range literals {
 		var ok bool
-		if values[i], ok = s.literal(n); !ok {
+		if name, isName := bare(n).(*ast.Ident); isName && name.Raw[0] == '"' {
+			values[i], names = engine.Value{Kind: engine.Text, Text: name.Name}, append(names, s.expr(name))
+		} else if values[i], ok = s.literal(n); !ok {
 			return nil
 		}
 	}
 	if len(values) == 0 {
 		return nil
 	}
-	return engine.NewTest(s.expr(column), op, values...)
+	test := engine.NewTest(s.expr(column), op, values...)
+	test.Args = append(test.Args, names...)
+	return test
 }
 
 func bare(n ast.Expr) ast.Expr {

@@ -37,8 +37,10 @@ func (s *statement) expr(node ast.Expr) *engine.Expr {
 	case *ast.NullCheckExpr:
 		return s.apply(engine.Presence, n.X)
 	case *ast.BetweenExpr:
-		if test := s.test(n.X, engine.Between, n.Lo, n.Hi); test != nil {
-			return negatedIf(n.Not, test)
+		if !n.Not {
+			if test := s.test(n.X, engine.Between, n.Lo, n.Hi); test != nil {
+				return test
+			}
 		}
 		return s.apply(engine.Compute, n.X, n.Lo, n.Hi)
 	case *ast.InExpr:
@@ -102,10 +104,12 @@ func (s *statement) in(n *ast.InExpr) *engine.Expr {
 			Items: []engine.Item{{Expr: &engine.Expr{Kind: engine.Star}}},
 			From:  []*engine.Source{s.named(n.Table, n.HasArgs, n.Args, true)},
 		}
-	default:
+	case !n.Not:
 		if test := s.test(n.X, engine.In, n.List...); test != nil {
-			return negatedIf(n.Not, test)
+			return test
 		}
+		fallthrough
+	default:
 		return s.apply(engine.Compute, append([]ast.Expr{n.X}, n.List...)...)
 	}
 	return &engine.Expr{Kind: engine.Equal, Args: []*engine.Expr{s.expr(n.X), {Kind: engine.Subquery, Query: q}}}

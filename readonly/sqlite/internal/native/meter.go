@@ -14,9 +14,12 @@ import (
 // goroutine changes it.
 type meter struct {
 	tls *libc.TLS
+	db  uintptr
 	ctx context.Context
 	// memory and temporary are the bytes that are left.
 	memory, temporary int64
+	// exhausted says that memory has been refused.
+	exhausted bool
 	// fileSizes has an entry for each temporary file.
 	fileSizes map[uintptr]int64
 }
@@ -55,6 +58,9 @@ func meterOf(tls *libc.TLS) *meter {
 // interruption only between rows.
 func (m *meter) take(bytes int32) bool {
 	if bytes > 0 && (int64(bytes) > m.memory || m.ctx.Err() != nil) {
+		// Some aggregates would go on without it until their last row.
+		m.exhausted = true
+		sqlite3.Xsqlite3_interrupt(m.tls, m.db)
 		return false
 	}
 	m.memory -= int64(bytes)

@@ -22,6 +22,8 @@ func (e *Error) Error() string { return e.Message }
 // ErrRowTooLarge is the error of a row past [Bounds].Row.
 var ErrRowTooLarge = errors.New("the row is too large")
 
+var errNoMemory = &Error{sqlite3.SQLITE_NOMEM, "out of memory"}
+
 // Bounds say how many bytes a statement may have in one value, in one row of its
 // result, in memory and in temporary files.
 type Bounds struct{ Value, Row, Memory, Temporary int64 }
@@ -30,8 +32,13 @@ type Bounds struct{ Value, Row, Memory, Temporary int64 }
 // each row to row until that returns false. Text is not parsed as a time, whatever
 // its column's type. The names of the columns come with ErrRowTooLarge too.
 func (c *Conn) Query(ctx context.Context, sql string, args []any, bounds Bounds, row func([]any) bool) (columns []string, err error) {
-	m := &meter{tls: c.tls, ctx: ctx, memory: bounds.Memory, temporary: bounds.Temporary, fileSizes: map[uintptr]int64{}}
+	m := &meter{tls: c.tls, db: c.db, ctx: ctx, memory: bounds.Memory, temporary: bounds.Temporary, fileSizes: map[uintptr]int64{}}
 	defer m.start()()
+	defer func() {
+		if m.exhausted {
+			err = errNoMemory
+		}
+	}()
 	c.setStepping(m)
 	defer c.setStepping(nil)
 	defer c.interruptAtEnd(ctx, m)()
@@ -119,7 +126,7 @@ func (c *Conn) read(stmt uintptr, values []any, room int64) error {
 			}
 			data := content(c.tls, stmt, i)
 			if data == 0 && (size > 0 || kind == sqlite3.SQLITE_TEXT) {
-				return &Error{sqlite3.SQLITE_NOMEM, "out of memory"}
+				return errNoMemory
 			}
 			if bytes := unsafe.Slice(at[byte](data), size); kind == sqlite3.SQLITE_TEXT {
 				values[n] = string(bytes)

@@ -1,0 +1,85 @@
+package readonly
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// This file writes out a view that reads filtered tables, with their filters inside.
+
+func (a *access) expand(view *relation, rule *rowRule) error {
+	s := a.shapeOf(view)
+	filtered := slices.ContainsFunc(s.sources, func(r *relation) bool { return a.rowsOf(r).restricts() || a.rowsOf(r).failure != "" })
+	switch {
+	case !filtered && !s.opaque:
+		return nil
+	case view.SQL == "" || view.Stored || s.outputs == nil:
+		return errors.New("it cannot be expanded from its definition")
+	}
+	text, t, err := a.expansion(view, nil)
+	if err != nil {
+		return err
+	}
+	rule.expansion, rule.alias = text, view.Table
+	for _, base := range t.relations {
+		rule.claims, rule.reads = append(rule.claims, base.rows.claims...), append(rule.reads, base.rows.reads...)
+		uses := slices.DeleteFunc(slices.Clone(t.tables), func(use *engine.Table) bool { return use.Binding.Relation != base.Relation })
+		if len(uses) == 1 && base.rows.restricts() && joinsAndSelects(view.Definition) {
+			rule.narrowable = append(rule.narrowable, base)
+		}
+	}
+	return nil
+}
+
+// joinsAndSelects reports whether each row of q is made of columns of one row from
+// each of its tables, and so stays the same when other rows are left out.
+func joinsAndSelects(q *engine.Query) bool {
+	return len(q.With)+len(q.Arms)+len(q.GroupBy)+len(q.Other) == 0 && q.Having == nil && !q.HasLimit &&
+		!slices.ContainsFunc(leaves(q.From, false), func(s *engine.Source) bool { return s.Table == nil || len(s.Args) > 0 }) &&
+		!slices.ContainsFunc(q.Items, func(item engine.Item) bool {
+			return item.Expr == nil || item.Expr.Kind != engine.ColumnRef && item.Expr.Kind != engine.Star
+		})
+}
+
+// expansion returns the view's query in parentheses. Conditions on the view's stored
+// columns are repeated inside the fences of its tables, where an index can serve them.
+func (a *access) expansion(view *relation, conditions []engine.Condition) (string, *tracer, error) {
+	outputs := view.shape.outputs
+	text, t, err := a.embed(view.SQL, view.Schema, func(base *relation) (*engine.Binding, error) {
+		inner := a.rowsOf(base)
+		if inner.failure != "" {
+			return nil, fmt.Errorf("it reads %s, which cannot be filtered", base)
+		}
+		b := inner.rawBinding(base)
+		b.AvoidIndexes = a.revealingIndexes(base)
+		for _, c := range conditions {
+			if from := outputs[slices.Index(view.Columns, c.Column)]; from.relation == base && slices.Contains(view.rows.narrowable, base) {
+				b.Conditions = append(b.Conditions, engine.Condition{Column: from.source, Op: c.Op, Values: c.Values})
+			}
+		}
+		return b, a.narrowExpansion(base, b)
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	names, renamed := make([]string, len(view.Columns)), false
+	for i, c := range view.Columns {
+		names[i], renamed = a.dialect.Quote(c.Name), renamed || outputs[i].name != view.folded[i]
+	}
+	if renamed {
+		text = fmt.Sprintf("WITH %s (%s) AS (%s) SELECT * FROM %[1]s", a.dialect.Quote(engine.ExpandedView), strings.Join(names, ", "), text)
+	}
+	return "(" + text + ")", t, nil
+}
+
+// narrowExpansion writes a view out again if b, its binding, has conditions.
+func (a *access) narrowExpansion(view *relation, b *engine.Binding) (err error) {
+	if len(b.Conditions) > 0 && len(view.rows.narrowable) > 0 {
+		b.Expansion, _, err = a.expansion(view, b.Conditions)
+	}
+	return err
+}
