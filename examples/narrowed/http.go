@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/examples/internal/serve"
+	"github.com/mcpguard/mcpguard/guard/httplimit"
 )
 
 // newHandler serves HTTP, to the callers in MCP_TOKENS if that is set.
@@ -20,7 +21,7 @@ func newHandler(server *mcp.Server, replica bool) (http.Handler, error) {
 	if replica {
 		// A session would live on one replica. Without one, a client on the
 		// old protocol cannot be asked to confirm.
-		handler = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+		handler = httplimit.Handler(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
 	}
 	tokens, set := os.LookupEnv("MCP_TOKENS")
 	if !set {

@@ -19,12 +19,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/httplimit"
 )
 
-const (
-	schemaVariable = "MCPGUARD_TEST_SCHEMA"
-	unguarded      = `"$comment":"the SDK alone"`
-)
+const schemaVariable = "MCPGUARD_TEST_SCHEMA"
 
 func TestMain(m *testing.M) {
 	if schema := os.Getenv(schemaVariable); schema != "" {
@@ -40,13 +38,11 @@ func serve(schema string) {
 	server.AddTool(&mcp.Tool{Name: "act", InputSchema: json.RawMessage(schema)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		return &mcp.CallToolResult{}, nil
 	})
-	if !strings.Contains(schema, unguarded) {
-		if _, err := guard.Protect(context.Background(), server, guard.ValidateInput(nil)); err != nil {
-			panic(err)
-		}
+	if _, err := guard.Protect(context.Background(), server, guard.ValidateInput(nil)); err != nil {
+		panic(err)
 	}
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
-	fmt.Println(httptest.NewServer(handler).URL)
+	fmt.Println(httptest.NewServer(httplimit.Handler(handler)).URL)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
@@ -66,7 +62,6 @@ func BenchmarkPeakMemory(b *testing.B) {
 	texts, keys := "["+list(249_000, `"1234567#"`)+"]", "{"+list(249_000, `"k2345#":1`)+"}"
 	objects, long := "["+list(124_000, `{"abcdefghijklmnopqrst#":1}`)+"]", `"`+strings.Repeat("x", 4e6)+`"`
 	for _, c := range []struct{ name, keywords, value string }{
-		{"unguarded", unguarded, objects},
 		{"anything", ``, objects},
 		{"cents", `"items":` + cents, texts},
 		{"cents or null", `"anyOf":[{"type":"null"},{"items":` + cents + `}]`, texts},
@@ -103,7 +98,8 @@ func peakOfTwelve(b *testing.B, schema, arguments string) (megabytes float64) {
 	}
 	defer func() { _, _ = stdin.Close(), server.Wait() }()
 	url, _ := bufio.NewReader(stdout).ReadString('\n')
-	body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"act","arguments":` + arguments + `}}`
+	body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"act","_meta":{
+		"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}},"arguments":` + arguments + `}}`
 	var wg sync.WaitGroup
 	endings := make([]string, 12)
 	for i := range endings {
@@ -126,13 +122,19 @@ func peakOfTwelve(b *testing.B, schema, arguments string) (megabytes float64) {
 // post returns the code of the refusal, or "ran".
 func post(b *testing.B, url, body string) string {
 	req, _ := http.NewRequestWithContext(b.Context(), http.MethodPost, url, strings.NewReader(body))
-	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	req.Header = http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {"act"},
+	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		b.Error(err)
 		return ""
 	}
 	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusServiceUnavailable {
+		return resp.Status
+	}
 	reply, err := io.ReadAll(resp.Body)
 	if err != nil || !strings.Contains(string(reply), `"result"`) {
 		b.Errorf("%s: %.200s %v", resp.Status, reply, err)

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/guard/httplimit"
 )
 
 // Main calls run with a context that ends on SIGTERM or an interrupt, and exits
@@ -75,13 +77,13 @@ func Handler(server *mcp.Server) http.Handler {
 	get := func(*http.Request) *mcp.Server { return server }
 	stateless := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
 	stateful := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{SessionTimeout: 30 * time.Minute})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return httplimit.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Mcp-Protocol-Version") >= "2026-07-28" {
 			stateless.ServeHTTP(w, r)
 		} else {
 			stateful.ServeHTTP(w, r)
 		}
-	})
+	}))
 }
 
 // Listen takes an address without a host to mean loopback.

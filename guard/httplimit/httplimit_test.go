@@ -1,0 +1,72 @@
+package httplimit_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/mcpguard/mcpguard/guard/httplimit"
+)
+
+func objects(n int) string { return "[" + strings.Repeat(`{"":0},`, n) + "0]" }
+
+// echo answers with the body, after a pause.
+func echo(pause time.Duration) http.Handler {
+	return httplimit.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(pause)
+		_, _ = io.Copy(w, r.Body)
+	}))
+}
+
+// post sends a body of unknown length.
+func post(t *testing.T, handler http.Handler, body string) (status int) {
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", io.MultiReader(strings.NewReader(body))))
+	if reached := w.Body.String() == body; reached != (w.Code == http.StatusOK) {
+		t.Errorf("status %d with %.80q", w.Code, w.Body)
+	}
+	return w.Code
+}
+
+func TestOnlyWhatIsTooCostlyToDecodeIsRefused(t *testing.T) {
+	for name, c := range map[string]struct {
+		body string
+		want int
+	}{
+		"as many objects as guards admit": {objects(125_000), http.StatusOK},
+		"braces in a string":              {`"` + strings.Repeat("{a:1,", 800_000) + `"`, http.StatusOK},
+		"past the SDK's default limit":    {`"` + strings.Repeat("x", 5<<20) + `"`, http.StatusOK},
+		"too many objects":                {objects(500_000), http.StatusRequestEntityTooLarge},
+		"the same, after half a pair":     {`["\ud800",` + objects(500_000) + "]", http.StatusRequestEntityTooLarge},
+	} {
+		if got := post(t, echo(0), c.body); got != c.want {
+			t.Errorf("%s: got status %d", name, got)
+		}
+	}
+}
+
+func TestLargeRequestsTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const pause = 20 * time.Second
+		handler, statuses, began := echo(pause), make(chan int, 3), time.Now()
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() { statuses <- post(t, handler, objects(100_000)) })
+		}
+		synctest.Wait()
+		if post(t, handler, "{}"); time.Since(began) != pause {
+			t.Error("a small request waited")
+		}
+		wg.Wait()
+		for _, want := range []int{http.StatusOK, http.StatusServiceUnavailable, http.StatusOK} {
+			if got := <-statuses; got != want {
+				t.Errorf("got status %d, want %d", got, want)
+			}
+		}
+	})
+}
