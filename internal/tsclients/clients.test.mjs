@@ -1,39 +1,17 @@
 import assert from 'node:assert/strict';
-import { execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { after, describe, test } from 'node:test';
 
-import { Client as NewClient, StreamableHTTPClientTransport as NewHTTP } from '@modelcontextprotocol/client';
-import { StdioClientTransport as NewStdio } from '@modelcontextprotocol/client/stdio';
-import { Client as OldClient } from '@modelcontextprotocol/sdk/client/index.js';
-import { StdioClientTransport as OldStdio } from '@modelcontextprotocol/sdk/client/stdio.js';
-import { StreamableHTTPClientTransport as OldHTTP } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js';
+import { generations, listen } from './clients.mjs';
 
 const dir = mkdtempSync(join(tmpdir(), 'tsclients-'));
 after(() => rmSync(dir, { recursive: true }));
 execFileSync('go', ['build', '-o', dir, './examples/runsql', './examples/narrowed'], { cwd: join(import.meta.dirname, '../..') });
 const allowlist = join(dir, 'allowlist.json');
 writeFileSync(allowlist, '{"tools": ["count_orders", "list_customers", "delete_order"]}');
-
-const generations = {
-  old: { Client: OldClient, Stdio: OldStdio, HTTP: OldHTTP, elicit: ElicitRequestSchema },
-  new: { Client: NewClient, Stdio: NewStdio, HTTP: NewHTTP, elicit: 'elicitation/create', versionNegotiation: { mode: 'auto' } },
-};
-
-async function listen(t, command, args, env) {
-  const server = spawn(command, [...args, '-http', ':0'], { env, stdio: ['ignore', 'ignore', 'pipe'] });
-  t.after(() => server.kill() && once(server, 'exit'));
-  for await (const line of createInterface({ input: server.stderr })) {
-    const url = line.match(/listening on (\S+)/);
-    if (url) return new URL(url[1]);
-  }
-  throw new Error(`${command} did not listen`);
-}
 
 // connect starts an example on a fresh database. Without a person the client cannot elicit.
 async function connect(t, generation, transport, example, { args = [], env = {}, person } = {}) {
