@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
 	"github.com/mcpguard/mcpguard/internal/mcptest"
 )
 
@@ -59,7 +60,7 @@ tools: {office_read: {}, junk_say: {}, hang_say: {}, pages_say: {}, flood_say: {
 	s.equal(s.read("died"), "called\n")
 	s.contains(s.log.String(), "not JSON-RPC server=junk", "has not answered initialize", "more than 1000 pages",
 		"keeps announcing list changes", "exit status 3", "more than 16 MiB", "refers to itself")
-	peak := memoryMB(gateway, "VmHWM")
+	peak := exampletest.MemoryMB(gateway, "VmHWM")
 	if t.Logf("at most %.0f MB", peak); peak == 0 || peak > 300 {
 		t.Error("want under 300 MB")
 	}

@@ -210,14 +210,6 @@ func codeOf(result *mcp.CallToolResult) string {
 	return ""
 }
 
-// memoryMB returns a field of a process's status, such as VmRSS, or 0 on systems other than Linux.
-func memoryMB(cmd *exec.Cmd, field string) (kB float64) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-	_, rest, _ := strings.Cut(string(status), field+":")
-	_, _ = fmt.Sscan(rest, &kB)
-	return kB / 1024
-}
-
 func must(tb testing.TB, err error) {
 	tb.Helper()
 	if err != nil {

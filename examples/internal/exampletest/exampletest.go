@@ -3,6 +3,7 @@ package exampletest
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -75,6 +76,15 @@ func Listen(tb testing.TB, cmd *exec.Cmd) string {
 	}
 	tb.Fatalf("the server did not listen:\n%s", strings.Join(log, "\n"))
 	return ""
+}
+
+// MemoryMB returns a field of a process's status, such as VmRSS, or 0 on systems other than Linux.
+func MemoryMB(cmd *exec.Cmd, field string) float64 {
+	var kB float64
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	_, rest, _ := strings.Cut(string(status), field+":")
+	_, _ = fmt.Sscan(rest, &kB)
+	return kB / 1024
 }
 
 // Scalar reads one value from a database file, or the error's text.
