@@ -73,6 +73,7 @@ type Expression struct {
 	program cel.Program
 	// fields holds each variable that is read, with the fields read by name.
 	fields map[string][]string
+	loops  bool
 }
 
 // Compile returns an error that may quote source.
@@ -85,7 +86,8 @@ func Compile(source string, kind Kind) (*Expression, error) {
 	if issues.Err() != nil {
 		return nil, describe(issues.Errors()[0], source)
 	}
-	e := &Expression{fields: fieldsRead(checked)}
+	loops := ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))
+	e := &Expression{fields: fieldsRead(checked), loops: len(loops) > 0}
 	if err := errors.Join(e.checkNames(kind), checkType(checked.OutputType(), kind)); err != nil {
 		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
@@ -209,21 +211,37 @@ func (e *Expression) Amount(ctx context.Context, facts Facts) (float64, error) {
 	return amount, nil
 }
 
-func (e *Expression) eval(ctx context.Context, f Facts) (ref.Val, error) {
-	// CEL calls such a function once, and only if the variable is read.
-	value, _, err := e.program.ContextEval(ctx, map[string]any{
-		"args":   func() ref.Val { return valueOf(f.Args) },
-		"result": func() ref.Val { return valueOf(f.Result) },
-		"caller": func() ref.Val { return valueOf(map[string]any{"id": f.Caller, "scopes": f.Scopes, "claims": f.Claims}) },
-		"task": func() ref.Val {
-			return valueOf(map[string]any{"id": f.TaskID, "text": f.TaskText, "tools": f.TaskTools, "tables": f.TaskTables})
-		},
-		"now": time.Now(),
-	})
+func (e *Expression) eval(ctx context.Context, f Facts) (value ref.Val, err error) {
+	if vars := e.variables(f); e.loops {
+		value, _, err = e.program.ContextEval(ctx, vars)
+	} else {
+		value, _, err = e.program.Eval(vars) // CEL looks at a context only in a loop
+	}
 	if err != nil {
 		return nil, e.withoutValues(err)
 	}
 	return value, nil
+}
+
+// variables converts the facts that the expression reads.
+func (e *Expression) variables(f Facts) map[string]any {
+	vars := map[string]any{}
+	if e.Reads("args") {
+		vars["args"] = valueOf(f.Args)
+	}
+	if e.Reads("result") {
+		vars["result"] = valueOf(f.Result)
+	}
+	if e.Reads("caller") {
+		vars["caller"] = valueOf(map[string]any{"id": f.Caller, "scopes": f.Scopes, "claims": f.Claims})
+	}
+	if e.Reads("task") {
+		vars["task"] = valueOf(map[string]any{"id": f.TaskID, "text": f.TaskText, "tools": f.TaskTools, "tables": f.TaskTables})
+	}
+	if e.Reads("now") {
+		vars["now"] = time.Now()
+	}
+	return vars
 }
 
 // withoutValues replaces CEL's message, which can quote an argument.

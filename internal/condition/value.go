@@ -17,6 +17,10 @@ var errOtherCase = errors.New("a field is spelt in another letter case")
 // valueOf converts decoded JSON. A whole number becomes an int, and keeps all its digits.
 func valueOf(value any) ref.Val {
 	switch v := value.(type) {
+	case string:
+		return types.String(v)
+	case bool:
+		return types.Bool(v)
 	case map[string]any:
 		members := make(map[ref.Val]ref.Val, len(v))
 		spellings := make(map[string]int, len(v))
