@@ -126,7 +126,12 @@ func parse(content []byte) (*Lock, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("line %d: it is not UTF-8 JSON: %w", 1+bytes.Count(content[:min(syntax.Offset, int64(len(content)))], []byte("\n")), err)
 	}
+	mismatch, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
+	case len(bytes.TrimSpace(content)) == 0:
+		return nil, errors.New("the file is empty")
+	case wrongType && mismatch.Field == "version":
+		return nil, errors.New(`"version" must be the number 1, without quotes or a point`)
 	case file.Version > formatVersion:
 		return nil, fmt.Errorf("it has version %d, and this program reads version %d", file.Version, formatVersion)
 	case err != nil:

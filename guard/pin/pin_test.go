@@ -181,7 +181,8 @@ func TestReadingFiles(t *testing.T) {
 	}
 	for content, want := range map[string]string{
 		"\ufeff" + strings.ReplaceAll(string(stored), "\n", "\r\n"): "",
-		"":                                    "not a lock file",
+		"":                                    "the file is empty",
+		`{"version":"1"}`:                     "must be the number 1",
 		"\xff\xfe{\x00":                       "not UTF-8 JSON",
 		`{"tools":{}}`:                        `lacks "version"`,
 		`{"version":2,"new":1}`:               "has version 2",
