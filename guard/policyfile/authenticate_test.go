@@ -1,6 +1,7 @@
 package policyfile_test
 
 import (
+	"context"
 	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/json"
@@ -16,9 +17,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	mcpgotypes "github.com/mark3labs/mcp-go/mcp"
+	mcpgoserver "github.com/mark3labs/mcp-go/server"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"github.com/mcpguard/mcpguard/guard/mcpgo"
+	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/internal/mcptest"
 )
 
@@ -86,6 +91,33 @@ tools:
 	if caller := s.wantDecidedBy("tools.read", 8).Caller; caller != "bob" || s.Names() != "mail read" {
 		t.Errorf("%s lists %s", caller, s.Names())
 	}
+}
+
+func TestAServerThatForgetsToAuthenticateIsClosed(t *testing.T) {
+	path := saved(t, "callers: {tokens: {ann: token-of-ann}}\ntools: {read: {}}")
+	openAt(t, path, mcptest.New).want("ran", "read", `{}`)
+	s := openAt(t, path, mcptest.HTTP)
+	s.want("unknown", "read", `{}`)
+	wantText(t, s.log.String(), "File.Authenticate")
+}
+
+func TestCallersOfAnMCPGoServer(t *testing.T) {
+	file := must(policyfile.Load(saved(t, "callers: {tokens: {ann: token-of-ann, bob: token-of-bob}}\ntools: {read: {visible: caller.id == 'ann'}}"), nil))
+	server := mcpgoserver.NewMCPServer("shop", "1")
+	server.AddTool(mcpgotypes.NewTool("read"), func(context.Context, mcpgotypes.CallToolRequest) (*mcpgotypes.CallToolResult, error) {
+		return mcpgotypes.NewToolResultText("done"), nil
+	})
+	defer must(mcpgo.Protect(t.Context(), server, file.Guard())).Close()
+	web := httptest.NewUnstartedServer(nil)
+	web.Config.Handler = must(file.Authenticate(web.Listener.Addr(), mcpgoserver.NewStreamableHTTPServer(server)))
+	web.Start()
+	t.Cleanup(web.Close)
+	as := func(token string) *mcptest.Client {
+		return mcptest.Dial(t, mcptest.Old, mcptest.HTTPTransport(web.URL, &mcptest.Options{Token: token}), nil)
+	}
+	wantText(t, as("token-of-ann").OK("read", `{}`), "done")
+	_, err := as("token-of-bob").Try("read", `{}`)
+	wantText(t, fmt.Sprint(err), "not found")
 }
 
 func TestNoEditOpensAnAddressToAll(t *testing.T) {

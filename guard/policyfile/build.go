@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -69,7 +70,7 @@ func (b *builder) store() state.Store {
 func (b *builder) build() (guard.Guard, error) {
 	redaction := b.redaction()
 	guards := []guard.Guard{
-		everywhere(b.auditing(), guard.Observe("policy", b.noteRule)),
+		everywhere(b.auditing(), guard.Observe("policy", b.noteRule), b.signedIn()),
 		shadowedIf(b.shadow, guard.Allowlist(allowlist.Of(b.toolNames(nil)...)), guard.View("task", withinTask), b.pinning()),
 		b.authorization(),
 		guard.Results("policy", b.nameRule),
@@ -84,7 +85,7 @@ func (b *builder) build() (guard.Guard, error) {
 	for _, t := range b.tools {
 		guards = append(guards, guard.For(t.tool,
 			b.visibility(t),
-			b.rateLimits(t.rates, b.mayAsk(t)),
+			b.rateLimits(t.rates, t),
 			b.validation(t),
 			b.conditions(t),
 			b.sinks(t),
@@ -93,7 +94,7 @@ func (b *builder) build() (guard.Guard, error) {
 			b.whileRunning(b.enforcedSettings(t)),
 		))
 	}
-	limits := guard.Chain(b.rateLimits(b.defaults.rates, false), redaction, b.whileRunning(b.defaults))
+	limits := guard.Chain(b.rateLimits(b.defaults.rates, nil), redaction, b.whileRunning(b.defaults))
 	guards = append(guards,
 		guard.Resources(b.resourceList(), b.privateResources(), limits),
 		guard.Prompts(shadowedIf(b.shadow, only("prompts", b.prompts)), b.argumentSize(), limits),
@@ -111,6 +112,21 @@ func (b *builder) nothing() guard.Guard {
 		b.redaction(),
 		guard.Instructions(name, func(context.Context, string) string { return "" }),
 	)
+}
+
+var errNoToken = errors.New("the policy file has callers, but this HTTP request came without a token; wrap the handler in File.Authenticate")
+
+// signedIn keeps a server closed that has callers in its file and forgot to check them.
+func (b *builder) signedIn() guard.Guard {
+	if b.callers == nil {
+		return guard.Chain()
+	}
+	return guard.View("callers", func(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+		if extra := guard.RequestFrom(ctx).GetExtra(); extra != nil && len(extra.Header) > 0 && extra.TokenInfo == nil {
+			return nil, errNoToken
+		}
+		return tool, nil
+	})
 }
 
 func (b *builder) pinning() guard.Guard {

@@ -2,6 +2,7 @@ package policyfile
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -19,15 +20,19 @@ func owner(call *guard.Call, shared bool) string {
 	return call.Caller
 }
 
-func (b *builder) rateLimits(rates []rate, asks bool) guard.Guard {
+// rateLimits takes the tool that they are for, or nil for resources and prompts.
+func (b *builder) rateLimits(rates []rate, t *tool) guard.Guard {
 	var guards []guard.Guard
 	for _, r := range rates {
 		take := b.taker(r, "calls")
 		admit := take
-		if asks {
+		if t != nil && b.mayAsk(t) {
 			// A confirmed call takes two rounds, and must count once. So it counts when it
 			// runs, and a second bucket keeps the questions to the same rate.
 			takeQuestion := b.taker(r, "questions")
+			if t.approver != "ask" {
+				takeQuestion = b.oncePerCall(r, takeQuestion)
+			}
 			admit = func(ctx context.Context, call *guard.Call) error {
 				call.BeforeHandler(func(ctx context.Context) error { return take(ctx, call) })
 				if call.Request.Params.RequestState != "" {
@@ -39,6 +44,27 @@ func (b *builder) rateLimits(rates []rate, asks bool) guard.Guard {
 		guards = append(guards, shadowedIf(r.shadow, guard.Admit(r.name, admit)))
 	}
 	return guard.Chain(guards...)
+}
+
+// oncePerCall is for approvers under which the model repeats a call until it is
+// approved. A repeat is no new question.
+func (b *builder) oncePerCall(r rate, take func(context.Context, *guard.Call) error) func(context.Context, *guard.Call) error {
+	const kind, longestWait = "asked", 25 * time.Hour // a day in the inbox, and an hour to use the approval
+	store := b.store()
+	return func(ctx context.Context, call *guard.Call) error {
+		question, err := json.Marshal([]any{r.name, call.Name(), call.Arguments})
+		if err != nil {
+			return err
+		}
+		members := []string{string(question)}
+		if asked, err := store.Recall(ctx, kind, call.Caller, members); err != nil || asked[0] {
+			return err
+		}
+		if err := take(ctx, call); err != nil {
+			return err
+		}
+		return store.Remember(ctx, kind, call.Caller, members, longestWait)
+	}
 }
 
 func (b *builder) taker(r rate, bucket string) func(context.Context, *guard.Call) error {

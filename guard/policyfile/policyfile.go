@@ -41,6 +41,9 @@ func Guard(path string) guard.Guard {
 	if err != nil {
 		return guard.Faulty("policyfile", err)
 	}
+	if f.InboxAddress() != "" {
+		f.logger.Warn("nothing serves inbox.listen; use policyfile.Load and File.InboxHandler", "path", f.path)
+	}
 	return f.Guard()
 }
 

@@ -37,6 +37,7 @@ func (r *reader) readCallers(v document.Value) *callers {
 	}
 	s := v.Section("tokens", "oidc", "resource", "advertise_scopes")
 	c := &callers{}
+	r.lines["callers"] = v.Line()
 	seen := map[[sha256.Size]byte]bool{}
 	eachNamed(s.Get("tokens"), func(name string, v document.Value) {
 		secret, long := longForm(v, "token", "scopes", "claims")

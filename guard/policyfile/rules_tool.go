@@ -195,6 +195,9 @@ func (r *reader) readBudget(t *tool, p place, v document.Value) budget {
 	if s.Get("name").Given() {
 		name = fmt.Sprintf("name %q", s.Get("name").Name())
 	}
+	if p.shadow {
+		name += " in shadow mode" // so that it takes nothing from a sum that is enforced
+	}
 	b.Budget = state.Budget{Name: fmt.Sprintf("%s shared=%t", name, b.shared), Limit: limit.Amount, Period: limit.Period}
 	r.check(v, b.Validate)
 	for _, other := range t.budgets {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/testdb"
 )
 
 func TestTheSmallestFileOnlyListsAndValidates(t *testing.T) {
@@ -91,6 +92,26 @@ tools:
 	}
 }
 
+func TestRepeatingACallUntilItIsApprovedCountsOnce(t *testing.T) {
+	s := open(t, `inbox: {wait: 1ms}
+tools:
+  mail: {confirm: true, approver: argument, rate: 1/day}
+  post: {confirm: true, approver: inbox, rate: 1/day}
+`)
+	s.want("confirmation_required", "mail", `{"to":"a"}`)
+	s.want("ran", "mail", `{"to":"a","confirm":true}`)
+	s.want("rate_limited", "mail", `{"to":"a","confirm":true}`)
+
+	s.want("confirmation_pending", "post", `{"to":"a"}`)
+	s.want("confirmation_pending", "post", `{"to":"a"}`)
+	s.want("rate_limited", "post", `{"to":"b"}`)
+	box := must(s.file.Inbox())
+	if err := box.Approve(t.Context(), must(box.Pending(t.Context()))[0].ID, "ann"); err != nil {
+		t.Fatal(err)
+	}
+	s.want("ran", "post", `{"to":"a"}`)
+}
+
 func TestLimits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, `defaults: {rate: 4/minute, timeout: 30s, max_output: 200, max_arguments: 1KiB}
@@ -154,16 +175,20 @@ func TestARefusalAfterSpendingGivesItBack(t *testing.T) {
 }
 
 func TestTwoServersNeverOverspendOneBudget(t *testing.T) {
-	path := saved(t, "tools: {refund: {budget: {spend: args.cents, limit: 100/day}}}")
-	shops := []*shop{openAt(t, path, mcptest.New), openAt(t, path, mcptest.New)}
-	var wg sync.WaitGroup
-	for i := range 40 {
-		wg.Go(func() { shops[i%2].Call("refund", `{"cents":7}`) })
+	race := func(t *testing.T, state string) {
+		path := saved(t, "state: "+state+"\ntools: {refund: {budget: {spend: args.cents, limit: 100/day}}}")
+		shops := []*shop{openAt(t, path, mcptest.New), openAt(t, path, mcptest.New)}
+		var wg sync.WaitGroup
+		for i := range 20 {
+			wg.Go(func() { shops[i%2].Call("refund", `{"cents":14}`) })
+		}
+		wg.Wait()
+		if ran := shops[0].ran + shops[1].ran; ran != 7 {
+			t.Errorf("%d calls of 14 ran on a budget of 100", ran)
+		}
 	}
-	wg.Wait()
-	if ran := shops[0].ran + shops[1].ran; ran != 14 {
-		t.Errorf("%d calls of 7 ran on a budget of 100", ran)
-	}
+	t.Run("SQLite", func(t *testing.T) { race(t, "state.db") })
+	t.Run("Redis", func(t *testing.T) { race(t, "redis://"+testdb.Redis(t).Addr()) })
 }
 
 func (s *shop) runsInTask(task, tool, arguments string) bool {
@@ -236,6 +261,11 @@ func TestShadowMode(t *testing.T) {
 	s.want("rate_limited", "mail", `{}`) // the defaults stay in force
 	s.want("ran", "read", `{"cents":1}`)
 	s.want("policy_denied", "read", `{"cents":9}`)
+
+	s = open(t, "tools: {read: {budget: [{spend: 1, limit: 2/day}, {spend: 1, limit: 1/day, shadow: true}]}}")
+	for _, want := range []string{"ran", "ran", "budget_exceeded"} {
+		s.want(want, "read", `{}`)
+	}
 
 	s = open(t, "shadow: true\naudit: audit.jsonl\npins: none.lock\nredact: {patterns: {x: x+}}\ndefaults: {timeout: 1ms}\ntools:\n  mail: "+rules+"}")
 	wantText(t, s.want("ran", "mail", `{"text":"xxx","cents":"7"}`), "xxx")
