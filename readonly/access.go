@@ -89,6 +89,7 @@ func newAccess(policy *Policy, role string, e engine.Engine, catalog *engine.Cat
 	if past != nil {
 		a.recall(past)
 	}
+	a.closeJournal()
 	a.spreadProtection()
 	for _, r := range a.relations {
 		if r.allowed && !r.denied {

@@ -22,6 +22,8 @@ type call struct {
 	// arguments and claims fill the placeholders of a declared statement.
 	arguments map[engine.Placeholder][]engine.Value
 	claims    []parameter
+	// adjust, if set, sees each plan before it runs.
+	adjust func(*plan) error
 
 	// The rest is what the audit log is told, also of a query that was refused.
 	tokens  []engine.Token
@@ -106,6 +108,9 @@ func (c *call) attempt(ctx context.Context, s *snapshot) (*Result, error) {
 	err = p.prepare(c.claims)
 	if p.tracer != nil {
 		c.tables = p.tracer.relations
+	}
+	if err == nil && c.adjust != nil {
+		err = c.adjust(p)
 	}
 	if err != nil {
 		return nil, err

@@ -56,7 +56,7 @@ func open(path string, opts *readonly.Options) (*readonly.DB, error) {
 		cmp.Or(cmp.Or(opts, &readonly.Options{}).Logger, slog.Default()).Warn(
 			"the memory of a query on SQLite is not bounded, since a package opened a database while the program was being initialized; open it from main")
 	}
-	db, drv := &database{}, &sqlite.Driver{}
+	db, drv := &database{path: path}, &sqlite.Driver{}
 	if err := db.masks.register(drv); err != nil {
 		return nil, err
 	}
@@ -98,6 +98,7 @@ const mainSchema = "main"
 // database implements engine.Engine.
 type database struct {
 	pool  *sql.DB
+	path  string
 	masks masks
 }
 

@@ -1,0 +1,139 @@
+package sqlwrite
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// postgres carries every value as its text. A column's family is the output
+// function of its type, which a domain shares with its base.
+type postgres struct{}
+
+func (postgres) begin(s *session) []*query {
+	start := "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"
+	if s.mode != looking {
+		// Rows are written one by one, so what can wait is checked after the last.
+		start = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET CONSTRAINTS ALL DEFERRED; "+
+			"SET LOCAL idle_in_transaction_session_timeout = %d", abandonedAfter.Milliseconds())
+	}
+	queries := []*query{s.query(fmt.Sprintf("%s; SET LOCAL lock_timeout = %d; SET LOCAL statement_timeout = %d; SET LOCAL datestyle = ISO; "+
+		"SET LOCAL intervalstyle = postgres; SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 1",
+		start, lockWait.Milliseconds(), sessionTimeout.Milliseconds()))}
+	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
+		queries = append(queries, s.query("SELECT pg_catalog.set_config($1, $2, true)", name, s.settings[name]))
+	}
+	return queries
+}
+
+const (
+	// pgParts is the table $1 and its partitions.
+	pgParts = `(SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))`
+
+	pgTableSQL = `
+SELECT c.relkind IN ('r', 'p'), c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+	(SELECT bit_or(event) FROM (
+		SELECT tgtype::int FROM pg_trigger WHERE tgrelid IN ` + pgParts + ` AND NOT tgisinternal AND tgenabled <> 'D'
+		UNION ALL SELECT CASE ev_type WHEN '3' THEN 4 WHEN '4' THEN 8 WHEN '2' THEN 16 END
+		FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled <> 'D') e(event))
+FROM pg_class c WHERE c.oid = $1::regclass`
+
+	pgColumnsSQL = `
+SELECT a.attname::text, format_type(a.atttypid, a.atttypmod), y.typoutput::text, a.attnotnull, a.attgenerated <> '',
+	(SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = a.attrelid AND k.contype = 'p')
+FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid
+WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`
+
+	// pgKeysSQL takes the side on which the table stands. A key of a partitioned
+	// table, or to one, holds for its partitions too.
+	pgKeysSQL = `
+SELECT k.oid::text, cn.nspname::text, c.relname::text, ca.attname::text, pn.nspname::text, p.relname::text, pa.attname::text,
+	NOT has_schema_privilege(cn.oid, 'USAGE') OR NOT has_column_privilege(c.oid, ca.attnum, 'SELECT') OR row_security_active(c.oid)
+FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) WITH ORDINALITY u(child, parent, place)
+JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
+JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace
+JOIN pg_attribute ca ON ca.attrelid = c.oid AND ca.attnum = u.child
+JOIN pg_attribute pa ON pa.attrelid = p.oid AND pa.attnum = u.parent
+WHERE k.contype = 'f' AND k.conparentid = 0 AND k.%s IN (` + pgParts + ` UNION SELECT relid FROM pg_partition_ancestors($1::regclass))
+ORDER BY k.oid, u.place`
+)
+
+func (postgres) inspect(s *session, name engine.Name) (*table, error) {
+	t, quoted := &table{Name: name}, s.qualified(name)
+	if s.mode != looking {
+		if _, err := s.exec(s.query("LOCK TABLE " + quoted + " IN ROW EXCLUSIVE MODE")); err != nil {
+			return nil, err
+		}
+	}
+	facts, err := s.records(s.query(pgTableSQL, quoted))
+	if err != nil || len(facts) == 0 {
+		return t, err
+	}
+	if !facts[0].flag(0) {
+		t.unfit = notATable
+	} else if facts[0].flag(1) {
+		t.unfit = "other tables inherit from it"
+	}
+	for op, bit := range map[Operation]int64{Insert: 4, Delete: 8, Update: 16} {
+		if facts[0].number(2)&bit != 0 {
+			t.triggers = append(t.triggers, op)
+		}
+	}
+	columns, err := s.records(s.query(pgColumnsSQL, quoted))
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range columns {
+		t.add(&column{name: r[0], declared: r[1], family: r[2], notNull: r.flag(3), generated: r.flag(4), indexed: true})
+	}
+	t.setKey(columns, 5)
+	keys, err := s.records(s.query(fmt.Sprintf(pgKeysSQL, "conrelid"), quoted))
+	t.parents = collectKeys(keys)
+	return t, err
+}
+
+func (postgres) children(s *session, t *table) ([]foreignKey, bool, error) {
+	keys, err := s.records(s.query(fmt.Sprintf(pgKeysSQL, "confrelid"), s.qualified(t.Name)))
+	return collectKeys(keys), true, err
+}
+
+func (postgres) exact(c *column, name string) string {
+	if c.declared == "bpchar" { // the cast would drop spaces that nothing puts back
+		return fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN concat(%[1]s) END", name)
+	}
+	return "CAST(" + name + " AS text)"
+}
+
+func (postgres) decode(_ *column, read any) value { return valueOf(read) }
+
+// pgCasts holds the families to which an assignment converts by more than text.
+var pgCasts = map[string]string{
+	"int2out": "bigint", "int4out": "bigint", "int8out": "bigint", "numeric_out": "numeric", "float4out": "real", "float8out": "double precision",
+	"date_out": "date", "time_out": "time", "timetz_out": "timetz", "timestamp_out": "timestamp", "timestamptz_out": "timestamptz", "interval_out": "interval",
+}
+
+func (postgres) proposed(c *column, x expression) string {
+	if typ := pgCasts[c.family]; typ != "" {
+		return "CAST(CAST((" + x.text + ") AS " + typ + ") AS text)"
+	}
+	return "CAST((" + x.text + ") AS text)"
+}
+
+func (d postgres) convert(s *session, c *column, values []value) ([]value, error) {
+	return s.evaluate(c, values, func(q *query, v value) string {
+		if c.family == "json_out" || c.family == "jsonb_out" {
+			return d.exact(c, d.bind(q, c, v))
+		}
+		// A cast would cut a string that is too long. This refuses it, as an assignment does.
+		return fmt.Sprintf("(SELECT %s FROM json_to_record(json_build_object('v', CAST(%s AS text))) AS r(v %s))", d.exact(c, "v"), q.arg(v.text), c.declared)
+	})
+}
+
+func (postgres) bind(q *query, c *column, v value) string {
+	if v.kind == null {
+		return "CAST(NULL AS " + c.declared + ")"
+	}
+	return "CAST(" + q.arg(v.text) + " AS " + c.declared + ")"
+}

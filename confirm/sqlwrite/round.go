@@ -1,0 +1,196 @@
+package sqlwrite
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/approver"
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// This file is one round of a call that writes: preview, confirm, apply.
+
+// A round carries the change from the preview to the handler, so that what is
+// applied is the very thing that was approved.
+type round struct {
+	*actor
+	call   *guard.Call
+	change *change
+	// memos is nil if nobody is asked.
+	memos *memoSlot
+}
+
+type roundKey struct{}
+
+// A previewFunc sets the round's change.
+type previewFunc func(context.Context, *round) error
+
+func (r *round) argument(name string) string {
+	text, _ := r.call.Arguments[name].(string)
+	return text
+}
+
+func (o *offer) preview(ctx context.Context, r *round, preview previewFunc) (err error) {
+	r.call = guard.CallFrom(ctx)
+	if ctx, r.actor, err = o.begin(ctx); err != nil {
+		return err
+	}
+	return preview(ctx, r)
+}
+
+const (
+	defaultTicketLifetime = 5 * time.Minute
+	// A call can wait in the inbox for a day, and its decision holds for an hour.
+	decisionLifetime = time.Hour
+	queuedLifetime   = 24*time.Hour + decisionLifetime
+)
+
+// confirmed returns the function that adds a tool whose changes need an approval.
+func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
+	with := func(who confirm.Approver, given *guard.ConfirmOptions) guard.Guard {
+		opts := *cmp.Or(given, &guard.ConfirmOptions{})
+		if opts.PreviewFirst = true; opts.Store == nil {
+			opts.Store = &o.tickets
+		}
+		slot := memoSlot{writer: o.Writer, store: opts.Store, ttl: cmp.Or(opts.Timeout, defaultTicketLifetime)}
+		queued := approver.Spec[confirm.Request, confirm.Queue](who).Method(false) == approver.Queue
+		if queued {
+			slot.ttl = queuedLifetime
+		}
+		carry := guard.Func("sqlwrite", func(next mcp.ToolHandler) mcp.ToolHandler {
+			return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				r := &round{memos: new(slot)}
+				result, err := next(context.WithValue(ctx, roundKey{}, r), req)
+				if refusal, ok := errors.AsType[*guard.Refusal](err); ok && refusal.Code == guard.CodeConfirmDeclined {
+					r.memos.declined(ctx, queued)
+				}
+				return result, err
+			}
+		})
+		return guard.Chain(carry, guard.RequireConfirm(who, func(ctx context.Context, _ json.RawMessage) (confirm.Preview, error) {
+			r := ctx.Value(roundKey{}).(*round)
+			if err := o.preview(ctx, r, preview); err != nil {
+				return confirm.Preview{}, o.forModel(ctx, r.actor, err)
+			}
+			if len(r.change.rows) == 0 {
+				return confirm.Preview{Summary: r.change.summary(), Skip: true}, nil
+			}
+			return r.change.show()
+		}, &opts))
+	}
+	handler := func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		r := ctx.Value(roundKey{}).(*round)
+		r.memos.forget(ctx)
+		result, err := r.commit(ctx)
+		return result, o.forModel(ctx, r.actor, err)
+	}
+	return func(tool *mcp.Tool) {
+		o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil), o.Confirm(tool.Name, with)))
+	}
+}
+
+// declined ends the memo of a call, so that the next one like it has its own now().
+// A queue refuses that very call for a while, and knows it by its values.
+func (s *memoSlot) declined(ctx context.Context, queued bool) {
+	s.locate(guard.CallFrom(ctx))
+	if !queued {
+		s.forget(ctx)
+		return
+	}
+	s.ttl = decisionLifetime
+	_, _ = s.recall(ctx) // it expires in any case
+}
+
+// unconfirmed is confirmed for a tool that asks nobody.
+func (o *offer) unconfirmed(preview previewFunc) func(*mcp.Tool) {
+	handler := func(ctx context.Context, _ *mcp.CallToolRequest) (result *mcp.CallToolResult, err error) {
+		r := &round{}
+		for range attempts {
+			if err = o.preview(ctx, r, preview); err == nil {
+				result, err = r.commit(ctx)
+			}
+			if !errors.Is(err, errRowsChanged) {
+				break
+			}
+		}
+		return result, o.forModel(ctx, r.actor, err)
+	}
+	return func(tool *mcp.Tool) { o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil))) }
+}
+
+func (r *round) previewWrite(ctx context.Context, req request) (err error) {
+	if r.memos == nil {
+		return r.previewUnasked(ctx, req)
+	}
+	r.memos.locate(r.call)
+	if req.earlier, err = r.memos.recall(ctx); err != nil {
+		return err
+	}
+	if req.earlier != nil && req.earlier.Basis != r.basis(req) {
+		req.earlier = nil
+	}
+	d, err := r.preview(ctx, req)
+	if err != nil {
+		return err
+	}
+	m := d.memo()
+	r.change, m.Basis = &d.change, r.basis(req)
+	return r.memos.keep(ctx, m)
+}
+
+// basis identifies what, besides the call and the rows, a preview's values rest on.
+func (r *round) basis(req request) string {
+	rules, _ := json.Marshal(r.rules.Tables) // they are plain data
+	return digest(r.owner, req.sql, string(rules), strings.Join(r.scopes, " "))
+}
+
+// previewUnasked looks twice at rows that were picked by a masked column, as an
+// approval does. One look cannot tell whether that column changed between the query
+// and the reading of the raw rows.
+func (r *round) previewUnasked(ctx context.Context, req request) error {
+	d, err := r.preview(ctx, req)
+	if err != nil {
+		return err
+	}
+	r.change = &d.change
+	if !slices.ContainsFunc(d.visibleColumns(), func(c *column) bool {
+		return d.maskOn(c) != engine.Clear && strings.Contains(strings.ToLower(d.where), strings.ToLower(c.name))
+	}) {
+		return nil
+	}
+	req.earlier = d.memo()
+	again, err := r.preview(ctx, req)
+	if err == nil && again.selection() != d.selection() {
+		err = errRowsChanged
+	}
+	return err
+}
+
+func (r *round) commit(ctx context.Context) (*mcp.CallToolResult, error) {
+	out := struct {
+		ID       string `json:"id"`
+		RowCount int    `json:"row_count"`
+	}{RowCount: len(r.change.rows)}
+	if out.RowCount > 0 {
+		var err error
+		out.ID, err = r.apply(ctx, r.change)
+		if _, unknown := errors.AsType[*guard.Failure](err); err == nil || unknown {
+			guard.Note(ctx, "write_id", out.ID)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	r.facts.RowCount = out.RowCount
+	r.note(ctx)
+	return structured(out)
+}

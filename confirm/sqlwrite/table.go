@@ -1,0 +1,133 @@
+package sqlwrite
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/engine"
+)
+
+// A table is what the writing account finds out about one. It is read anew for
+// each preview, and again under the write's lock.
+type table struct {
+	engine.Name
+	columns, key []*column
+	// parents are the table's own foreign keys.
+	parents []foreignKey
+	// triggers holds the operations on which a trigger or a rule acts, and
+	// triggersUnknown says that the account could not tell.
+	triggers        []Operation
+	triggersUnknown bool
+	// unfit says why no write to the table could be previewed or undone.
+	unfit string
+}
+
+type column struct {
+	name  string
+	index int
+	// declared is the whole type, and family what the dialect needs to know of it.
+	declared, family string
+	// size and scale are for MySQL: a string's length, and the digits after a point.
+	size, scale int
+	// charset and collation are for MySQL.
+	charset, collation string
+	notNull, indexed   bool
+	// generated is computed from other columns, and onUpdate set by each UPDATE.
+	generated, onUpdate bool
+	// numbered gets the next number if it is given NULL.
+	numbered bool
+}
+
+// A foreignKey says that columns of child hold the values of those of parent.
+type foreignKey struct {
+	child, parent               engine.Name
+	childColumns, parentColumns []string
+	// hidesRows says that the account may not see all the rows of child.
+	hidesRows bool
+}
+
+// A dialect is what differs between the engines. All its SQL is its own.
+type dialect interface {
+	// begin returns the statements that start a session of this mode.
+	begin(s *session) []*query
+	// inspect returns a table without columns if there is none that the account
+	// can see. In a session that writes, its definition then stays as it is.
+	inspect(s *session, name engine.Name) (*table, error)
+	// children returns the foreign keys to t, and whether those are surely all.
+	children(s *session, t *table) (keys []foreignKey, complete bool, err error)
+
+	// exact returns an expression for the value that the column called name holds,
+	// on either connection. decode then takes what was read for it.
+	exact(c *column, name string) string
+	decode(c *column, read any) value
+	// proposed returns the item of a select list that computes a new value, and
+	// convert what c would hold once each such value is assigned to it.
+	proposed(c *column, x expression) string
+	convert(s *session, c *column, values []value) ([]value, error)
+	// bind adds a value of c to q, and returns the expression for it.
+	bind(q *query, c *column, v value) string
+}
+
+func (t *table) add(c *column) {
+	c.index, t.columns = len(t.columns), append(t.columns, c)
+}
+
+// column finds one by the catalog's spelling, or else in any letter case.
+func (t *table) column(name string) *column {
+	i := slices.IndexFunc(t.columns, func(c *column) bool { return c.name == name })
+	if i < 0 {
+		i = slices.IndexFunc(t.columns, func(c *column) bool { return strings.EqualFold(c.name, name) })
+	}
+	if i < 0 {
+		return nil
+	}
+	return t.columns[i]
+}
+
+// columnsNamed returns false if one of them does not exist.
+func (t *table) columnsNamed(names []string) ([]*column, bool) {
+	columns := make([]*column, len(names))
+	for i, name := range names {
+		columns[i] = t.column(name)
+	}
+	return columns, !slices.Contains(columns, nil)
+}
+
+// layout differs between two tables whose rows cannot stand for each other.
+func (t *table) layout() string {
+	var parts []string
+	for _, c := range t.columns {
+		parts = append(parts, c.name, c.declared, fmt.Sprint(c.generated, c.onUpdate))
+	}
+	return digest(append(parts, namesOf(t.key)...)...)
+}
+
+func namesOf(columns []*column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.name
+	}
+	return names
+}
+
+// collectKeys reads foreign keys from rows of: an id, the child's schema, table and
+// column, the parent's schema, table and column, and hidesRows.
+func collectKeys(rows []record) (keys []foreignKey) {
+	for i, r := range rows {
+		if i == 0 || !slices.Equal(r[:3], rows[i-1][:3]) {
+			keys = append(keys, foreignKey{child: engine.Name{Schema: r[1], Table: r[2]}, parent: engine.Name{Schema: r[4], Table: r[5]}, hidesRows: r.flag(7)})
+		}
+		k := &keys[len(keys)-1]
+		k.childColumns, k.parentColumns = append(k.childColumns, r[3]), append(k.parentColumns, r[6])
+	}
+	return keys
+}
+
+const notATable = "it is not a plain table"
+
+// setKey takes each column's place in the primary key from a field of its record.
+func (t *table) setKey(columns []record, field int) {
+	t.key = slices.DeleteFunc(slices.Clone(t.columns), func(c *column) bool { return columns[c.index].number(field) == 0 })
+	slices.SortFunc(t.key, func(x, y *column) int { return int(columns[x.index].number(field) - columns[y.index].number(field)) })
+}
