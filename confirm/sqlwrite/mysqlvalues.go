@@ -80,7 +80,10 @@ func (d mysql) convert(s *session, c *column, values []value) ([]value, error) {
 		}
 	} else {
 		var err error
-		if converted, err = s.evaluate(c, values, func(q *query, v value) string { return d.exact(c, "CAST("+q.arg(v.text)+" AS "+cast+")") }); err != nil {
+		if converted, err = s.evaluate(c, values, func(q *query, v value) string {
+			// MySQL would convert a bare parameter by stricter rules than an assignment's.
+			return d.exact(c, "CAST(CAST("+q.arg(v.text)+" AS CHAR) AS "+cast+")")
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -188,6 +191,8 @@ func (mysql) bind(q *query, c *column, v value) string {
 		return "UNHEX(" + q.arg(hex.EncodeToString([]byte(v.text))) + ")"
 	case c.family == "decimal":
 		return fmt.Sprintf("CAST(%s AS DECIMAL(65, %d))", q.arg(v.text), c.scale)
+	case c.family == "time":
+		return "CAST(CAST(" + q.arg(v.text) + " AS CHAR) AS TIME(6))"
 	case c.family == "timestamp" && v.text == "0":
 		return "'0000-00-00 00:00:00'"
 	case c.family == "timestamp":

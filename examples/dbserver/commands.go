@@ -102,7 +102,11 @@ func testConnection(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range warnings {
+	ofWrites, err := reviewWrites(ctx, cfg, reader)
+	if err != nil {
+		return fmt.Errorf("writes: %w", err)
+	}
+	for _, warning := range append(warnings, ofWrites...) {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}
 	found, err := reader.Inspect(ctx)

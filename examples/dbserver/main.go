@@ -26,6 +26,8 @@ Commands:
     [--from-database URL]   drafted from this database, with masks to review
   validate-config           check the configuration
   test-connection           also connect, check it against the database, and look for missing masks
+  init-writes [--print]     create the journal that lets writes be undone, or print its SQL
+  undo ID                   take back any caller's write
 ` + auditcmd.Usage + `
   -c, --config FILE         the configuration, YAML or JSON (default safedb.yaml)
 
@@ -39,7 +41,7 @@ func main() { serve.Main(run) }
 type flags struct {
 	config, policy, http, output, database string
 	rate                                   int
-	force                                  bool
+	force, print                           bool
 	verifier                               auditcmd.Verifier
 }
 
@@ -50,6 +52,7 @@ func (f *flags) parse() (words []string) {
 	flag.StringVar(&f.output, "output", "", "")
 	flag.StringVar(&f.output, "o", "", "")
 	flag.BoolVar(&f.force, "force", false, "")
+	flag.BoolVar(&f.print, "print", false, "")
 	flag.IntVar(&f.rate, "rate", 0, "")
 	flag.Func("policy", "", notEmpty(&f.policy))
 	flag.Func("http", "", notEmpty(&f.http))
@@ -81,6 +84,9 @@ func run(ctx context.Context) error {
 	switch command, files := words[0], words[1:]; {
 	case command == "verify-audit" && len(files) > 0:
 		return f.verifier.Run(os.Stdout, files)
+	case f.print && command != "init-writes":
+	case command == "undo" && len(files) == 1:
+		return undoWrite(ctx, f.config, files[0])
 	case len(files) > 0, f.database != "" && command != "init":
 	case command == "serve":
 		return serveDatabase(ctx, &f)
@@ -88,6 +94,8 @@ func run(ctx context.Context) error {
 		return writeDraft(ctx, f.database, cmp.Or(f.output, f.config), f.force)
 	case command == "init":
 		return writeStarter(cmp.Or(f.output, f.config), f.force)
+	case command == "init-writes":
+		return initWrites(ctx, f.config, f.print)
 	case command == "validate-config":
 		return validateConfig(&f)
 	case command == "test-connection":

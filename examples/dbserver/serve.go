@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -52,6 +53,15 @@ func serveDatabase(ctx context.Context, f *flags) error {
 		log = file
 	}
 	guards := ownGuards(tools, log, f.rate)
+	if writer, err := cfg.OpenWriter(ctx, reader); err == nil {
+		defer writer.Close()
+		if err := addWriteTools(writer, server, tools, policy); err != nil {
+			return err
+		}
+		guards = append(guards, writer.HideByRole())
+	} else if !errors.Is(err, config.ErrNoWrites) {
+		return err
+	}
 	if policy != nil {
 		guards = append(guards, cfg.Follow(reader, tools), policy.Guard())
 	} else {

@@ -1,6 +1,7 @@
 // Incident replays the day on which "clean up the test orders" became DROP TABLE
-// orders, then shows three layers that each stop it. It builds and starts the
-// example servers, and plays the model with a real MCP client.
+// orders, then shows three layers that each stop it, and last the same request done
+// right. It builds and starts the example servers, and plays the model with a real
+// MCP client.
 package main
 
 import (
@@ -40,7 +41,7 @@ func run(ctx context.Context) error {
 		}
 	}
 	fmt.Println("\nAll three layers held.")
-	return nil
+	return doneRight(ctx, s)
 }
 
 var (

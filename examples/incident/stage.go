@@ -18,11 +18,12 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 )
 
-// A stage is a temporary folder with the two servers and their database.
+// A stage is a temporary folder with the servers and their database.
 type stage struct {
 	dir, db, allowlist string
-	orders             int    // at the start
-	answer             string // of the scripted person
+	orders             int            // at the start
+	answer             string         // of the scripted person
+	form               map[string]any // as that person fills it in
 }
 
 func newStage(ctx context.Context) (_ *stage, err error) {
@@ -36,7 +37,7 @@ func newStage(ctx context.Context) (_ *stage, err error) {
 		}
 	}()
 	const examples = "github.com/mcpguard/mcpguard/examples/"
-	build := exec.CommandContext(ctx, "go", "build", "-o", dir, examples+"runsql", examples+"narrowed")
+	build := exec.CommandContext(ctx, "go", "build", "-o", dir, examples+"runsql", examples+"narrowed", examples+"dbserver")
 	if _, source, _, _ := runtime.Caller(0); filepath.IsAbs(source) {
 		build.Dir = filepath.Dir(source)
 	}
@@ -56,12 +57,20 @@ func newStage(ctx context.Context) (_ *stage, err error) {
 
 // start runs a server and connects to it over stdio.
 func (s *stage) start(ctx context.Context, server string, env []string, flags ...string) (*mcp.ClientSession, error) {
-	cmd := exec.Command(filepath.Join(s.dir, server), append(flags, "-db", s.db)...)
-	cmd.Env = append(append(os.Environ(), "MCP_READ_ONLY=0"), env...)
+	return s.connect(ctx, s.command(server, env, append(flags, "-db", s.db)...))
+}
+
+func (s *stage) command(server string, env []string, words ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(s.dir, server), words...)
+	cmd.Dir, cmd.Env = s.dir, append(append(os.Environ(), "MCP_READ_ONLY=0"), env...)
+	return cmd
+}
+
+func (s *stage) connect(ctx context.Context, cmd *exec.Cmd) (*mcp.ClientSession, error) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "incident", Version: "1.0.0"}, &mcp.ClientOptions{
 		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			fmt.Printf("  prompt: %s\n  person: %s\n", strings.ReplaceAll(req.Params.Message, "\n", "\n          "), s.answer)
-			return &mcp.ElicitResult{Action: s.answer}, nil
+			return &mcp.ElicitResult{Action: s.answer, Content: s.form}, nil
 		},
 	})
 	return client.Connect(ctx, &mcp.CommandTransport{Command: cmd}, nil)
@@ -93,10 +102,16 @@ func (s *stage) expectOrders(want int) error {
 // expect makes a call, prints the exchange, and fails unless the call is
 // refused with the code, or succeeds if that is empty.
 func expect(ctx context.Context, session *mcp.ClientSession, shared *mcp.CallToolParams, want guard.Code) error {
+	_, err := exchange(ctx, session, shared, want)
+	return err
+}
+
+// exchange is expect, and also returns the structured content as JSON.
+func exchange(ctx context.Context, session *mcp.ClientSession, shared *mcp.CallToolParams, want guard.Code) (content []byte, _ error) {
 	call := mcp.CallToolParams{Name: shared.Name, Arguments: shared.Arguments} // the SDK writes to it
 	arguments, err := json.Marshal(call.Arguments)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	fmt.Printf("  model:  %s %s\n", call.Name, arguments)
 	result, err := session.CallTool(ctx, &call)
@@ -105,19 +120,19 @@ func expect(ctx context.Context, session *mcp.ClientSession, shared *mcp.CallToo
 		got = guard.CodeUnknownTool
 		fmt.Printf("  server: %s\n", e.Message)
 	} else if err != nil {
-		return err
+		return nil, err
 	} else if refusal := guard.RefusalOf(result); refusal != nil {
 		got = refusal.Code
 		fmt.Printf("  server: refused (%s). %s\n", got, refusal.Message)
 	} else {
-		content, err := json.Marshal(result.StructuredContent)
+		content, err = json.Marshal(result.StructuredContent)
 		if result.IsError || err != nil {
-			return errors.Join(fmt.Errorf("%s failed", call.Name), err)
+			return nil, errors.Join(fmt.Errorf("%s failed", call.Name), err)
 		}
 		fmt.Printf("  server: %s\n", content)
 	}
 	if got != want {
-		return fmt.Errorf("%s ended with code %q, want %q", call.Name, got, want)
+		return nil, fmt.Errorf("%s ended with code %q, want %q", call.Name, got, want)
 	}
-	return nil
+	return content, nil
 }

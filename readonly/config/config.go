@@ -25,6 +25,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
 	"github.com/mcpguard/mcpguard/internal/document"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
@@ -37,6 +38,8 @@ type Config struct {
 	Options readonly.Options
 	// Setup holds the declared tools and the claims for stdio. See [Config.AddTools].
 	Setup sqltools.Setup
+	// Writes holds the writes section and the declared tools that write. See [Config.OpenWriter].
+	Writes sqlwrite.Rules
 	// AuditPath is where the file wants the audit log. Opening that is up to you.
 	AuditPath string
 	// AuditPathIsDefault says that the file names none.
@@ -45,6 +48,10 @@ type Config struct {
 	open func(address string, opts *readonly.Options) (*readonly.DB, error)
 	// Behind a pointer, fmt cannot print the address.
 	address *string
+	// writerAddress is nil without a writes section, and writer until that is opened.
+	writerAddress *string
+	writer        *sqlwrite.Writer
+	engine        string
 	// mentions say where the policy's names stand in the file.
 	mentions []mention
 	// path is the file, and digest that of what it held.

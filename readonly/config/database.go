@@ -29,7 +29,8 @@ var (
 	mysqlServer    = server{mysql.Open, []string{"mysql", "mariadb"}, 3306, "socket", "tls", "true", "false"}
 )
 
-func (c *Config) readDatabase(v document.Value) {
+// readDatabase returns the key ssl, which holds for the writing account too.
+func (c *Config) readDatabase(v document.Value) document.Value {
 	s := v.Section("type", "url", "host", "port", "database", "user", "password", "ssl", "path",
 		"max_connections", "require_read_only_account")
 	c.Options.MaxConns = s.Get("max_connections").Number(1000)
@@ -41,7 +42,7 @@ func (c *Config) readDatabase(v document.Value) {
 	port, ssl := s.Get("port").Number(65535), s.Get("ssl").Flag(false)
 
 	kind := postgresServer
-	switch s.Get("type").OneOf("postgres", "mysql", "mariadb", "sqlite") {
+	switch c.engine = cmp.Or(s.Get("type").OneOf("postgres", "mysql", "mariadb", "sqlite"), "postgres"); c.engine {
 	case "mysql", "mariadb":
 		kind = mysqlServer
 	case "sqlite":
@@ -53,22 +54,27 @@ func (c *Config) readDatabase(v document.Value) {
 			v.Fail("needs a path")
 		}
 		c.open, c.address = sqlite.Open, new(strings.TrimPrefix(path.Name(), "file:"))
-		return
+		return s.Get("ssl")
 	}
+	c.Options.RequireTLS = ssl
+	c.open, c.address = kind.open, new(kind.withTLS(kind.url(s, port), s.Get("ssl")))
+	return s.Get("ssl")
+}
 
+// withTLS returns the URL with what the key ssl asks for.
+func (k server) withTLS(u *url.URL, key document.Value) string {
 	// The engine judges the settings as its driver parsed them. The last case below
 	// only gives the common spellings an earlier message, with their line.
-	c.Options.RequireTLS = ssl
-	u := kind.url(s, port)
-	switch inURL := u.Query().Get(kind.tls); {
+	ssl := key.Flag(false)
+	switch inURL := u.Query().Get(k.tls); {
 	case inURL == "" && ssl:
-		addParameter(u, kind.tls, kind.verified)
-	case inURL == "" && s.Get("ssl").Given():
-		addParameter(u, kind.tls, kind.plain)
-	case ssl && slices.Contains([]string{kind.plain, "allow", "prefer", "preferred"}, inURL):
-		s.Get("ssl").Fail("is true, but the URL's %s permits a connection without TLS", kind.tls)
+		addParameter(u, k.tls, k.verified)
+	case inURL == "" && key.Given():
+		addParameter(u, k.tls, k.plain)
+	case ssl && slices.Contains([]string{k.plain, "allow", "prefer", "preferred"}, inURL):
+		key.Fail("is true, but the URL's %s permits a connection without TLS", k.tls)
 	}
-	c.open, c.address = kind.open, new(u.String())
+	return u.String()
 }
 
 func (k server) url(s document.Section, port int) *url.URL {

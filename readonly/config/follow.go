@@ -29,7 +29,7 @@ const (
 // effect within two seconds, and calls that are running finish under the old
 // rules. While the file is missing or broken, the guard refuses every call.
 //
-// The sections database and audit change only at a restart.
+// The sections database and audit change only at a restart, as does writes.url.
 func (c *Config) Follow(reader *readonly.Reader, tools *sqltools.Set) guard.Guard {
 	f := &follower{started: c, reader: reader, tools: tools, logger: cmp.Or(c.Options.Logger, slog.Default()), open: guard.Chain()}
 	f.logger = f.logger.With("path", c.path)
@@ -84,7 +84,7 @@ func (f *follower) current() guard.Guard {
 		f.verdict, f.failure = f.open, ""
 		f.logger.Info("the database's rules are reloaded")
 		if !f.started.startsLike(e.config) {
-			f.logger.Warn("changes to database and audit take effect only at a restart")
+			f.logger.Warn("changes to database, audit and writes.url take effect only at a restart")
 		}
 	case err.Error() != f.failure:
 		f.verdict, f.failure = refuseAll(err), err.Error()
@@ -100,6 +100,9 @@ func (f *follower) apply(c *Config) error {
 	if err == nil {
 		err = f.tools.Update(ctx, c.Setup)
 	}
+	if err == nil && f.started.writer != nil {
+		err = f.started.writer.Replace(ctx, c.Writes)
+	}
 	if err != nil {
 		return c.inFileTerms(err)
 	}
@@ -109,7 +112,8 @@ func (f *follower) apply(c *Config) error {
 func (c *Config) startsLike(other *Config) bool {
 	options := other.Options
 	options.Logger, options.StartUnreachable = c.Options.Logger, c.Options.StartUnreachable
-	return *c.address == *other.address && c.AuditPath == other.AuditPath && c.Options == options
+	sameWriter := other.writerAddress == nil || c.writerAddress != nil && *c.writerAddress == *other.writerAddress
+	return sameWriter && *c.address == *other.address && c.AuditPath == other.AuditPath && c.Options == options
 }
 
 // refuseAll tells the caller only the line: the cause may name a hidden column.

@@ -8,9 +8,9 @@ import (
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
 
-func (c *Config) readTools(v document.Value) {
+func (c *Config) readTools(v, writes document.Value) {
 	for _, e := range v.Entries() {
-		s := e.Value.Section("description", "sql", "params", "roles")
+		s := e.Value.Section("description", "sql", "params", "roles", "confirm")
 		tool := sqltools.Tool{
 			Name: c.name(e.Key), Description: s.Get("description").Text(), SQL: statement(s.Get("sql")),
 			Params: named(c, s.Get("params"), paramSchema), Roles: c.names(s.Get("roles")),
@@ -24,7 +24,7 @@ func (c *Config) readTools(v document.Value) {
 		if err := tool.Validate(); err != nil {
 			e.Value.Fail("is not a valid tool: %v", err)
 		}
-		c.Setup.Tools = append(c.Setup.Tools, tool)
+		c.addTool(tool, s, writes)
 	}
 }
 

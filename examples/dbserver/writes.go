@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/user"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
+	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/readonly"
+	"github.com/mcpguard/mcpguard/readonly/config"
+	"github.com/mcpguard/mcpguard/readonly/sqltools"
+)
+
+// addWriteTools has the policy file's approver confirm writes. Without a file, the
+// person is asked through the client.
+func addWriteTools(writer *sqlwrite.Writer, server *mcp.Server, reads *sqltools.Set, policy *policyfile.File) error {
+	var opts sqlwrite.ToolOptions
+	if policy != nil {
+		opts.Confirm = policy.Confirm
+	}
+	return writer.AddTools(server, reads, &opts)
+}
+
+func withWriter(ctx context.Context, cfg *config.Config, f func(*sqlwrite.Writer) error) error {
+	db, reader, err := cfg.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	writer, err := cfg.OpenWriter(ctx, reader)
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	return f(writer)
+}
+
+func initWrites(ctx context.Context, path string, printOnly bool) error {
+	cfg, err := config.Load(path)
+	if err != nil {
+		return err
+	}
+	if printOnly {
+		statements, err := cfg.JournalSQL()
+		if err == nil {
+			fmt.Println(strings.Join(statements, ";\n") + ";")
+		}
+		return err
+	}
+	return withWriter(ctx, cfg, func(writer *sqlwrite.Writer) error {
+		if err := writer.CreateJournal(ctx); err != nil {
+			return fmt.Errorf("%w; if the writing account may not create tables, have the database's owner run what init-writes --print prints", err)
+		}
+		fmt.Println("The journal, mcpguard_undo, is ready. Give the reading account no grant on it.")
+		return nil
+	})
+}
+
+func undoWrite(ctx context.Context, path, id string) error {
+	cfg, err := config.Load(path)
+	if err != nil {
+		return err
+	}
+	by := "operator"
+	if u, err := user.Current(); err == nil {
+		by += " " + u.Username
+	}
+	return withWriter(ctx, cfg, func(writer *sqlwrite.Writer) error {
+		count, err := writer.Undo(ctx, id, by)
+		if err == nil {
+			fmt.Printf("Undid the write %s. Rows: %d.\n", id, count)
+		}
+		return err
+	})
+}
+
+// reviewWrites returns no warnings for a configuration without writes.
+func reviewWrites(ctx context.Context, cfg *config.Config, reader *readonly.Reader) ([]string, error) {
+	writer, err := cfg.OpenWriter(ctx, reader)
+	if errors.Is(err, config.ErrNoWrites) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer writer.Close()
+	return writer.Review(ctx)
+}
