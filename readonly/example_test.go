@@ -120,3 +120,31 @@ func ExampleReader_Describe() {
 	// name ""
 	// email "hash"
 }
+
+func ExampleWithCaller() {
+	path, remove := shopFile()
+	defer remove()
+	db, err := sqlite.Open(path, nil)
+	check(err)
+	defer db.Close()
+
+	reader, err := readonly.NewReader(context.Background(), db, readonly.Policy{
+		Schemas: map[string]readonly.SchemaPolicy{"main": {
+			Allow:         []string{"customers"},
+			Masks:         map[string]readonly.Mask{"email": readonly.MaskEmail, "password": readonly.MaskHide},
+			LookupColumns: []string{"email"},
+			RowFilters:    map[string]string{"customers": "id = :customer"},
+		}},
+	})
+	check(err)
+
+	for _, customer := range []int{1, 2} {
+		ctx := readonly.WithCaller(context.Background(), readonly.Caller{Claims: map[string]any{"customer": customer}})
+		result, err := reader.Query(ctx, "SELECT name, email FROM customers WHERE email = 'ada@example.com'")
+		check(err)
+		fmt.Println(result.Rows)
+	}
+	// Output:
+	// [[Ada a***@example.com]]
+	// []
+}
