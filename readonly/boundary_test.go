@@ -86,27 +86,34 @@ func TestOnlySafeConditionsGoInsideAFence(t *testing.T) {
 	notes.Columns[0].Type, notes.Columns[3].ComputedFrom = "integer", []string{"body"}
 	over := e.view("over", "id", "SELECT id FROM notes")
 	over.Columns[0].Type = "integer"
-	e.has(notes, table("other", "n"), table("base", "a"),
+	other := table("other", "n")
+	other.Columns[0].Type = "integer"
+	e.has(notes, other, table("base", "a"),
 		e.view("some", "a b", "SELECT a, a + 1 FROM base WHERE a > 'm'"), e.view("every", "a", "SELECT a FROM base"),
 		e.view("none", "a", "SELECT a FROM base WHERE 0"), over)
 	r := e.reader(t, mainOnly(readonly.SchemaPolicy{AllowAllButDenied: true, RowFilters: map[string]string{"notes": "org = :caller"}}))
 	const filter, fence = "org = <me> ))", " LIMIT -1 OFFSET 0)"
 	for query, want := range map[string]string{
-		"notes WHERE id = 1":                            filter + " AND id = <1>" + fence,
-		"notes WHERE 1 < id AND body IN ('a', 'b')":     filter + " AND id > <1> AND body IN ( <a>, <b> )" + fence,
-		"notes WHERE id BETWEEN -1 AND 2":               filter + " AND id BETWEEN <-1> AND <2>" + fence,
-		"other LEFT JOIN notes ON id = 1":               filter + " AND id = <1>" + fence,
-		"notes LEFT JOIN other ON id = 1":               filter + fence,
-		"notes WHERE id = 1 OR id = 2":                  filter + fence,
-		"notes WHERE id <> 1":                           filter + fence,
-		"notes WHERE id = 'x' AND body = 1":             filter + fence,
-		"notes WHERE id = CAST('1' AS int)":             filter + fence,
-		"notes WHERE body LIKE 'a' AND lower(body) = 1": filter + fence,
-		"notes WHERE computed = 'a'":                    filter + fence,
-		"over WHERE id = 1":                             filter + " AND id = <1>" + fence,
-		"some WHERE a = 'x' AND b = 'y'":                "main.some WHERE a = <x>" + fence,
-		"none":                                          "main.none" + fence,
-		"every WHERE a = 'x'":                           "FROM main.every AS every WHERE",
+		"notes WHERE id = 1":                                filter + " AND id = <1>" + fence,
+		"notes WHERE 1 < id AND body IN ('a', 'b')":         filter + " AND id > <1> AND body IN ( <a>, <b> )" + fence,
+		"notes WHERE id BETWEEN -1 AND 2":                   filter + " AND id BETWEEN <-1> AND <2>" + fence,
+		"other LEFT JOIN notes ON id = 1":                   filter + " AND id = <1>" + fence,
+		"notes LEFT JOIN other ON id = 1":                   filter + fence,
+		"notes WHERE id = 1 OR id = 2":                      filter + fence,
+		"other JOIN notes ON id = n WHERE n = 1":            filter + " AND id = <1>" + fence,
+		"other LEFT JOIN notes ON id = n WHERE n = 1":       filter + " AND id = <1>" + fence,
+		"notes LEFT JOIN other ON id = n AND n = 1":         filter + fence,
+		"other JOIN notes ON id <> n WHERE n = 1":           filter + fence,
+		"other JOIN notes ON id IS n OR id = n WHERE n = 1": filter + fence,
+		"notes WHERE id <> 1":                               filter + fence,
+		"notes WHERE id = 'x' AND body = 1":                 filter + fence,
+		"notes WHERE id = CAST('1' AS int)":                 filter + fence,
+		"notes WHERE body LIKE 'a' AND lower(body) = 1":     filter + fence,
+		"notes WHERE computed = 'a'":                        filter + fence,
+		"over WHERE id = 1":                                 filter + " AND id = <1>" + fence,
+		"some WHERE a = 'x' AND b = 'y'":                    "main.some WHERE a = <x>" + fence,
+		"none":                                              "main.none" + fence,
+		"every WHERE a = 'x'":                               "FROM main.every AS every WHERE",
 	} {
 		if got := sent(readonly.WithCaller(t.Context(), readonly.Caller{ID: "me"}), r, "SELECT 1 FROM "+query); !strings.Contains(got, want) {
 			t.Errorf("%s\n got %s\nwant %s", query, got, want)

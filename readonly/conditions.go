@@ -20,6 +20,9 @@ type test struct {
 	narrows bool
 }
 
+// A link says that a row of to's table is of no use unless to equals from.
+type link struct{ from, to column }
+
 // condition walks a WHERE or ON clause. Only the rows of narrowed must pass it.
 func (t *tracer) condition(e *engine.Expr, narrowed []*engine.Source, s *scope, ctes *cteScope, where string) {
 	switch {
@@ -29,8 +32,26 @@ func (t *tracer) condition(e *engine.Expr, narrowed []*engine.Source, s *scope, 
 		}
 	case e != nil && e.Kind == engine.Test:
 		t.test(e, narrowed, s, ctes, where)
+	case e != nil && e.Kind == engine.Equal && e.Op == engine.Equals && t.spend(1, 0):
+		x, y := t.value(e.Args[0], s, ctes, where), t.value(e.Args[1], s, ctes, where)
+		t.needComparable(x, y, where)
+		if t.view == nil && where != inHaving && e.Args[0].IsColumn() && e.Args[1].IsColumn() {
+			t.link(x, y, narrowed)
+			t.link(y, x, narrowed)
+		}
 	default:
 		t.needClear(t.value(e, s, ctes, where), where)
+	}
+}
+
+// link takes only integers and UUIDs, whose equality no collation has a say in.
+func (t *tracer) link(from, to column, narrowed []*engine.Source) {
+	isKey := func(c column) bool { return c.table != nil && c.stored && !c.ambiguous && c.mask == engine.Clear }
+	if !isKey(from) || !isKey(to) || !t.holds(narrowed, to.table) {
+		return
+	}
+	if class := t.classOf(from.source); class == t.classOf(to.source) && (class == engine.ClassInteger || class == engine.ClassUUID) {
+		t.links = append(t.links, link{from, to})
 	}
 }
 
@@ -109,7 +130,7 @@ func (p *plan) copyConditions() {
 	copied := 0
 	for _, found := range p.tracer.orderedTests() {
 		c := found.column
-		if !found.narrows || !c.stored || c.mask != engine.Clear || !c.table.Binding.Fenced {
+		if !found.narrows || !c.stored || c.mask != engine.Clear {
 			continue
 		}
 		class, values := p.tracer.classOf(c.source), p.valuesOf(found.Expr)
@@ -118,14 +139,36 @@ func (p *plan) copyConditions() {
 			// MySQL compares text with a number as numbers.
 			return !ok || class == engine.ClassText && v.Kind != engine.Text
 		}
-		if len(values) == 0 || copied+len(values) > maxCopiedValues || slices.ContainsFunc(values, foreign) {
+		if len(values) == 0 || slices.ContainsFunc(values, foreign) {
 			continue
 		}
-		copied += len(values)
-		b := p.ownBinding(c.table)
-		b.Conditions = append(b.Conditions, p.newCondition(c.source, found.Op, values))
+		for _, c := range p.tracer.linkedTo(c) {
+			if c.table.Binding.Fenced && copied+len(values) <= maxCopiedValues {
+				copied += len(values)
+				b := p.ownBinding(c.table)
+				b.Conditions = append(b.Conditions, p.newCondition(c.source, found.Op, values))
+			}
+		}
 	}
 }
+
+// maxLinks keeps the work small for a query that is made of nothing else.
+const maxLinks = 50
+
+// linkedTo returns c and the columns that joins make equal to it.
+func (t *tracer) linkedTo(c column) []column {
+	columns := []column{c}
+	for i := 0; i < len(columns); i++ {
+		for _, l := range t.links[:min(len(t.links), maxLinks)] {
+			if l.from.is(columns[i]) && !slices.ContainsFunc(columns, l.to.is) {
+				columns = append(columns, l.to)
+			}
+		}
+	}
+	return columns
+}
+
+func (c column) is(other column) bool { return c.table == other.table && c.source == other.source }
 
 // valuesOf returns a test's literals, with arguments in place of placeholders.
 func (p *plan) valuesOf(e *engine.Expr) (values []engine.Value) {

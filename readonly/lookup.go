@@ -89,7 +89,7 @@ func (p *plan) lookUp() (edits []edit, err error) {
 		outcome := &engine.Column{Name: fmt.Sprint("lookup#", len(edits)+1), Type: "text"}
 		lookup := &engine.Lookup{Condition: condition, Match: match, Miss: string(p.bind(unlike(literals)))}
 		b.Columns = append(b.Columns, engine.BoundColumn{Column: outcome, Lookup: lookup})
-		edits, widened = append(edits, edit{last.Start, last.End, p.tracer.dialect.Quote(outcome.Name)}), append(widened, c.table)
+		edits, widened = append(edits, edit{last.Start, last.End, p.dialect.Quote(outcome.Name)}), append(widened, c.table)
 	}
 	more, err := p.spellOutStars(widened)
 	return append(edits, more...), err
@@ -99,7 +99,7 @@ func (p *plan) lookupValues(c *engine.Column, literals []engine.Value) ([]engine
 	values := make([]engine.Value, len(literals))
 	for i, literal := range literals {
 		var ok bool
-		values[i], ok = p.tracer.convert(c, literal)
+		values[i], ok = p.convert(c, literal)
 		if (literal.Kind == engine.Text) != (literals[0].Kind == engine.Text) {
 			return nil, errorf(CodePolicy, "The values that the masked column %q is tested against must be all text or all numbers.", c.Name)
 		}
@@ -130,7 +130,7 @@ func unlike(literals []engine.Value) engine.Value {
 func (p *plan) allowIndexes(b *engine.Binding, c column) {
 	serves := func(index engine.Index) bool {
 		return !slices.ContainsFunc(index.Columns, func(name string) bool {
-			i := p.tracer.columnIndex(c.relation, name)
+			i := p.columnIndex(c.relation, name)
 			return i != c.index && (i < 0 || c.relation.masks[i] != engine.Clear)
 		})
 	}

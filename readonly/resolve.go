@@ -39,6 +39,7 @@ type tracer struct {
 	// rebound replaces the bindings of tables, in their order.
 	rebound []*engine.Binding
 	tests   map[*engine.Expr]test
+	links   []link
 	stars   []star
 	// wholeRows are the tables whose row is used as one value.
 	wholeRows []*engine.Table

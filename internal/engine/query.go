@@ -159,7 +159,7 @@ type Expr struct {
 	Position int
 	Args     []*Expr
 	Query    *Query
-	// Op and Values are those of a Test.
+	// Op and Values are those of a Test. An Equal has Op if its operator is =.
 	Op     Op
 	Values []Value
 	// Offset is one more than the byte offset at which a ColumnRef, or a Star in a
@@ -174,6 +174,9 @@ type Expr struct {
 	Type string
 }
 
+// IsColumn reports whether e is a ColumnRef.
+func (e *Expr) IsColumn() bool { return e != nil && e.Kind == ColumnRef }
+
 // Combine returns an expression over args, or nil if they are all constants.
 func Combine(kind ExprKind, args ...*Expr) *Expr {
 	if !slices.ContainsFunc(args, func(e *Expr) bool { return e != nil }) {
@@ -186,6 +189,15 @@ func Combine(kind ExprKind, args ...*Expr) *Expr {
 // character set. Equals and the inequalities take one, and Between two.
 func NewTest(column *Expr, op Op, values ...Value) *Expr {
 	return &Expr{Kind: Test, Args: []*Expr{column}, Op: op, Values: values}
+}
+
+// NewEqual returns an Equal, or nil for two constants. plain says that the operator is =.
+func NewEqual(left, right *Expr, plain bool) *Expr {
+	e := Combine(Equal, left, right)
+	if e != nil && plain {
+		e.Op = Equals
+	}
+	return e
 }
 
 // An Op is the operator of a Test, with the column on its left.

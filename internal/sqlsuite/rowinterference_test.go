@@ -109,16 +109,20 @@ func TestNonInterferenceOfRows(t *testing.T) {
 				for i := range twins {
 					d := e.crowdedShop(t, i == 1, views)
 					rules := readonly.SchemaPolicy{Allow: []string{"users", "orders", "payments", "names"}}
-					direct[i] = d.reader(t, d.policy(rules))
+					policy := d.policy(rules)
+					policy.DefaultRows = 100_000
+					direct[i] = d.reader(t, policy)
 					if !views {
 						rules.RowFilters = map[string]string{
 							"users": "tenant_id IN (SELECT id FROM owners WHERE name = :org)", "orders": "tenant_id = :tenant",
 							"payments": "id IN (SELECT id FROM orders WHERE tenant_id = :tenant)",
 						}
 					}
-					policy := d.policy(rules)
-					policy.DefaultRows = 100_000
+					policy.Schemas[d.schema] = rules
 					twins[i] = d.reader(t, policy).answering(readonly.Caller{Claims: claims{"tenant": 1, "org": "acme"}})
+				}
+				if !views {
+					twins[0] = direct[0] // so the filters must also give the right rows
 				}
 				probes := e.rowProbes()
 				differences, ran := compareUnordered(t, twins, slices.Concat(probes, random))

@@ -76,6 +76,11 @@ func TestRowFilters(t *testing.T) {
 			check{lite | pg, "SELECT count(*) FROM customers c FULL JOIN orders o ON c.id = o.id AND c.id = 3 AND o.id = 3", `[[3]]`},
 			check{all, "SELECT id FROM customers c WHERE NOT EXISTS (SELECT 1 FROM plans WHERE c.id = 1)", `[[3]]`},
 			check{all, "SELECT id FROM orders WHERE id NOT BETWEEN 1 AND 2 AND id <> 1 AND id NOT IN (1) AND 2 < id", `[[3]]`},
+			// A condition follows a join's key only where that takes no row away.
+			check{all, "SELECT o.note FROM customers c JOIN orders o ON o.customer_id = c.id WHERE c.id = 3", `[["30"]]`},
+			check{all, "SELECT o.note FROM customers c JOIN orders o ON o.customer_id <> c.id WHERE c.id = 3", `[["10"]]`},
+			check{all, "SELECT o.id, c.id FROM orders o LEFT JOIN customers c ON o.customer_id = c.id AND c.id = 3 ORDER BY 1", `[[1,null],[3,3]]`},
+			check{all, "SELECT id FROM customers c WHERE NOT EXISTS (SELECT 1 FROM orders o WHERE o.id = 3 AND o.id = c.id)", `[[1]]`},
 			// No name of the query takes over one in a filter.
 			check{all, "WITH orders AS (SELECT 2 AS id, 1 AS tenant_id) SELECT sku FROM items ORDER BY id", `[["tea"],["jam"]]`},
 			check{all, "SELECT (SELECT count(*) FROM items) FROM (SELECT 1 AS tenant_id, 1 AS order_id) orders", `[[2]]`},

@@ -9,8 +9,8 @@ import (
 )
 
 // BenchmarkTenants has a million orders of 100,000 customers of 1,000 tenants. Its
-// subject has row filters, and its baseline the same policy without them. The
-// tenant changes from call to call.
+// subject has row filters. The baseline of a point query is the same policy without
+// them, and that of a join has no masks either. The tenant changes from call to call.
 func BenchmarkTenants(b *testing.B) {
 	benchmarkOn(b, all, func(b *testing.B, e target) {
 		d := e.newDatabase(b, `CREATE TABLE n (i integer);
@@ -27,6 +27,7 @@ func BenchmarkTenants(b *testing.B) {
 		})
 		policy.LookupBudget = hourly(1 << 40)
 		unfiltered := d.reader(b, policy)
+		unmasked := d.reader(b, d.policy(readonly.SchemaPolicy{Allow: []string{"customers", "orders"}}))
 		rules := policy.Schemas[d.schema]
 		rules.RowFilters = map[string]string{"customers": "tenant_id = :tenant", "orders": "tenant_id = :tenant"}
 		policy.Schemas[d.schema] = rules
@@ -56,7 +57,11 @@ func BenchmarkTenants(b *testing.B) {
 						r.answering(tenant(id)).fetch(b, fmt.Sprintf(query, id, calls%97*1000+id), c.rows)()
 					}
 				}
-				benchpair.Compare(b, side(filtered, c.subject, 0), side(unfiltered, c.baseline, 500))
+				baseline := unmasked
+				if c.subject == c.baseline {
+					baseline = unfiltered
+				}
+				benchpair.Compare(b, side(filtered, c.subject, 0), side(baseline, c.baseline, 500))
 			})
 		}
 	})

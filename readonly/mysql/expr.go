@@ -39,7 +39,7 @@ func (w *walker) expr(node ast.ExprNode) *engine.Expr {
 			return w.apply(engine.And, n.L, n.R)
 		}
 		if n.Op == opcode.EQ || n.Op == opcode.NE || n.Op == opcode.NullEQ {
-			return w.apply(engine.Equal, n.L, n.R)
+			return engine.NewEqual(w.expr(n.L), w.expr(n.R), n.Op == opcode.EQ)
 		}
 		return w.compute(n.L, n.R)
 	case *ast.PatternInExpr:

@@ -196,7 +196,7 @@ func (w *walker) operation(n *ast.A_Expr) *engine.Expr {
 	switch n.Kind {
 	case ast.A_Expr_Kind_AEXPR_OP, ast.A_Expr_Kind_AEXPR_DISTINCT, ast.A_Expr_Kind_AEXPR_NOT_DISTINCT:
 		if isEquality(n.Name) && left != nil && right != nil {
-			return engine.Combine(engine.Equal, left, right)
+			return engine.NewEqual(left, right, n.Kind == ast.A_Expr_Kind_AEXPR_OP && builtin(names(n.Name)) == "=")
 		}
 	}
 	return compute(left, right)

@@ -33,7 +33,7 @@ func (s *statement) binary(n *ast.BinaryExpr) *engine.Expr {
 	case ast.OpAnd:
 		return s.apply(engine.And, n.X, n.Y)
 	case ast.OpEq, ast.OpNe:
-		return s.apply(engine.Equal, n.X, n.Y)
+		return engine.NewEqual(s.expr(n.X), s.expr(n.Y), n.Op == ast.OpEq)
 	case ast.OpConcat:
 		return s.apply(engine.Blend, n.X, n.Y)
 	default:
