@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/stack"
 	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
@@ -194,6 +195,7 @@ func (e *execution) run(ctx context.Context, stmt engine.Statement, req *engine.
 		defer func() { done <- err }()
 		defer e.leave()
 		defer recoverInto(&err)
+		stack.Reserve()
 		columns, err = stmt.Run(ctx, req)
 	}()
 	select {
