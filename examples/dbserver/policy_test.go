@@ -174,7 +174,7 @@ func TestServesWhileTheDatabaseIsDown(t *testing.T) {
 	db.Server.Stop()
 	restart := sync.OnceValue(db.Server.Start)
 	defer restart() //nolint:errcheck // checked below, unless the test has failed
-	wantExit(t, dbserver(t, dir, "SCHEMA=public", "test-connection"), 1, db.Server.Addr(), "refused")
+	wantExit(t, dbserver(t, dir, "SCHEMA=public", "test-connection"), 1, "connection refused")
 	c := exampletest.Connect(t, mcptest.New, dbserver(t, dir, "SCHEMA=public"), nil)
 	wantIn(t, mcptest.Text(c.Call("list_tables", `{}`)), "Try again later")
 	check(t, restart())

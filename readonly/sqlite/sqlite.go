@@ -61,7 +61,10 @@ func open(path string, opts *readonly.Options) (*readonly.DB, error) {
 		return nil, err
 	}
 	return sqlconn.Open(sqlconn.Config{
-		Connect: func(context.Context) (sqlconn.Conn, error) { return connect(drv, path) },
+		Connect: func(context.Context) (sqlconn.Conn, error) {
+			c, err := connect(drv, path)
+			return c, explainIdleWAL(err)
+		},
 		Tokens:  db.Tokens,
 		Admit:   admit,
 		Refused: refused,
@@ -76,7 +79,7 @@ func open(path string, opts *readonly.Options) (*readonly.DB, error) {
 
 // explainIdleWAL rewords what SQLite reports as an attempt to write.
 func explainIdleWAL(err error) error {
-	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_READONLY_DIRECTORY {
+	if e := reported(err); e != nil && e.Code == sqlite3.SQLITE_READONLY_DIRECTORY {
 		return errors.New("it is in WAL mode, and its -wal and -shm files neither exist nor can be created in its directory; " +
 			"keep a writer connected, or run PRAGMA journal_mode=DELETE on it")
 	}
