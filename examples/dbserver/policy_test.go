@@ -140,6 +140,17 @@ func TestRulesFollowEdits(t *testing.T) {
 	stop.Store(true)
 	caller.Wait()
 
+	// The policy file still lists the tool that this edit takes away.
+	testenv.Files(t, dir, map[string]string{"policy.yaml": strings.Replace(callersPolicy, "find_orders", "answer: {}, find_orders", 1)})
+	edit("count_orders:", "answer: {sql: SELECT 6 * 7}\n  unlisted:")
+	await(`[[1,1,"Ada","a***@example.com"]]`)
+	for deadline := time.Now().Add(20 * time.Second); !strings.Contains(c.Names(), "answer") && time.Now().Before(deadline); {
+		time.Sleep(50 * time.Millisecond)
+	}
+	wantIn(t, c.OK("answer", `{}`), "[[42]]")
+	c.Unknown("count_orders")
+	c.Unknown("unlisted")
+
 	edit("row_filters", "row_filter")
 	await("broken at line 10")
 	edit("customer_id IN", "client_id IN")

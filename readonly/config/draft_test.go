@@ -19,17 +19,19 @@ func TestProposals(t *testing.T) {
 		readonly.MaskHide: {
 			"users.password_hash", "users.hashedPassword", "users.encrypted_password", "t.refresh_token", "t.APIKey", "t.client_secret",
 			"t.totp_seed", "t.recovery_codes", "t.session_id", "t.cvv|integer", "sessions.id|uuid", "api_keys.key",
+			"refresh_tokens.parent", "sessions.x|text|" + strings.Repeat("a1B", 8), "t.stripeapikey",
 			"t.x|text|$2b$12$" + strings.Repeat("a", 53), `t.settings|jsonb|{"accessToken": "abc"}`, "t.x|text|redis://u:p@cache",
 		},
 		readonly.MaskEmail:   {"t.email", "t.billingEmail", "t.e_mail", "t.login|text|ada@example.com"},
 		readonly.MaskPartial: {"t.phone|bigint", "t.first_name", "t.LastName", "customers.name", "t.x|text|+44 20 7946 0000"},
 		readonly.MaskRedact: {
-			"t.lastLoginIP", "t.current_sign_in_ip", "t.ip_address", "t.origin|inet", "t.origin|text|2001:db8::1", "t.address2", "t.tax_id",
+			"t.lastLoginIP", "t.current_sign_in_ip", "t.ip_address", "t.origin|inet", "t.origin|text|2001:db8::1", "t.address2", "t.custaddress1", "t.lastloginip", "t.tax_id",
 			"t.date_of_birth|date", "t.x|text|4111 1111 1111 1111", "t.x|text|GB82WEST12345698765432", "t.note|text|Write to ada@example.com",
 		},
 		"": {
 			"t.id|integer", "products.name", "t.description", "t.shipping", "t.address_id|uuid", "t.token_type", "t.input_tokens|integer",
-			"t.password_changed_at|timestamp", "t.email_verified|boolean", "t.passenger", "t.secretary", "t.hotel", "settings.key",
+			"t.password_changed_at|timestamp", "t.email_verified|boolean", "t.passenger", "t.secretary", "t.hotel", "t.membership", "commits.sha|text|" + strings.Repeat("a1", 20),
+			"settings.key",
 			"t.x|text|4111 1111 1111 1112", "t.x|text|1.2.3", "t.x|text|https://example.com/a?b=c", "t.x|text|2024-01-05",
 		},
 	} {

@@ -32,7 +32,7 @@ func holds(pattern string) func(string) bool { return regexp.MustCompile(pattern
 // kinds are tried in order, so that ip_address is no postal address.
 var kinds = []kind{
 	{what: "a secret", mask: readonly.MaskHide, name: words(`[a-z]*pass_?(word|wd|phrase|code)[a-z]* pwd pw pass_hash [a-z]*secret [a-z]*token jwt bearer salt
-		credential (api|access|private|priv|signing|encryption|auth|license|master|session|recovery|reset|activation|ssh|stream|host)_?key
+		credential [a-z]*(api|access|private|priv|signing|encryption|auth|license|master|session|recovery|reset|activation|ssh|stream|host)_?key
 		session_?(id|data|hash) sess sid cookie t?otp mfa two_factor 2_?fa encrypted ciphertext dsn connection_string authorization webhook_url
 		(recovery|backup|reset|verification|confirmation|activation|auth|invite|invitation|access|security)_?(code|answer|hash) code_verifier`),
 		value: holds(`\$(2[abxy]?|[156y]|argon2i?d?|scrypt|pbkdf2[\w-]*)\$\S{12}|\bpbkdf2[_:]sha\d+[$:]|\beyJ[\w-]{8,}\.[\w-]{8,}\.|PRIVATE KEY-----|` +
@@ -40,7 +40,7 @@ var kinds = []kind{
 			`(?i)"\w*(password|secret|token|api_?key)"\s*:\s*"[^"]`)},
 	{what: "a secret", mask: readonly.MaskHide, numeric: true, name: words(`pin cvv cvc otp_code`)},
 	{what: "email addresses", mask: readonly.MaskEmail, name: words(`[a-z]*email e_mail email_?address mail`), value: holds(`^[^@\s]+@[\pL\pN.-]+\.\pL{2,}$`)},
-	{what: "network addresses", mask: readonly.MaskRedact, name: words(`ip ip_?addr(ess)? ipv (remote|client)_?(addr|address|ip) mac_?addr(ess)? forwarded_for`), value: isIP},
+	{what: "network addresses", mask: readonly.MaskRedact, name: words(`ip [a-z]*(login|signin|last|user|source)ip ip_?addr(ess)? ipv (remote|client)_?(addr|address|ip) mac_?addr(ess)? forwarded_for`), value: isIP},
 	{what: "details of a device", mask: readonly.MaskRedact, name: words(`user_?agent imei device_fingerprint`)},
 	{what: "phone numbers", mask: readonly.MaskPartial, numeric: true, name: words(`[a-z]*phone phone_?number mobile fax tel msisdn`),
 		value: holds(`^(\+\d[\d ().-]{7,18}\d|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{3}-\d{4})$`)},
@@ -49,8 +49,8 @@ var kinds = []kind{
 	{what: "card or account numbers", mask: readonly.MaskRedact, numeric: true, value: isCardOrIBAN,
 		name: words(`credit_?card (card|cc|account|routing)_?(number|num|no) iban bank_account`)},
 	{what: "dates of birth", mask: readonly.MaskRedact, numeric: true, name: words(`dob birth_?(date|day)? born`)},
-	{what: "people's names", mask: readonly.MaskPartial, name: words(`(first|last|middle|full|given|family|maiden|legal|real|contact|customer|holder)_?name surname`)},
-	{what: "postal addresses", mask: readonly.MaskRedact, name: words(`address addr street zip zip_?code postal_?code post_?code`)},
+	{what: "people's names", mask: readonly.MaskPartial, name: words(`[a-z]*(first|last|middle|full|given|family|maiden|legal|real|contact|cust|customer|holder)_?name surname`)},
+	{what: "postal addresses", mask: readonly.MaskRedact, name: words(`[a-z]*address addr street zip zip_?code postal_?code post_?code`)},
 	{what: "pay", mask: readonly.MaskRedact, numeric: true, name: words(`salary wage income`)},
 	{what: "health data", mask: readonly.MaskRedact, name: words(`diagnosis medical_(history|record|notes) allergie`)},
 	{what: "email addresses within text", mask: readonly.MaskRedact, value: holds(`[\w.+-]@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}`)},
@@ -62,9 +62,12 @@ var (
 	// aboutIt matches a name such as token_type, which says something of the data and does not hold it.
 	aboutIt = regexp.MustCompile(`^_(is|has|num|max|min|total)_|_(at|on|count|type|kind|status|state|enabled|verified|confirmed|length|version|` +
 		`expires|expiry|expiration|ttl|policy|format|template|subject|method|algorithm|provider|attempts|frequency|domain|endpoint)_$`)
-	people       = regexp.MustCompile(`_(user|customer|employee|person|people|patient|contact|member|student|staff|client|guest)s?_$`)
-	credentials  = regexp.MustCompile(`_(session|token|api_?key|access_?key|secret|credential|password_reset|authorization_code)s?_$`)
-	bareSecret   = regexp.MustCompile(`^_(id|key|value|hash|hashed_key|key_hash|digest|code|data|payload)_$`)
+	people      = regexp.MustCompile(`_(user|customer|employee|person|people|patient|contact|member|student|staff|client|guest)s?_$`)
+	credentials = regexp.MustCompile(`_(session|token|api_?key|access_?key|secret|credential|password_reset|authorization_code)s?_$`)
+	bareSecret  = regexp.MustCompile(`^_(id|key|value|hash|hashed_key|key_hash|digest|code|data|payload|parent)_$`)
+	// randomText is a run of letters and digits that is too long for a word.
+	randomText   = kind{value: func(v string) bool { return longRun.MatchString(v) && strings.ContainsAny(v, "0123456789") }}
+	longRun      = regexp.MustCompile(`[A-Za-z0-9+/]{20}`)
 	tenantColumn = regexp.MustCompile(`^_(tenant|org|organi[sz]ation|account|workspace|company|team)_(id_|uuid_)$|^_tenant_$`)
 )
 
@@ -103,6 +106,8 @@ func propose(dialect string, table *engine.Relation, column *engine.Column, samp
 		return proposal{readonly.MaskPartial, "its name and its table's suggest people's names"}
 	case textual && bareSecret.MatchString(name) && credentials.MatchString(tableName):
 		return proposal{readonly.MaskHide, "its name and its table's suggest a secret"}
+	case randomText.countIn(sample) > 0 && credentials.MatchString(tableName):
+		return proposal{readonly.MaskHide, "it holds random text, and its table's name suggests a secret"}
 	}
 	return proposal{}
 }
