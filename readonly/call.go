@@ -190,14 +190,19 @@ func (e *execution) run(ctx context.Context, stmt engine.Statement, req *engine.
 	var columns []string
 	done := make(chan error, 1)
 	e.started = true
-	go func() {
+	run := func() {
 		var err error
 		defer func() { done <- err }()
 		defer e.leave()
 		defer recoverInto(&err)
 		stack.Reserve()
 		columns, err = stmt.Run(ctx, req)
-	}()
+	}
+	if _, ok := stmt.(engine.Punctual); ok {
+		run()
+	} else {
+		go run()
+	}
 	select {
 	case err := <-done:
 		return columns, err

@@ -83,6 +83,8 @@ type Column struct {
 // An Index is a secondary index.
 type Index struct {
 	Name string
+	// ID is the engine's own, if it has one.
+	ID string
 	// Columns names every column in its keys, expressions and predicate.
 	Columns []string
 	// Leading is for SQLite: the first key, if that is a column and the index

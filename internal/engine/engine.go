@@ -93,6 +93,10 @@ type Statement interface {
 	Text(req *Request) (string, error)
 }
 
+// A Punctual statement's Run returns within about a second of its context's end,
+// whatever the server does. It then needs no goroutine of its own.
+type Punctual interface{ Punctual() }
+
 // ErrNotEnded is what Run returns if the server may still be running the
 // statement. Its connection must then keep its place in the pool.
 var ErrNotEnded = errors.New("the statement has not ended")

@@ -70,7 +70,7 @@ WHERE a.attrelid >= ` + firstUserOID + ` AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum`
 
 const indexesSQL = `
-SELECT i.indrelid, c.relname, i.indisclustered,
+SELECT i.indrelid, c.oid::text, c.relname, i.indisclustered,
 	ARRAY(SELECT s.attname::text FROM concat(i.indexprs, i.indpred) tree, pg_attribute s
 		WHERE s.attrelid = i.indrelid AND (s.attnum = ANY (i.indkey) OR tree <> '' AND ` + readsColumn + `))
 FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid

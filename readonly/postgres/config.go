@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -54,7 +55,7 @@ func (cfg *Config) connect(ctx context.Context, requireTLS bool) (*conn, error) 
 		return nil, sqlconn.ErrRejected("TLS is required, but the connection's settings permit plain text",
 			errors.New("set sslmode to verify-full, verify-ca or require; a Unix socket has no TLS"))
 	}
-	c := &conn{mode: config.DefaultQueryExecMode}
+	c := &conn{mode: config.DefaultQueryExecMode, watches: map[string]*watch{}}
 	c.attach(config)
 	opened, err := stdlib.GetConnector(*config).Connect(ctx)
 	if err != nil {
@@ -105,17 +106,22 @@ func (c *conn) attach(config *pgx.ConnConfig) {
 	}
 }
 
+const sessionSQL = `SELECT pg_catalog.pg_backend_pid(), extract(epoch FROM pg_catalog.current_setting('lock_timeout')::interval)`
+
 func (c *conn) finishConnecting(ctx context.Context, afterConnect func(context.Context, *pgx.Conn) error) error {
-	// A pooler makes up the process ID that it gives a client.
-	pid := c.pg.ExecParams(ctx, "SELECT pg_catalog.pg_backend_pid()", nil, nil, nil, nil).Read()
-	if pid.Err != nil {
-		return pid.Err
-	}
-	c.ownsSession = len(pid.Rows) == 1 && string(pid.Rows[0][0]) == strconv.FormatUint(uint64(c.pg.PID()), 10)
 	if afterConnect != nil {
 		if err := afterConnect(ctx, c.Conn.Conn()); err != nil {
 			return err
 		}
+	}
+	session := c.pg.ExecParams(ctx, sessionSQL, nil, nil, nil, nil).Read()
+	if session.Err != nil {
+		return session.Err
+	}
+	for _, row := range session.Rows {
+		// A pooler makes up the process ID that it gives a client.
+		c.ownsSession = string(row[0]) == strconv.FormatUint(uint64(c.pg.PID()), 10)
+		c.lockTimeout, _ = time.ParseDuration(string(row[1]) + "s") // zero if it is none
 	}
 	c.established.Store(true)
 	return nil

@@ -33,6 +33,10 @@ type conn struct {
 	// ownsSession says that no pooler lends the server's session to other clients,
 	// so statements may stay prepared on it.
 	ownsSession bool
+	// watches are kept by their relations. See verify.go.
+	watches map[string]*watch
+	// lockTimeout is the account's own, or zero.
+	lockTimeout time.Duration
 	// mode is how the configuration wants a handler's statements sent.
 	mode pgx.QueryExecMode
 	// settings are those of the open transaction.

@@ -53,24 +53,20 @@ func (w *walker) refuseNode(n *ast.Node) {
 		m.WhichOneof(m.Descriptor().Oneofs().Get(0)).JSONName())
 }
 
-// parseTree is the one way to the parser, and bounds its work.
-func parseTree(text string) (*source, *ast.ParseResult, error) {
-	src, err := scan(text)
-	if err == nil {
-		err = src.checkParseWork()
+// tree is the one way to the parser, and bounds its work.
+func (s *source) tree() (*ast.ParseResult, error) {
+	if err := s.checkParseWork(); err != nil {
+		return nil, err
 	}
+	tree, err := oliphant.Parse(s.text)
 	if err != nil {
-		return nil, nil, textError(err)
+		return nil, syntaxError(err.Error())
 	}
-	tree, err := oliphant.Parse(text)
-	if err != nil {
-		return nil, nil, textError(err)
-	}
-	return src, tree, nil
+	return tree, nil
 }
 
-// textError gives an error of the scanner or the parser its code.
-func textError(err error) error {
+// scanError gives an error of scan its code.
+func scanError(err error) error {
 	if _, ours := errors.AsType[*readonly.Error](err); ours {
 		return err
 	}
@@ -79,7 +75,15 @@ func textError(err error) error {
 
 // parse accepts one read.
 func parse(text string, from origin, extra []string) (*statement, error) {
-	src, tree, err := parseTree(text)
+	src, err := scan(text)
+	if err != nil {
+		return nil, scanError(err)
+	}
+	return src.parse(from, extra)
+}
+
+func (s *source) parse(from origin, extra []string) (*statement, error) {
+	tree, err := s.tree()
 	switch {
 	case err != nil:
 		return nil, err
@@ -88,7 +92,7 @@ func parse(text string, from origin, extra []string) (*statement, error) {
 	case len(tree.Stmts) > 1:
 		return nil, sqlconn.ErrWrite()
 	}
-	w := &walker{statement: &statement{source: src, mentioned: map[string]bool{}, extra: extra}, origin: from}
+	w := &walker{statement: &statement{source: s, mentioned: map[string]bool{}, extra: extra}, origin: from}
 	root := tree.Stmts[0].Stmt
 	if from == fromHandler {
 		if root.GetVariableShowStmt() != nil {
@@ -97,7 +101,7 @@ func parse(text string, from origin, extra []string) (*statement, error) {
 		if explain := root.GetExplainStmt(); explain != nil && !slices.ContainsFunc(explain.Options, isAnalyze) {
 			root = explain.Query
 		}
-	} else if src.hasHint {
+	} else if s.hasHint {
 		w.refuse("Planner hints are not allowed. Remove the /*+ */ comment.")
 	}
 	w.query = w.subquery(root)

@@ -97,7 +97,7 @@ func (r *run) chooseOperators(ctx context.Context, c *conn) error {
 // check has the server resolve the statement's names, in a transaction of its own.
 func (r *run) check(ctx context.Context, c *conn) error {
 	defer c.rollback()
-	results, err := c.send(ctx, slices.Concat([]command{fixed(beginSQL)}, r.setUp(ctx), []command{r.checkOnly()}))
+	results, err := c.send(ctx, slices.Concat([]command{fixed(beginSQL)}, r.setUp(ctx, c), []command{r.checkOnly()}))
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,11 @@ import (
 // SQL has no place for a schema in IN, BETWEEN, NULLIF, IS DISTINCT FROM,
 // CASE x WHEN and joins by name, so the path still chooses their comparisons.
 func pinNames(text string, operatorSchemas map[string]string) (string, error) {
-	src, tree, err := parseTree(text)
+	src, err := scan(text)
+	if err != nil {
+		return "", scanError(err)
+	}
+	tree, err := src.tree()
 	if err != nil {
 		return "", err
 	}

@@ -62,16 +62,31 @@ func OpenConfig(config Config, opts *readonly.Options) (*readonly.DB, error) {
 type database struct {
 	pool    *sql.DB
 	details atomic.Pointer[details]
+	// scanned saves a scan, since a statement is parsed just after its size is checked.
+	scanned atomic.Pointer[source]
 }
 
 var dialect = engine.Dialect{Name: "postgres", ForwardCTEs: true, FixedCTEScope: true}
 
 func (*database) Dialect() engine.Dialect { return dialect }
 
-func (*database) Tokens(text string) []engine.Token { return tokenize(text) }
+func (db *database) Tokens(text string) []engine.Token {
+	src, err := scan(text)
+	if err != nil {
+		return tokenize(text)
+	}
+	db.scanned.Store(src)
+	return src.neutralTokens()
+}
 
-func (db *database) Parse(text string, extra []string) (engine.Statement, error) {
-	s, err := parse(text, fromModel, extra)
+func (db *database) Parse(text string, extra []string) (_ engine.Statement, err error) {
+	src := db.scanned.Swap(nil)
+	if src == nil || src.text != text {
+		if src, err = scan(text); err != nil {
+			return nil, scanError(err)
+		}
+	}
+	s, err := src.parse(fromModel, extra)
 	if err != nil {
 		return nil, err
 	}

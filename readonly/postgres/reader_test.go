@@ -272,8 +272,12 @@ func TestRowOrderDoesNotFollowAProtectedIndex(t *testing.T) {
 
 func TestMasksAreComputedOnlyForTheRowsReturned(t *testing.T) {
 	d := newShop(t)
+	s, err := parse(`SELECT email FROM users ORDER BY name`, fromModel, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, mask := range []readonly.Mask{readonly.MaskEmail, readonly.MaskPartial, readonly.MaskHash} {
-		list := maskOf(engine.BoundColumn{Column: &engine.Column{Name: "email"}, Mask: engine.Mask(mask)})
+		list := s.maskOf(engine.BoundColumn{Column: &engine.Column{Name: "email"}, Mask: engine.Mask(mask)})
 		plan := testdb.Value(t, d.Admin, `EXPLAIN (VERBOSE, FORMAT YAML) SELECT `+list+` FROM users ORDER BY name LIMIT 1`)
 		if _, below, sorts := strings.Cut(plan, `"Sort"`); !sorts || strings.Contains(below, "CASE") {
 			t.Errorf("%s is computed before the sort:\n%s", mask, plan)

@@ -35,6 +35,7 @@ type statement struct {
 	untyped           []int // the tokens of placeholders that nothing around them gives a type
 	usesExtra         bool
 	readsSettings     bool
+	sorts             bool
 	limited           bool // it has a LIMIT or FETCH of any kind
 }
 
@@ -166,7 +167,7 @@ func (s *statement) derivedTable(t tableUse, d *details, scans *scanPlan) string
 		}
 	}
 	spelling := engine.Spelling{
-		Dialect: dialect, Table: qualifiedName(t), Fence: fence, Mask: maskOf, Compare: d.compare,
+		Dialect: dialect, Table: qualifiedName(t), Fence: fence, Mask: s.maskOf, Compare: d.compare,
 		Needed: func(column string) bool { return all || s.mentioned[column] || !masked[column] },
 	}
 	if !t.node.Inh {

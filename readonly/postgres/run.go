@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -42,6 +41,9 @@ func (db *database) withConn(ctx context.Context, f func(*conn) error) error {
 		}
 	}
 }
+
+// Punctual implements engine.Punctual: see cancelGrace.
+func (*statement) Punctual() {}
 
 func (s *statement) Run(ctx context.Context, req *engine.Request) ([]string, error) {
 	r, err := s.newRun(req, s.db.details.Load())
@@ -92,7 +94,7 @@ func (s *statement) newRun(req *engine.Request, d *details) (r *run, err error) 
 	if len(req.Values) > 0 {
 		src, err := scan(r.text)
 		if err != nil {
-			return nil, textError(err) // the placeholders would stay, as strings
+			return nil, scanError(err) // the placeholders would stay, as strings
 		}
 		r.text = req.Bind(r.text, func(string) []engine.Token { return src.neutralTokens() }, r.parameter)
 	}
@@ -143,7 +145,7 @@ func (r *run) execute(ctx context.Context, c *conn) error {
 	if err != nil {
 		return c.lost(ctx, err)
 	}
-	before, after := r.commands(ctx)
+	before, after := r.commands(ctx, c)
 	// When this context ends, pgx cancels the statement.
 	running, stop := context.WithCancel(ctx)
 	defer stop()
@@ -171,8 +173,8 @@ func (r *run) execute(ctx context.Context, c *conn) error {
 		return err
 	}
 	for _, cmd := range after {
-		if rows, err = nextRows(results); err == nil && cmd.text == versionsSQL {
-			err = r.verify(rows)
+		if rows, err = nextRows(results); err == nil && cmd.read != nil {
+			err = cmd.read(rows)
 		}
 		if err != nil {
 			return err
@@ -224,31 +226,4 @@ func (r *run) read(result *pgconn.ResultReader) (complete bool, err error) {
 	}
 	_, err = result.Close()
 	return true, err
-}
-
-// oids returns the argument of versionsSQL.
-func (r *run) oids() [][]byte {
-	oids := make([]string, len(r.Relations))
-	for i, relation := range r.Relations {
-		oids[i] = relation.ID
-	}
-	return [][]byte{[]byte("{" + strings.Join(oids, ",") + "}")}
-}
-
-// verify reads the result of versionsSQL.
-func (r *run) verify(versions *pgconn.ResultReader) error {
-	same := 0
-	for i := 0; versions.NextRow(); i++ {
-		if i < len(r.Relations) && string(versions.Values()[0]) == r.Relations[i].Version {
-			same++
-		}
-	}
-	if _, err := versions.Close(); err != nil {
-		return err
-	}
-	r.verified = true
-	if same != len(r.Relations) {
-		return engine.ErrStale
-	}
-	return nil
 }

@@ -37,6 +37,7 @@ func (w *walker) selectStmt(s *ast.SelectStmt) *engine.Query {
 	}
 	for _, n := range s.SortClause {
 		by := n.GetSortBy()
+		w.sorts = true
 		w.operator(by.UseOp)
 		q.OrderBy = append(q.OrderBy, w.term(by.Node))
 	}

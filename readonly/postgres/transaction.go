@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -13,24 +14,16 @@ import (
 // pooler's next client finds nothing of it.
 const (
 	// Each statement takes its own snapshot, so versionsSQL sees the present.
-	beginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY`
-	// The generic plan is for versionsSQL, which is slower to plan than to run.
-	pinSQL = `SELECT pg_catalog.set_config('search_path', '` + pinnedPath + `', true),
-		pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true)`
-	// The wait for a lock ends first, so that it is not taken for a slow query.
+	beginSQL    = `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY`
+	pinSQL      = `SELECT pg_catalog.set_config('search_path', '` + pinnedPath + `', true)`
 	settingsSQL = pinSQL + `,
 		pg_catalog.set_config('datestyle', 'ISO', true),
 		pg_catalog.set_config('bytea_output', 'hex', true),
 		pg_catalog.set_config('extra_float_digits', '1', true),
 		pg_catalog.set_config('statement_timeout', $1, true),
-		CASE WHEN ` + lockTimeout + ` OPERATOR(pg_catalog.=) '0' OR ` + lockTimeout + ` OPERATOR(pg_catalog.>) $2::pg_catalog.text::interval
-			THEN pg_catalog.set_config('lock_timeout', $2, true) END`
-	lockTimeout = `pg_catalog.current_setting('lock_timeout')::interval`
-
-	rolePathSQL   = `SET LOCAL search_path TO DEFAULT`
-	customPlanSQL = `SET LOCAL plan_cache_mode TO DEFAULT`
-	versionsSQL   = `SELECT (SELECT ` + relationVersion + ` FROM pg_class c WHERE c.oid = wanted) FROM unnest($1::oid[]) wanted`
-	rollbackSQL   = `ROLLBACK`
+		pg_catalog.set_config('lock_timeout', $2, true)`
+	rolePathSQL = `SET LOCAL search_path TO DEFAULT`
+	rollbackSQL = `ROLLBACK`
 )
 
 // A command is one step of a run's transaction.
@@ -42,6 +35,8 @@ type command struct {
 	// checkOnly has the server resolve the names, and run nothing.
 	checkOnly bool
 	types     []uint32
+	// read, if set, takes the rows of a command that follows the statement.
+	read func(*pgconn.ResultReader) error
 }
 
 func fixed(text string, args ...[]byte) command { return command{text: text, args: args, fixed: true} }
@@ -51,7 +46,7 @@ func milliseconds(d time.Duration) []byte {
 }
 
 // setUp returns the commands that apply the settings.
-func (r *run) setUp(ctx context.Context) (commands []command) {
+func (r *run) setUp(ctx context.Context, c *conn) (commands []command) {
 	for _, settings := range []map[string]string{r.settings, r.Settings} {
 		if len(settings) > 0 {
 			text, args := setConfig(settings)
@@ -62,30 +57,26 @@ func (r *run) setUp(ctx context.Context) (commands []command) {
 	if deadline, ok := ctx.Deadline(); ok {
 		left = min(left, time.Until(deadline))
 	}
-	return append(commands, fixed(settingsSQL, milliseconds(r.Timeout), milliseconds(left*3/4)))
+	// The wait for a lock ends first, so that it is not taken for a slow query.
+	forLocks := min(left*3/4, cmp.Or(c.lockTimeout, left))
+	return append(commands, fixed(settingsSQL, milliseconds(r.Timeout), milliseconds(forLocks)))
 }
 
 func (r *run) checkOnly() command { return command{text: r.text, types: r.types, checkOnly: true} }
 
 // commands returns what goes before the statement and what follows it.
-func (r *run) commands(ctx context.Context) (before, after []command) {
+func (r *run) commands(ctx context.Context, c *conn) (before, after []command) {
 	if r.Salt == "" {
 		before = append(before, fixed(beginSQL))
 	}
-	before = append(before, r.setUp(ctx)...)
+	before = append(before, r.setUp(ctx, c)...)
 	if r.scanSetting != "" {
 		before = append(before, fixed(r.scanSetting))
 	}
 	if r.rolePath {
 		before = append(before, r.checkOnly(), fixed(rolePathSQL))
 	}
-	if r.rolePath || len(r.args) > 0 {
-		before, after = append(before, fixed(customPlanSQL)), append(after, fixed(pinSQL))
-	}
-	if len(r.Relations) > 0 {
-		after = append(after, fixed(versionsSQL, r.oids()...))
-	}
-	return before, append(after, fixed(rollbackSQL))
+	return before, append(r.schemaChecks(c), fixed(rollbackSQL))
 }
 
 // send sends the commands together. The caller must close the pipeline.
