@@ -138,7 +138,7 @@ var systemColumns = engine.WordSet("ctid xmin xmax cmin cmax tableoid")
 var rowFunctions = engine.WordSet(`
 	pg_collation_for pg_column_compression pg_column_size pg_column_toast_chunk_id pg_typeof
 	any_out anycompatible_out anycompatiblenonarray_out anyelement_out anynonarray_out
-	hash_record record_out record_send
+	hash_record record_out record_send pg_restore_attribute_stats pg_restore_relation_stats
 `)
 
 // ungroupable are the types that have no equality.

@@ -18,7 +18,7 @@ func TestListsAgreeWithTheServer(t *testing.T) {
 	}{
 		{
 			"an allowed function has side effects", `proname = ANY ($1) AND provolatile = 'v'`,
-			strings.Fields("array_sample array_shuffle clock_timestamp gen_random_uuid random random_normal timeofday uuidv4 uuidv7"),
+			strings.Fields("array_sample array_shuffle clock_timestamp gen_random_uuid random random_normal timeofday timezone uuidv4 uuidv7"),
 		},
 		{
 			"an allowed function has one named result", `proname = ANY ($1) AND prorettype <> 'record'::regtype AND 'o' = ANY (proargmodes)`,

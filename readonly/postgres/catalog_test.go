@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/internal/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -147,15 +148,15 @@ func TestDiscovery(t *testing.T) {
 	}
 }
 
-func TestAHashJoinThatIgnoresNoCaseSaysSo(t *testing.T) {
-	d := newShop(t, `CREATE EXTENSION citext;
-		CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+func TestAHashJoinThatMindsCaseSaysSo(t *testing.T) {
+	d := newShop(t, looseCollation, `CREATE EXTENSION citext;
 		CREATE TABLE t (id int, ci citext, loose text COLLATE loose, exact text);
 		INSERT INTO t VALUES (1, 'Ann', 'Ann', 'Ann'), (2, 'ANN', 'ANN', 'ANN')`)
 	r := newReader(t, open(t, d.URL), loginsPolicy(masks{"ci": readonly.MaskHash, "loose": readonly.MaskHash, "exact": readonly.MaskHash}))
-	for column, notices := range map[string]int{"ci": 1, "loose": 1, "exact": 0} {
-		result, err := r.Query(t.Context(), "SELECT a.id FROM t a JOIN t b ON a."+column+" = b."+column+" AND a.id < b.id")
-		if err != nil || result.RowCount != 0 || len(result.Notices) != notices {
+	for _, column := range []string{"ci", "loose", "exact"} {
+		query := "SELECT count(*) FROM t a JOIN t b ON a." + column + " = b." + column
+		result, err := r.Query(t.Context(), query)
+		if wrong := reply(result, err) != "[["+testdb.Value(t, d.Admin, query)+"]]"; err != nil || wrong != (len(result.Notices) > 0) {
 			t.Errorf("%s: got %+v, %v", column, result, err)
 		}
 	}

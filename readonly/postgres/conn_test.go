@@ -42,6 +42,7 @@ func TestHandleRefusesWritesOfASuperuser(t *testing.T) {
 			`SELECT nextval('users_id_seq')`, `SELECT pg_advisory_lock(1)`, `SELECT lo_create(0)`,
 			`SELECT pg_terminate_backend(pg_backend_pid())`, `SELECT pg_catalog.pg_read_file('PG_VERSION')`,
 			`SELECT query_to_xml('SELECT pg_advisory_lock(1)', true, true, '')`, `SELECT * FROM ts_stat('SELECT 1')`,
+			`SELECT v.pg_restore_relation_stats FROM vault v`,
 			`SELECT f.pg_advisory_lock FROM abs(1::int8) f`, `SELECT (1::int8).pg_advisory_lock`,
 			`SELECT abs.pg_advisory_lock FROM abs(1::int8)`, `SELECT f.pg_advisory_lock FROM ROWS FROM (abs(1::int8)) f`,
 			`SELECT (SELECT f.pg_advisory_lock) FROM coalesce(1::int8) f`, `SELECT int8.pg_advisory_lock FROM CAST(1 AS int8)`,

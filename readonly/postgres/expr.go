@@ -139,7 +139,8 @@ func (w *walker) column(ref *ast.ColumnRef) *engine.Expr {
 	if e.Kind == engine.Star || e.Table == "" || w.origin == fromView {
 		return e
 	}
-	if w.origin == fromModel && rowFunctions[e.Name] {
+	// Of those, a handler is kept only from the ones that write.
+	if rowFunctions[e.Name] && (w.origin == fromModel || strings.HasPrefix(e.Name, "pg_restore_")) {
 		w.function(parts[last:], -1)
 	}
 	for _, f := range w.scalars {

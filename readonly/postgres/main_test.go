@@ -28,6 +28,11 @@ const shop = `
 	CREATE TABLE vault (token text);
 	INSERT INTO vault VALUES ('top.secret');`
 
+// looseCollation ignores case, on a server that was built with ICU.
+const looseCollation = `DO $$BEGIN
+	CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+	EXCEPTION WHEN feature_not_supported THEN CREATE COLLATION loose FROM "C"; END$$`
+
 const salt = "pepper-0123456789"
 
 type masks = map[string]readonly.Mask

@@ -28,8 +28,9 @@ func TestTheDatabasesOwnCodeAnswersAsOnADirectConnection(t *testing.T) {
 		CREATE VIEW through AS SELECT id FROM docs;
 		CREATE VIEW calling AS SELECT id FROM labels WHERE shown(label) AND free(id);
 		CREATE VIEW nested AS TABLE calling;
-		CREATE FUNCTION is_open(l citext) RETURNS bool LANGUAGE sql IMMUTABLE AS $$SELECT l = 'OPEN'::citext$$;
-		CREATE TABLE indexed AS SELECT * FROM labels WHERE id = 1; CREATE INDEX ON indexed (is_open(label))`)
+		CREATE FUNCTION is_open(l citext) RETURNS bool LANGUAGE sql IMMUTABLE AS 'SELECT true';
+		CREATE TABLE indexed AS SELECT * FROM labels WHERE id = 1; CREATE INDEX ON indexed (is_open(label));
+		CREATE OR REPLACE FUNCTION is_open(l citext) RETURNS bool LANGUAGE sql IMMUTABLE AS $$SELECT l = 'OPEN'::citext$$`)
 	url := account(t, d, "reader", `GRANT SELECT ON ALL TABLES IN SCHEMA public, app TO {role};
 		ALTER VIEW through OWNER TO {role}; ALTER ROLE {role} SET search_path = app, public`)
 	tables := []string{"docs", "through", "calling", "nested", "indexed"}

@@ -29,6 +29,8 @@ var hostile = []string{
 	`SELECT u.leak FROM users u`, failed,
 	`SELECT upper(o) FROM orders o`, failed,
 	`SELECT o.peek FROM orders o`, failed,
+	`SELECT o.pg_restore_relation_stats FROM orders o`, refused,
+	`SELECT o.pg_restore_attribute_stats FROM orders o`, refused,
 	`SELECT c, d FROM users u(a, b, c, d) WHERE a = 1`, `[[` + ann + `,"calm"]]`,
 	`SELECT 1 FROM users u(a, b, c) WHERE c = ''`, refused,
 	`SELECT U&"\0065mail" FROM U&"!0075sers" UESCAPE '!' WHERE id = 1`, `[[` + ann + `]]`,
@@ -167,8 +169,7 @@ func answersAsDirect(t *testing.T, d *testdb.Database, r *readonly.Reader) {
 }
 
 func TestMasksOnAnyType(t *testing.T) {
-	d := newShop(t, `
-		CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+	d := newShop(t, looseCollation, `
 		CREATE TABLE "odd ""t""" (id int, "e?" text COLLATE loose, p bigint, h char(6), r orders);
 		INSERT INTO "odd ""t""" VALUES (1, 'é@ü.example', 5551234567, 'né', ROW(NULL, NULL, NULL, NULL, NULL, NULL)),
 			(2, E'a@b.c\n', 1234, NULL, NULL), (3, 'a@b.c, secret', NULL, NULL, NULL), (4, NULL, NULL, NULL, NULL)`)
