@@ -36,7 +36,7 @@ func BenchmarkTenants(b *testing.B) {
 		// In a query, %[1]d is the tenant, and %[2]d one of its customers and orders.
 		const (
 			join = "SELECT c.name, sum(o.total) FROM customers c JOIN orders o ON o.customer_id = c.id "
-			scan = "SELECT count(*), sum(total) FROM orders WHERE tenant_id = %[1]d"
+			scan = "SELECT (SELECT max(name) FROM customers WHERE tenant_id = %[1]d), max(customer_id), sum(total) FROM orders WHERE tenant_id = %[1]d"
 		)
 		for _, c := range []struct {
 			name, subject, baseline string

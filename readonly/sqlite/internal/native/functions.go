@@ -1,7 +1,6 @@
 package native
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -12,55 +11,77 @@ import (
 )
 
 // A call of a function cannot be interrupted, and the work of these grows with the
-// product of the lengths of their first two arguments. So each is replaced by one
-// that checks that product first, and then calls SQLite's own.
+// length of their first argument times that of the second, or times the number of
+// paths. So each is replaced by one that checks that product, and then calls SQLite's own.
 var costlyFunctions = []struct {
-	name      string
+	names     string
 	arguments int
 	// maxProduct is about a second's work in the worst case.
 	maxProduct int64
 }{
-	{"instr", 2, 1 << 30}, {"replace", 3, 1 << 30}, {"json_patch", 2, 1 << 30}, {"jsonb_patch", 2, 1 << 30},
-	{"trim", 2, 1 << 28}, {"ltrim", 2, 1 << 28}, {"rtrim", 2, 1 << 28}, {"unhex", 2, 1 << 28},
-	{"like", 2, 1 << 28}, {"like", 3, 1 << 28}, {"glob", 2, 1 << 28},
-	{"geopoly_overlap", 2, 1 << 32}, {"geopoly_within", 2, 1 << 32},
+	{"instr json_patch jsonb_patch -> ->>", 2, 1 << 30},
+	{"replace", 3, 1 << 30},
+	{"like glob", 2, 1 << 28},
+	{"like", 3, 1 << 28},
+	{"trim ltrim rtrim unhex", 2, 1 << 26},
+	{"geopoly_overlap geopoly_within", 2, 1 << 32},
+	{`json_extract json_insert json_remove json_replace json_set json_array_insert
+	jsonb_extract jsonb_insert jsonb_remove jsonb_replace jsonb_set jsonb_array_insert`, anyPaths, 1 << 27},
 }
+
+// anyPaths is SQLite's count of arguments for a function that takes any number.
+const anyPaths = -1
 
 type sqlFunction = func(tls *libc.TLS, call uintptr, count int32, arguments uintptr)
 
-// replacements keeps each one alive, by its index in costlyFunctions.
+// replacements keeps each one alive, by its name.
 var replacements sync.Map
 
 func (c *Conn) boundFunctions() error {
-	for i, f := range costlyFunctions {
-		builtin, err := c.definition(f.name, f.arguments)
-		if err != nil {
-			return err
+	for _, f := range costlyFunctions {
+		for name := range strings.FieldsSeq(f.names) {
+			if err := c.boundFunction(name, f.arguments, f.maxProduct); err != nil {
+				return err
+			}
 		}
-		// The definition of a function that an extension adds is freed once replaced.
-		flags, data := builtin.FfuncFlags, builtin.FpUserData
-		replacement, _ := replacements.LoadOrStore(i, bounded(function[sqlFunction](builtin.FxSFunc), f.maxProduct))
-		name, err := libc.CString(f.name)
-		if err != nil {
-			return err
-		}
-		code := sqlite3.Xsqlite3_create_function(c.tls, c.db, name, int32(f.arguments), sqlite3.SQLITE_UTF8, data, pointer(replacement.(sqlFunction)), 0, 0)
-		libc.Xfree(c.tls, name)
-		own, err := c.definition(f.name, f.arguments)
-		if err = errors.Join(c.failure(code), err); err != nil {
-			return err
-		}
-		// The flags let an index serve LIKE, and an index or a view use the function.
-		own.FfuncFlags = flags &^ sqlite3.SQLITE_FUNC_BUILTIN
 	}
 	return nil
 }
 
-func bounded(builtin sqlFunction, maxProduct int64) sqlFunction {
+func (c *Conn) boundFunction(name string, arguments int, maxProduct int64) error {
+	builtin, err := c.definition(name, arguments)
+	if err != nil {
+		return err
+	}
+	// The definition of a function that an extension adds changes once it is replaced.
+	flags, data := builtin.FfuncFlags, builtin.FpUserData
+	replacement, _ := replacements.LoadOrStore(name, bounded(function[sqlFunction](builtin.FxSFunc), arguments == anyPaths, maxProduct))
+	cName, err := libc.CString(name)
+	if err != nil {
+		return err
+	}
+	defer libc.Xfree(c.tls, cName)
+	code := sqlite3.Xsqlite3_create_function(c.tls, c.db, cName, int32(arguments), sqlite3.SQLITE_UTF8, data, pointer(replacement.(sqlFunction)), 0, 0)
+	if err := c.failure(code); err != nil {
+		return err
+	}
+	own, err := c.definition(name, arguments)
+	if err != nil {
+		return err
+	}
+	// The flags let an index serve LIKE, and an index or a view use the function.
+	own.FfuncFlags = flags &^ sqlite3.SQLITE_FUNC_BUILTIN
+	return nil
+}
+
+func bounded(builtin sqlFunction, byCount bool, maxProduct int64) sqlFunction {
 	return func(tls *libc.TLS, call uintptr, count int32, arguments uintptr) {
-		if m := meterOf(tls); m != nil {
-			values := at[[2]uintptr](arguments)
-			if length(tls, values[0])*length(tls, values[1]) > maxProduct || m.ctx.Err() != nil {
+		if m := meterOf(tls); m != nil && count >= 2 {
+			values, factor := at[[2]uintptr](arguments), int64(count)
+			if !byCount {
+				factor = length(tls, values[1])
+			}
+			if length(tls, values[0])*factor > maxProduct || m.ctx.Err() != nil {
 				sqlite3.Xsqlite3_result_error_toobig(tls, call)
 				return
 			}
@@ -79,7 +100,7 @@ func length(tls *libc.TLS, value uintptr) int64 {
 
 // definition finds a function in the program of a statement that calls it.
 func (c *Conn) definition(name string, arguments int) (*sqlite3.TFuncDef, error) {
-	stmt, err := c.prepare(fmt.Sprintf("SELECT %s(?%s)", name, strings.Repeat(", ?", arguments-1)))
+	stmt, err := c.prepare(fmt.Sprintf("SELECT `%s`(?%s)", name, strings.Repeat(", ?", max(arguments-1, 0))))
 	if err != nil {
 		return nil, err
 	}
