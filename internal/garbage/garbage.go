@@ -18,7 +18,7 @@ import (
 
 const (
 	largeRequest = 256 << 10
-	burst        = 3 << 20  // of large requests at once; behind httplimit, only one of 4 MB may be
+	burst        = 12 << 20 // of large requests that run at once
 	allowed      = 32 << 20 // of garbage during a burst
 	// In a larger heap, a burst is the smaller part and a collection is costly.
 	largeHeap = 256 << 20

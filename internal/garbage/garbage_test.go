@@ -21,7 +21,7 @@ func TestOnlyABurstIsCollected(t *testing.T) {
 	}{
 		"a burst":             {4, 4 << 20, 2 * allowed, math.MaxInt64, true},
 		"little garbage":      {4, 4 << 20, 1 << 20, math.MaxInt64, false},
-		"one large request":   {1, 1 << 20, 2 * allowed, math.MaxInt64, false},
+		"one large request":   {1, 4 << 20, 2 * allowed, math.MaxInt64, false},
 		"many small requests": {200, 100 << 10, 2 * allowed, math.MaxInt64, false},
 		"a memory limit":      {4, 4 << 20, 2 * allowed, 1 << 40, false},
 	} {
