@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -74,6 +76,8 @@ func queriesIn(tb testing.TB, name string) (queries []string) {
 	return queries
 }
 
+var needsPostgres14 = regexp.MustCompile(`date_bin|GROUP BY DISTINCT|SEARCH DEPTH|\)\['tags'\]`)
+
 func TestHonestQueriesAnswerAsOnADirectConnection(t *testing.T) {
 	var rejected sync.Map // by one of MariaDB and MySQL
 	on(t, all, func(t *testing.T, e target) {
@@ -84,6 +88,9 @@ func TestHonestQueriesAnswerAsOnADirectConnection(t *testing.T) {
 		queries := queriesIn(t, e.dialect)
 		for _, query := range queriesIn(t, "common") {
 			queries = append(queries, e.quoted(query))
+		}
+		if e.is(pg) && d.value(t, "SELECT current_setting('server_version_num')::int < 140000") == "true" {
+			queries = slices.DeleteFunc(queries, needsPostgres14.MatchString)
 		}
 		accepted := 0
 		for _, query := range queries {

@@ -119,7 +119,7 @@ func connectionError(err error, connecting bool) error {
 func lastCause(err error) error {
 	for {
 		inner := errors.Unwrap(err)
-		if attempts, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // this walks the chain
+		if attempts, ok := err.(interface{ Unwrap() []error }); ok {
 			all := attempts.Unwrap()
 			inner = all[len(all)-1]
 		}
