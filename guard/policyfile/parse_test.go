@@ -260,7 +260,7 @@ func TestAFileReadsTheSameAsPeopleSaveIt(t *testing.T) {
 		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
 		"other spellings":   strings.NewReplacer("confirm: true", "Confirm: TRUE", "tools:", "Tools:", "600/minute", "600 per Minute", "1MiB", "1 mib").Replace(clean),
 	} {
-		if got := valid(t, "p.yaml", []byte(content)); !reflect.DeepEqual(got.lines, want.lines) || !reflect.DeepEqual(got.defaults, want.defaults) || !got.equal(want.startup) {
+		if got := valid(t, "p.yaml", []byte(content)); !reflect.DeepEqual(got.lines, want.lines) || !reflect.DeepEqual(got.defaults, want.defaults) || got.needsRestart(want.startup) {
 			t.Errorf("it reads differently with %s", name)
 		}
 	}

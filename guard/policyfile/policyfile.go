@@ -146,7 +146,7 @@ func (f *File) reload(last *version, r *rules, err error) *version {
 		return &closed
 	}
 	f.logger.Info("policy loaded", "path", f.path, "tools", len(r.tools))
-	if !r.startup.equal(f.started) {
+	if r.needsRestart(f.started) {
 		f.logger.Warn("changes to servers, state, audit and inbox.listen take effect only at a restart", "path", f.path)
 	}
 	if next.callers == nil && last.callers != nil {
@@ -156,14 +156,14 @@ func (f *File) reload(last *version, r *rules, err error) *version {
 	return next
 }
 
-func (s startup) equal(other startup) bool {
+func (s startup) needsRestart(other startup) bool {
 	// An edit above a server moves its line, and is no change to it.
 	sameServer := func(a, b Server) bool {
 		a.Line = b.Line
 		return reflect.DeepEqual(a, b)
 	}
-	return slices.EqualFunc(s.servers, other.servers, sameServer) &&
-		s.state == other.state && s.inboxAddress == other.inboxAddress && reflect.DeepEqual(s.audit, other.audit)
+	return !slices.EqualFunc(s.servers, other.servers, sameServer) ||
+		s.state != other.state || s.inboxAddress != other.inboxAddress || !reflect.DeepEqual(s.audit, other.audit)
 }
 
 func (f *File) compile(r *rules, kept keptGuards) *version {
