@@ -72,7 +72,7 @@ func serveDatabase(ctx context.Context, f *flags) error {
 		return err
 	}
 	defer installed.Close()
-	tuneCollector(cfg.Policy)
+	tuneCollector(reader.Policy())
 	return policyserve.Run(ctx, server, policy, f.http)
 }
 
@@ -112,8 +112,9 @@ func tuneCollector(policy readonly.Policy) {
 		debug.SetGCPercent(150)
 	}
 	// Rows that were too large to keep would otherwise let the heap grow to a
-	// multiple of their size. Raised limits need more, so they get no ceiling.
-	if os.Getenv("GOMEMLIMIT") == "" && policy.MaxBytes == 0 && policy.MaxConcurrent == 0 {
-		debug.SetMemoryLimit(150 << 20)
+	// multiple of their size, and four queries on SQLite may take 192 MiB outside
+	// of it. Raised limits need more, so they get no ceiling.
+	if os.Getenv("GOMEMLIMIT") == "" && policy.MaxBytes <= 1<<20 && policy.MaxConcurrent <= 4 {
+		debug.SetMemoryLimit(80 << 20)
 	}
 }
