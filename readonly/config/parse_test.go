@@ -177,7 +177,7 @@ func TestErrorsNameTheLineAndNoSecret(t *testing.T) {
 		someDatabase:                            "line 1: access.schemas must name at least one",
 		both + "limits: {}":                     "line 3: limits is unknown; the keys here are database, safety",
 		both + "audit:\n  file:":                "line 4: audit.file is unknown",
-		both + "saftey: {}":                     "line 3: saftey is unknown (did you mean safety?)",
+		both + "saftey: {}":                     "line 3: saftey is unknown (did you mean safety?)", //nolint:misspell // on purpose
 		both + "Access: {}":                     "line 3: Access is given twice, first on line 2",
 		both + "---\naudit: {}":                 "line 3: a second YAML document",
 		both + "safety:\n\tmax_limit: 1":        "line 4: a tab or",

@@ -53,14 +53,14 @@ func (t *tracker) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		stack.Reserve() // the SDK gives each request a new goroutine
 		draining := t.begin()
 		// The SDK ends a request's context after it has written the reply.
-		defer context.AfterFunc(ctx, t.end)
+		defer func() { context.AfterFunc(ctx, t.end) }()
 		if draining {
 			return nil, errShuttingDown
 		}
-		ctx, cancel := context.WithCancel(ctx)
+		running, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(t.canceled, cancel)()
-		return next(ctx, method, req)
+		return next(running, method, req)
 	}
 }
 

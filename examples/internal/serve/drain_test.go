@@ -17,9 +17,9 @@ func TestShutdownAnswersEveryCall(t *testing.T) {
 	for _, link := range []mcptest.Link{mcptest.Old, mcptest.New} {
 		synctest.Test(t, func(t *testing.T) {
 			server := mcptest.NewServer(nil)
-			mcp.AddTool(server, &mcp.Tool{Name: "wait"}, func(ctx context.Context, _ *mcp.CallToolRequest, in struct{ Seconds time.Duration }) (*mcp.CallToolResult, any, error) {
+			mcp.AddTool(server, &mcp.Tool{Name: "wait"}, func(ctx context.Context, _ *mcp.CallToolRequest, in struct{ Wait time.Duration }) (*mcp.CallToolResult, any, error) {
 				select {
-				case <-time.After(in.Seconds * time.Second):
+				case <-time.After(in.Wait * time.Second):
 					return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "finished"}}}, nil, nil
 				case <-ctx.Done():
 					return nil, nil, ctx.Err()
@@ -33,7 +33,7 @@ func TestShutdownAnswersEveryCall(t *testing.T) {
 			client := mcptest.Dial(t, link, clientEnd, &mcptest.Options{ClientOptions: mcp.ClientOptions{
 				ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
 			}})
-			for arguments, want := range map[string]string{`{"Seconds":1}`: "finished", `{"Seconds":60}`: "context canceled"} {
+			for arguments, want := range map[string]string{`{"Wait":1}`: "finished", `{"Wait":60}`: "context canceled"} {
 				all.Go(func() {
 					if result, err := client.Try("wait", arguments); err != nil || mcptest.Text(result) != want {
 						t.Errorf("%s: got %+v, %v; want %q", arguments, result, err, want)
@@ -44,7 +44,7 @@ func TestShutdownAnswersEveryCall(t *testing.T) {
 			signal()
 			signaled := time.Now()
 			synctest.Wait()
-			if _, err := client.Try("wait", `{"Seconds":0}`); err == nil || !strings.Contains(err.Error(), "shutting down") {
+			if _, err := client.Try("wait", `{"Wait":0}`); err == nil || !strings.Contains(err.Error(), "shutting down") {
 				t.Errorf("a call after the signal gave %v", err)
 			}
 			all.Wait()
