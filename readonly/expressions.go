@@ -156,10 +156,10 @@ func (t *tracer) value(e *engine.Expr, s *scope, ctes *cteScope, where string) c
 		return column{}
 	}
 	for _, arg := range e.Args {
-		switch c := t.value(arg, s, ctes, where); {
-		case e.Kind == engine.Presence:
+		switch c := t.value(arg, s, ctes, where); e.Kind {
+		case engine.Presence:
 			t.report(use{kind: nullTested, column: c, where: where})
-		case e.Kind == engine.Grouping:
+		case engine.Grouping:
 			t.needEquality(c, where)
 		default:
 			t.needClear(c, where)

@@ -164,9 +164,10 @@ func (a *access) compileFilters(r *relation, rule *rowRule) error {
 func balanced(tokens []engine.Token) bool {
 	depth := 0
 	for _, t := range tokens {
-		if t.Kind == engine.Open {
+		switch t.Kind {
+		case engine.Open:
 			depth++
-		} else if t.Kind == engine.Close {
+		case engine.Close:
 			if depth--; depth < 0 {
 				return false
 			}

@@ -74,7 +74,7 @@ func checkDepth(sql string, tokens []Token, maxDepth int) string {
 			}
 		case Word, NameOrText:
 			word := strings.ToLower(sql[t.Start:t.End])
-			operator = word != "" && strings.Contains("+-*/<>=~!@#%^&|?:", word[:1])
+			operator = word != "" && strings.ContainsAny(word[:1], "+-*/<>=~!@#%^&|?:")
 			switch {
 			case word == ",":
 				if now.inFrom {

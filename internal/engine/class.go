@@ -67,7 +67,7 @@ func affinityClass(name string) Class {
 		return ClassInteger
 	case has("char"), has("clob"), has("text"):
 		return ClassText
-	case has("real"), has("floa"), has("doub"), has("numeric"), has("decimal"):
+	case has("real"), has("floa"), has("doub"), has("numeric"), has("decimal"): //nolint:misspell // SQLite looks for these four letters
 		return ClassNumber
 	case has("bool"):
 		return ClassBoolean
