@@ -105,7 +105,7 @@ func (d *database) grant(example, table string) {
 		line, _, _ = strings.Cut(line, "--")
 		named := regexp.MustCompile(`orders|items`).FindString(line)
 		if named == example && strings.TrimSpace(line) != "" {
-			d.exec(strings.NewReplacer(cmp.Or(example, "\x00"), table, "shop.", d.Schema+".", "writer", d.writer, "…", "secret").Replace(line))
+			d.exec(strings.NewReplacer(cmp.Or(example, "\x00"), table, "shop.", "", "writer", d.writer, "…", "secret").Replace(line))
 		}
 	}
 }
@@ -115,11 +115,14 @@ func (d *database) grant(example, table string) {
 func (d *database) create(script string) {
 	d.Helper()
 	d.exec(script)
-	for _, match := range regexp.MustCompile(`CREATE TABLE (\w+)`).FindAllStringSubmatch(script, -1) {
+	for _, match := range regexp.MustCompile(`CREATE TABLE (\w+)`).FindAllStringSubmatch(d.spell(script), -1) {
 		d.tables = append(d.tables, match[1])
 		if d.Engine != "sqlite" {
 			d.exec("GRANT SELECT ON " + match[1] + " TO " + d.reader)
 			d.grant("orders", match[1])
+		}
+		if d.Engine == "postgres" && strings.Contains(d.spell(script), match[0]+" (id serial") {
+			d.exec("GRANT USAGE ON SEQUENCE " + match[1] + "_id_seq TO " + d.writer)
 		}
 	}
 }
@@ -268,8 +271,8 @@ type server struct {
 	log    mcptest.Log
 }
 
-func (d *database) start(ctx context.Context, c setup) (s *server, stop func(), err error) {
-	s = &server{database: d, mcp: mcptest.NewServer(nil)}
+func (d *database) start(ctx context.Context, c setup) (_ *server, stop func(), err error) {
+	s := &server{database: d, mcp: mcptest.NewServer(nil)}
 	open := map[string]func(string, *readonly.Options) (*readonly.DB, error){"sqlite": sqlite.Open, "postgres": postgres.Open, "mysql": mysql.Open, "mariadb": mysql.Open}
 	db, err := open[d.Engine](d.ReaderURL, &readonly.Options{Logger: s.log.Logger()})
 	if err != nil {

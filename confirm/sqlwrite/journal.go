@@ -66,6 +66,8 @@ type entry struct {
 type content struct {
 	// Zone is the time zone in which PostgreSQL spelled the values.
 	Zone string `json:"zone,omitempty"`
+	// Settings carried the caller's claims to row security. An operator's undo needs them.
+	Settings map[string]string `json:"settings,omitempty"`
 	// Columns names all that the table had, and Key those of its primary key.
 	Columns []string `json:"columns"`
 	Key     []string `json:"key"`
@@ -101,9 +103,9 @@ func (c *change) saved(after [][]value) []*column {
 }
 
 // encode returns the content of the entry for a change that left the rows as after.
-func (c *change) encode(after [][]value, zone string) (string, error) {
+func (c *change) encode(after [][]value, zone string, settings map[string]string) (string, error) {
 	saved := c.saved(after)
-	stored := content{Zone: zone, Columns: namesOf(c.columns), Key: namesOf(c.key), Saved: namesOf(saved)}
+	stored := content{Zone: zone, Settings: settings, Columns: namesOf(c.columns), Key: namesOf(c.key), Saved: namesOf(saved)}
 	for _, col := range saved {
 		if c.op == Update && !slices.Contains(c.set, col) {
 			stored.Incidental = append(stored.Incidental, col.name)
@@ -139,7 +141,7 @@ func (d *draft) checkJournal(s *session) error {
 	for i, r := range d.change.rows {
 		after[i] = d.after(r)
 	}
-	if _, err := d.encode(after, ""); err != nil {
+	if _, err := d.encode(after, "", d.settings); err != nil {
 		return err
 	}
 	for _, c := range d.saved(after) {
@@ -180,7 +182,7 @@ func (s *session) record(a *actor, id string, c *change, after [][]value) error 
 			return refuse(readonly.CodeDatabase, "The journal is not an InnoDB table, so it would not commit with the write. Ask the server's operator.")
 		}
 	}
-	text, err := c.encode(after, zone)
+	text, err := c.encode(after, zone, a.settings)
 	if err != nil {
 		return err
 	}
@@ -235,7 +237,10 @@ func (e *entry) decode(text string) error {
 // settings returns those of a session that reads or restores the entry's rows.
 func (e *entry) settings(a *actor) map[string]string {
 	settings := map[string]string{}
-	if maps.Copy(settings, a.settings); e.content.Zone != "" {
+	if maps.Copy(settings, a.settings); a.operator {
+		maps.Copy(settings, e.content.Settings)
+	}
+	if e.content.Zone != "" {
 		settings["timezone"] = e.content.Zone
 	}
 	return settings

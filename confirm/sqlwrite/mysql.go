@@ -127,8 +127,14 @@ func (d mysql) children(s *session, t *table) ([]foreignKey, bool, error) {
 	if err != nil {
 		return nil, false, err
 	}
+	// A global privilege that was granted after this connection began is listed, but
+	// not in force. One that is in force shows the server's own tables.
+	system, err := d.about(s, engine.Name{Schema: "mysql", Table: "db"}, mysqlTableSQL)
+	if err != nil || len(system) == 0 || !grants.has("REFERENCES", nil) && !grants.has("SELECT", nil) {
+		return nil, false, err
+	}
 	keys, err := d.about(s, t.Name, fmt.Sprintf(mysqlKeysSQL, "referenced_"))
-	return collectKeys(keys), grants.has("REFERENCES", nil) || grants.has("SELECT", nil), err
+	return collectKeys(keys), true, err
 }
 
 // grants are the lines of SHOW GRANTS, which include those of the active roles.

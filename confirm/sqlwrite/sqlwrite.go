@@ -142,6 +142,7 @@ func (w *Writer) connect(e engine.Engine) (*database, error) {
 	}
 	pool.SetMaxOpenConns(maxConns)
 	pool.SetConnMaxIdleTime(abandonedAfter / 2)
+	pool.SetConnMaxLifetime(time.Minute) // MySQL applies some grants only to a new connection
 	w.db = &database{pool: pool, dialect: dialects[e.Dialect().Name], engine: e, faults: writable}
 	return w.db, nil
 }

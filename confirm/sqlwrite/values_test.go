@@ -52,6 +52,9 @@ func kindsOn(engine string) []kind {
 			kind{"bytes", "bytea", split(`'\x00ff27' ~ '' ~ decode('6869', 'hex')`), split("bytes || '\\x01'")},
 			kind{"zoned", "timestamptz", split("'2024-10-27 02:30:00.000001+05:45' ~ '2024-06-01 12:00' ~ 'infinity'"), split("zoned + interval '1 day' ~ moment")},
 			kind{"span", "interval", split("'1 mon -2 days 03:04:05.6' ~ interval '-1 year'"), split("span * 2")},
+			kind{"clock", "timetz", split("'01:02:03.5+05:45'"), split("clock + interval '1 hour'")},
+			kind{"cash", "money", split("1.235 ~ '$1,000.10'"), split("cash * 2")},
+			kind{"code", "code", split("'abc' ~ 'ab   '"), split("upper(code)")},
 			kind{"doc", "json", split(`'{"b": 1.10,  "a": [null], "b": 2}' ~ 'null' ~ '"s"'`), split("to_json(n)")},
 			kind{"packed", "jsonb", split(`'{"b": 1.10, "a": 12345678901234567890}' ~ 'null'`), split("doc")},
 			kind{"list", "text[]", split(`ARRAY['a,b', NULL, 'NULL', '"'] ~ '{}' ~ '[0:1]={x,y}' ~ '{{a},{b}}'`), split("array_remove(ARRAY[words], 'x')")},
@@ -141,7 +144,7 @@ func TestGeneratedWritesEqualTheEnginesOwnAndUndoExactly(t *testing.T) {
 			definition, names = definition+k.name+" "+k.declared+", ", names+" "+k.name
 		}
 		if d.Engine == "postgres" {
-			d.exec("CREATE TYPE mood AS ENUM ('sad', 'it''s ok')")
+			d.exec("CREATE TYPE mood AS ENUM ('sad', 'it''s ok'); CREATE DOMAIN code AS varchar(3) CHECK (VALUE <> '')")
 		}
 		d.create("CREATE TABLE things (region varchar(10), n int, tenant_id int, " + definition + "secret varchar(9) DEFAULT 'hush', " +
 			"twice bigint GENERATED ALWAYS AS (n * 2) STORED, PRIMARY KEY (region, n)); CREATE TABLE picks (n int); INSERT INTO picks VALUES (1), (2), (9), (20), (30)")
