@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/upstream"
 )
 
 // A catalog is all the servers' listings as one. It never changes.
@@ -120,8 +121,8 @@ func (it *item[T]) owner() *backend {
 // maxLoggedProblems bounds the log lines of one change to the lists.
 const maxLoggedProblems = 20
 
-// refresh takes in a server's new lists, and tells clients of those that differ.
-func (p *Proxy) refresh(b *backend) {
+// refresh takes in a server's new lists, and tells clients of those that differ or were announced.
+func (p *Proxy) refresh(b *backend, announced upstream.Lists) {
 	b.updateListing()
 	p.rebuilding.Lock()
 	defer p.rebuilding.Unlock()
@@ -142,13 +143,13 @@ func (p *Proxy) refresh(b *backend) {
 	default:
 		return // no client has seen a list yet
 	}
-	if !slices.Equal(before.Tools, now.Tools) {
+	if announced&upstream.Tools != 0 || !slices.Equal(before.Tools, now.Tools) {
 		p.front.announceTools()
 	}
-	if !slices.Equal(before.Prompts, now.Prompts) {
+	if announced&upstream.Prompts != 0 || !slices.Equal(before.Prompts, now.Prompts) {
 		p.front.announcePrompts()
 	}
-	if !slices.Equal(before.Resources, now.Resources) || !slices.Equal(before.Templates, now.Templates) {
+	if announced&upstream.Resources != 0 || !slices.Equal(before.Resources, now.Resources) || !slices.Equal(before.Templates, now.Templates) {
 		p.front.announceResources()
 	}
 }

@@ -127,7 +127,10 @@ func (p *Proxy) start(preferOld bool) {
 	p.startOnce.Do(func() {
 		room := upstream.NewRoom()
 		for _, b := range p.backends {
-			hooks := upstream.Hooks{Changed: func() { p.refresh(b) }, Updated: func(uri string) { p.resourceUpdated(b, uri) }}
+			hooks := upstream.Hooks{
+				Changed: func(announced upstream.Lists) { p.refresh(b, announced) },
+				Updated: func(uri string) { p.resourceUpdated(b, uri) },
+			}
 			if b.AllowRoots && p.options.OneClient {
 				hooks.Roots = p.relayRoots
 			}

@@ -120,6 +120,9 @@ func TestChangesReachClients(t *testing.T) {
 		c.OK("grow", `{}`)
 		eventually(t, "a list change", func() bool { return changes.Load() > 0 })
 		contains(t, c.Names(), "grown")
+		heard := changes.Load()
+		c.OK("grow", `{}`)
+		eventually(t, "an announcement that changes nothing", func() bool { return changes.Load() > heard })
 		if strayUpdates.Load() > 0 {
 			t.Error("a client that did not subscribe got an update")
 		}

@@ -41,7 +41,8 @@ type link interface {
 // Hooks hear what a server says outside any call. They must not block.
 type Hooks struct {
 	// Changed says that the server's lists have been read again, or are gone.
-	Changed func()
+	// announced is those that the server said had changed, and none in a flood.
+	Changed func(announced Lists)
 	// Updated reports a change to a resource.
 	Updated func(uri string)
 	// Roots, if set, takes a request for roots that belongs to no call.
@@ -61,6 +62,8 @@ type Conn struct {
 	posts chan struct{}
 	stale chan struct{} // signalled when the lists may have changed
 	acked chan struct{} // signalled when a subscription is in force
+
+	announced atomic.Uint32 // the Lists, since they were last read
 
 	mu     sync.Mutex
 	lastID int64
@@ -239,8 +242,12 @@ func (c *Conn) receiveNotification(event Event, via *Call) {
 		}
 	case MethodLog:
 		c.deliver(event, via)
-	case "notifications/tools/list_changed", "notifications/prompts/list_changed", "notifications/resources/list_changed":
-		signal(c.stale)
+	case "notifications/tools/list_changed":
+		c.listChanged(Tools)
+	case "notifications/prompts/list_changed":
+		c.listChanged(Prompts)
+	case "notifications/resources/list_changed":
+		c.listChanged(Resources)
 	case "notifications/resources/updated":
 		c.hooks.Updated(params.Text("uri"))
 	case "notifications/subscriptions/acknowledged":

@@ -12,6 +12,21 @@ import (
 	"github.com/mcpguard/mcpguard/internal/rawjson"
 )
 
+// Lists is a set of the kinds of list that a server has.
+type Lists uint32
+
+// The kinds. Resources includes their templates.
+const (
+	Tools Lists = 1 << iota
+	Prompts
+	Resources
+)
+
+func (c *Conn) listChanged(list Lists) {
+	c.announced.Or(uint32(list))
+	signal(c.stale)
+}
+
 // An Offer is what a connected server lists, undecoded.
 type Offer struct {
 	Conn                                 *Conn

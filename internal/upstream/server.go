@@ -17,7 +17,9 @@ const (
 	stableAfter = 5 * time.Second
 	// The lists are read at most this often, however many changes are announced.
 	minReadGap = 250 * time.Millisecond
-	// They are also read unasked, for servers that announce nothing.
+	// So many reads in a row, each with an announcement waiting, are a flood.
+	floodAfter = 4
+	// The lists are also read unasked, for servers that announce nothing.
 	pollEvery = 30 * time.Second
 )
 
@@ -50,11 +52,11 @@ func (s *Server) Offer() (*Offer, error) {
 	return s.offer, s.down
 }
 
-func (s *Server) publish(hooks Hooks, offer *Offer, down error) {
+func (s *Server) publish(hooks Hooks, offer *Offer, announced Lists, down error) {
 	s.mu.Lock()
 	s.offer, s.down = offer, down
 	s.mu.Unlock()
-	hooks.Changed()
+	hooks.Changed(announced)
 	s.closeOnce.Do(func() { close(s.tried) })
 }
 
@@ -72,7 +74,7 @@ func (s *Server) Run(ctx context.Context, config Config, hooks Hooks) {
 		if ctx.Err() == nil {
 			config.Logger.Error("server is down", "error", err, "retry_in", delay)
 		}
-		s.publish(hooks, nil, err)
+		s.publish(hooks, nil, 0, err)
 		if conn != nil {
 			conn.close()
 		}
@@ -99,12 +101,12 @@ func (s *Server) serve(ctx context.Context, conn *Conn) (time.Duration, error) {
 		return 0, err
 	}
 	conn.config.Logger.Info("server is up", "protocol", conn.hello.Load().ProtocolVersion, "tools", len(offer.Tools))
-	s.publish(conn.hooks, offer, nil)
+	s.publish(conn.hooks, offer, 0, nil)
 	since := time.Now()
 	for gap, inARow := time.Duration(0), 0; sleep(ctx, gap); {
 		if inARow++; len(conn.stale) == 0 {
 			inARow = 0
-		} else if inARow == 4 {
+		} else if inARow == floodAfter {
 			conn.config.Logger.Warn("the server keeps announcing list changes; they are merged", "read_every", gap)
 		}
 		select {
@@ -112,11 +114,14 @@ func (s *Server) serve(ctx context.Context, conn *Conn) (time.Duration, error) {
 		case <-time.After(pollEvery):
 		case <-ctx.Done():
 		}
-		began := time.Now()
+		began, announced := time.Now(), Lists(conn.announced.Swap(0))
+		if inARow >= floodAfter {
+			announced = 0
+		}
 		switch offer, err := conn.readOffer(ctx); {
 		case ctx.Err() != nil:
 		case err == nil:
-			s.publish(conn.hooks, offer, nil)
+			s.publish(conn.hooks, offer, announced, nil)
 		case conn.busy():
 			// Some servers do one thing at a time. The calls in flight may yet finish.
 			conn.log.warn("keeping the earlier lists", []byte(err.Error()))
