@@ -101,6 +101,14 @@ func TestUnusableReplyFailsOnlyItsCall(t *testing.T) {
 	} {
 		failsWith(t, c.Call("say", saying(result)), proxy.CodeFailed)
 	}
+	var members []string
+	for i := range 1000 {
+		members = append(members, fmt.Sprintf(`"%d":0`, i))
+	}
+	block := `{"type":"text","text":"a",` + strings.Join(members, ",") + `}`
+	failsWith(t, c.Call("say", saying(`{"content":[`+strings.Repeat(block+",", 200)+block+`]}`)), proxy.CodeFailed)
+	p.logged(t, "more than 200000 members")
+	failsWith(t, c.Call("say", asJSON(map[string]any{"line": `{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"$FILL"}}`, "fill": 1 << 20})), proxy.CodeFailed)
 	if got := c.OK("say", asJSON(map[string]any{"line": `{"jsonrpc":"2.0","id":$ID,"result":` + big + `}`, "fill": 1 << 20})); len(got) != 1<<20 {
 		t.Errorf("got %d bytes", len(got))
 	}

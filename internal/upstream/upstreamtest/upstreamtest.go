@@ -24,7 +24,8 @@ func Serve(fault string) {
 		}
 	}
 	lists := 0
-	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+	in := bufio.NewScanner(os.Stdin)
+	for in.Buffer(nil, 8<<20); in.Scan(); {
 		var req struct {
 			ID     json.RawMessage
 			Method string

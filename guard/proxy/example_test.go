@@ -1,0 +1,25 @@
+package proxy_test
+
+import (
+	"context"
+	"log"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/allowlist"
+	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/proxy"
+)
+
+func ExampleNew() {
+	files := proxy.Upstream{Name: "files", Command: []string{"mcp-server-filesystem", "/data"}}
+	nothing := guard.Allowlist(allowlist.Of())
+	p, err := proxy.New([]proxy.Upstream{files}, &proxy.Options{OneClient: true},
+		guard.Allowlist(allowlist.Of("read_text_file")), guard.ValidateInput(nil),
+		guard.Resources(nothing), guard.Prompts(nothing))
+	if err != nil {
+		log.Panic(err)
+	}
+	defer p.Close()
+	log.Print(p.Server().Run(context.Background(), &mcp.StdioTransport{}))
+}
