@@ -13,8 +13,9 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mcptest"
 )
 
-// saying is the arguments that make a faulty server answer with result.
-func saying(result string, fill int) string {
+// saying is the arguments that make a faulty server answer with that many bytes of text.
+func saying(fill int) string {
+	const result = `{"content":[{"type":"text","text":"$FILL"}]}`
 	arguments, _ := json.Marshal(map[string]any{"line": `{"jsonrpc":"2.0","id":$ID,"result":` + result + `}`, "fill": fill})
 	return string(arguments)
 }
@@ -46,14 +47,13 @@ tools: {office_read: {}, junk_say: {}, hang_say: {}, pages_say: {}, flood_say: {
 	gateway, c := s.connect(mcptest.HTTP, nil)
 	s.equal(c.Names(), "big_say bigger_say dying_die flood_say junk_say office_read")
 
-	const filled = `{"content":[{"type":"text","text":"$FILL"}]}`
-	s.equal(c.OK("junk_say", saying(filled, 1))+c.OK("flood_say", saying(filled, 1)), "xx")
+	s.equal(c.OK("junk_say", saying(1))+c.OK("flood_say", saying(1)), "xx")
 	s.equal(codeOf(c.Call("dying_die", `{"note":"died"}`)), "upstream_failed")
 	var calls sync.WaitGroup
 	for _, tool := range []string{"big_say", "bigger_say", "big_say"} {
-		calls.Go(func() { s.equal(len(c.OK(tool, saying(filled, 15<<20))), 15<<20) })
+		calls.Go(func() { s.equal(len(c.OK(tool, saying(15<<20))), 15<<20) })
 	}
-	calls.Go(func() { s.equal(codeOf(c.Call("bigger_say", saying(filled, 100<<20))), "output_too_large") })
+	calls.Go(func() { s.equal(codeOf(c.Call("bigger_say", saying(100<<20))), "output_too_large") })
 	c.OK("office_read", `{}`)
 	calls.Wait()
 

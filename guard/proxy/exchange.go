@@ -116,7 +116,7 @@ func (f *front) askUntilFinished(ctx context.Context, method string, req mcp.Req
 		var answers mcp.InputResponseMap
 		if round < maxRounds {
 			session, _ := req.GetSession().(*mcp.ServerSession)
-			answers, err = f.Ask(ctx, &mcp.CallToolRequest{Session: session, Params: &mcp.CallToolParamsRaw{}}, questions)
+			answers, _ = f.Ask(ctx, &mcp.CallToolRequest{Session: session, Params: &mcp.CallToolParamsRaw{}}, questions) // none after an error
 		}
 		if answers == nil {
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The server needs input that could not be had from this client."}

@@ -201,7 +201,7 @@ func TestForgottenSessionIsRenewed(t *testing.T) {
 	t.Parallel()
 	web, fault := faultyHTTP(t, stateful)
 	_, c := besideGoodServer(t, web)
-	fault.Store(new(http.HandlerFunc(http.NotFound)))
+	fault.Store(new(http.HandlerFunc(http.NotFoundHandler().ServeHTTP)))
 	if r := guard.RefusalOf(c.Call("write", `{}`)); r == nil || r.Code != proxy.CodeUnavailable {
 		t.Errorf("got %v", r)
 	}
