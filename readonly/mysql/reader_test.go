@@ -277,13 +277,13 @@ func TestSchemaChangeShowsOnTheNextQuery(t *testing.T) {
 		f.Exec(t, "CREATE VIEW names AS SELECT name FROM users")
 		policy := f.policy(nil)
 		policy.MaxBytes = 100
-		r := newReader(t, f.URL, policy)
 		for _, query := range []string{
 			"SELECT name FROM names LIMIT 1",
 			"SELECT extractvalue(1, concat('~', name)) FROM names",         // in an error
 			"SELECT name, repeat('x', 60) FROM names, orders, orders AS o", // before the cap on bytes
 		} {
 			f.Exec(t, "ALTER VIEW names AS SELECT name FROM users")
+			r := newReader(t, f.URL, policy) // the last one keeps the view closed
 			expect(t, r, map[string]string{"SELECT name FROM names LIMIT 1": `[["Ann"]]`})
 			f.Exec(t, "ALTER VIEW names AS SELECT token AS name FROM secrets")
 			expect(t, r, map[string]string{query: "sql_policy"})
