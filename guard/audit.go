@@ -100,10 +100,11 @@ func (c *auditedCall) newRecord(ctx context.Context, phase audit.Phase) audit.Re
 	if c.record.ID == "" {
 		c.record = audit.Record{ID: rand.Text(), Caller: text.Clip(c.call.Caller, maxLoggedCaller), Tool: clipName(c.call.Name())}
 		var withValues []string
-		if c.record.Method = loggedMethod(c.call); c.record.Method == "" {
-			withValues = c.logValues[c.call.Name()]
-		} else {
-			c.record.Tool = text.Clip(stateOf[auditEdits](c.call).apply(c.call.Name()), maxLoggedValue)
+		edit := stateOf[auditEdits](c.call).apply
+		if c.record.Method = loggedMethod(c.call); c.record.Method != "" {
+			c.record.Tool = text.Clip(edit(c.call.Name()), maxLoggedValue)
+		} else if withValues = c.logValues[c.call.Name()]; c.call.Tool == nil {
+			c.record.Tool = clipName(edit(c.call.Name())) // the caller may have made it up
 		}
 		c.record.Params, c.record.ParamsOmitted = loggedParams(ctx, c.call, withValues)
 	}

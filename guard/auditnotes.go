@@ -44,19 +44,20 @@ func notesOf(facts trail.Facts) map[string]string {
 }
 
 // AuditText makes a guard that edits the caller's text before [Audit] records it:
-// the names and logged values of arguments, and a resource's URI. It does so
-// wherever it is listed, also for a refused call and inside [UnsafeShadow].
+// the names and logged values of arguments, a resource's URI, and the name of an
+// unknown tool. It does so wherever it is listed, also for a refused call and
+// inside [UnsafeShadow].
 func AuditText(name string, edit func(text string) string) Guard {
 	if edit == nil {
 		return misconfigured(name, nilFunction)
 	}
-	return newGuard(name, prepareFunc(func(ctx context.Context, _ string) (context.Context, error) {
-		if call := CallFrom(ctx); call != nil {
-			edits := stateOf[auditEdits](call)
-			*edits = append(*edits, edit)
-		}
-		return ctx, nil
-	}))
+	// Observers are the only steps that run in every round that Audit records.
+	register := observeFunc(func(ctx context.Context, call *Call) (context.Context, func(Outcome), error) {
+		edits := stateOf[auditEdits](call)
+		*edits = append(*edits, edit)
+		return ctx, nil, nil
+	})
+	return Guard{[]step{{name: name, action: register, enforcesNothing: true}}}
 }
 
 type auditEdits []func(string) string

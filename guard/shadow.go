@@ -8,6 +8,9 @@ package guard
 // error, so it never prompts a person.
 func UnsafeShadow(guards ...Guard) Guard {
 	return Chain(guards...).editSteps(func(s *step) bool {
+		if s.enforcesNothing {
+			return true
+		}
 		if s.shadow = true; s.inShadow != nil {
 			s.action = s.inShadow
 		}

@@ -24,6 +24,8 @@ type step struct {
 	shadow bool // its refusals are recorded, not enforced
 	// inShadow, if set, takes the place of action inside UnsafeShadow.
 	inShadow action
+	// enforcesNothing marks a step that UnsafeShadow leaves as it is.
+	enforcesNothing bool
 }
 
 func (s *step) fail(format string, args ...any) { s.action = setupFault{fmt.Errorf(format, args...)} }
