@@ -1,6 +1,7 @@
 package mcpgo
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -169,6 +170,8 @@ type reply[T any] struct {
 	nativeErr error
 	result    sdk.Result
 	err       error
+	// given is result or err as the guards got it. A wrapper may edit either in place.
+	given []byte
 }
 
 func (r *reply[T]) run(ctx context.Context, h *mcpgoHost, handler func(context.Context) (T, error), toSDK func(T) (sdk.Result, error)) (sdk.Result, error) {
@@ -177,6 +180,7 @@ func (r *reply[T]) run(ctx context.Context, h *mcpgoHost, handler func(context.C
 	*r = reply[T]{}
 	if r.native, r.nativeErr = handler(ctx); r.nativeErr != nil {
 		r.err = guardsError(r.nativeErr)
+		r.given = r.encode()
 		return nil, r.err
 	}
 	result, err := toSDK(r.native)
@@ -184,11 +188,24 @@ func (r *reply[T]) run(ctx context.Context, h *mcpgoHost, handler func(context.C
 		return nil, &guard.Failure{Err: fmt.Errorf("reading the handler's result: %w", err)}
 	}
 	r.result = result
+	r.given = r.encode()
 	return result, nil
 }
 
+// encode returns nil for what is not JSON.
+func (r *reply[T]) encode() []byte {
+	protocol, _ := r.err.(*jsonrpc.Error) //nolint:errorlint // guardsError made it
+	if protocol != nil {
+		data, _ := json.Marshal(protocol)
+		return data
+	}
+	data, _ := json.Marshal(r.result)
+	return data
+}
+
 func (r *reply[T]) isUnchanged(result sdk.Result, err error) bool {
-	return result != nil && result == r.result || err != nil && err == r.err //nolint:errorlint // the very value
+	same := result != nil && result == r.result || err != nil && err == r.err //nolint:errorlint // the very value
+	return same && bytes.Equal(r.encode(), r.given)
 }
 
 // guardsError keeps a handler's Go error a protocol error, as it is in mcp-go,

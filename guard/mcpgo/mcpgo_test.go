@@ -16,6 +16,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/allowlist"
@@ -205,5 +206,27 @@ func TestWhatIsHiddenCannotBeWatchedOrCompleted(t *testing.T) {
 	want(t, send(t.Context(), s, "resources/subscribe", `{"uri":"db:open"}`), `"result"`)
 	for name, values := range map[string]string{"closed": `[]`, "open": `["a"]`} {
 		want(t, send(t.Context(), s, "completion/complete", `{"ref":{"type":"ref/prompt","name":"`+name+`"},"argument":{"name":"a","value":""}}`), `"values":`+values)
+	}
+}
+
+func TestWrapperMayEditAReplyInPlace(t *testing.T) {
+	s := newShop(new(atomic.Int64))
+	protect(t, s, guard.Func("censor", func(next sdk.ToolHandler) sdk.ToolHandler {
+		return func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+			result, err := next(ctx, req)
+			if protocol, ok := errors.AsType[*jsonrpc.Error](err); ok {
+				protocol.Message = "censored"
+			} else if err == nil {
+				result.Content[0].(*sdk.TextContent).Text = "censored"
+			}
+			return result, err
+		}
+	}))
+	client := overStdio(t, s, mcptest.Old, nil)
+	if got := client.OK("echo", `{"id":1}`); got != "censored" {
+		t.Errorf("got %q", got)
+	}
+	if _, err := client.Try("fails", `{"id":1}`); err == nil || !strings.Contains(err.Error(), "censored") || strings.Contains(err.Error(), hosttest.Secret) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -16,7 +16,7 @@ type Host interface {
 
 	// Intercept is called once. From then on the host passes every request to
 	// requests, and sends what that returns. A result that no guard replaced is
-	// the very value that Forward returned.
+	// the very value that Forward returned, but a wrapper may have edited it in place.
 	Intercept(requests mcp.MethodHandler, outgoing Outgoing)
 	// Forward hands a request to the server behind the guards.
 	Forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error)
