@@ -31,7 +31,8 @@ type Call struct {
 	// filled in and numbers as json.Number; nil if they could not be parsed.
 	Arguments map[string]any
 
-	plan     *plan // of the outermost round
+	planner  *planner // of the outermost round
+	plan     *plan    // what that round read from it
 	original mcp.Request
 	client   host.Asker
 	options  Options
@@ -48,12 +49,15 @@ func (c *Call) Name() string {
 	return c.Request.Params.Name
 }
 
-// BeforeHandler has last run once every guard has agreed, just before the
+// BeforeHandler arranges for f to run once every guard has agreed, just before the
 // handler; an error refuses the call. Call it from an [Admit] or [Observe] guard
 // to spend something only on calls that run. Another guard's function may still
 // refuse afterwards, so give it back if [Outcome.Refusal] is set.
-func (c *Call) BeforeHandler(last func(context.Context) error) {
-	c.progress.beforeHandler = append(c.progress.beforeHandler, named[hook]{c.progress.actor, last})
+//
+// To the guards of an [Install], those of a [Tool] are part of the handler: f runs
+// ahead of them, also in a round that they end with a question.
+func (c *Call) BeforeHandler(f func(context.Context) error) {
+	c.progress.beforeHandler = append(c.progress.beforeHandler, named[hook]{c.progress.actor, f})
 }
 
 func (c *Call) subject() subject {

@@ -5,9 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -106,12 +104,12 @@ func recognize(guard string, err error) error {
 	if own, ok := err.(*host.ServerError); ok { //nolint:errorlint // a guard that wraps it speaks for itself
 		return own
 	}
-	if r, ok := errors.AsType[*Refusal](err); ok && r != nil {
+	if r, ok := errors.AsType[*Refusal](err); ok {
 		named := *r
 		named.Code, named.Guard = cmp.Or(r.Code, CodeRefused), cmp.Or(r.Guard, guard)
 		return &named
 	}
-	if f, ok := errors.AsType[*Failure](err); ok && f != nil {
+	if f, ok := errors.AsType[*Failure](err); ok {
 		named := *f
 		named.Code, named.Guard = cmp.Or(f.Code, CodeInternalError), cmp.Or(f.Guard, guard)
 		return &named
@@ -261,16 +259,4 @@ func asResult(result *mcp.CallToolResult, err error) (mcp.Result, error) {
 		return nil, err
 	}
 	return result, nil
-}
-
-func safely(step func() error) (err error) {
-	defer catchPanic(&err)
-	return step()
-}
-
-// catchPanic, deferred, turns a panic into an error for the log.
-func catchPanic(err *error) {
-	if p := recover(); p != nil {
-		*err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
-	}
 }

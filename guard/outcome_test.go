@@ -210,3 +210,33 @@ func TestMaxOutputCoversAToolsOwnQuestion(t *testing.T) {
 		})
 	}
 }
+
+// A helper that returns a *Refusal gives an error that is not nil, even when it finds nothing.
+func TestNilPointerAsAnErrorEndsOnlyItsCall(t *testing.T) {
+	for _, nothing := range []error{(*guard.Refusal)(nil), (*guard.Failure)(nil), (*jsonrpc.Error)(nil), fmt.Errorf("checking: %w", (*guard.Refusal)(nil))} {
+		f := newFixture(t, "admitted", "viewed", "judged")
+		f.server.AddTool(rawTool("handled", idSchema), func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return nil, nothing })
+		f.install(
+			guard.For("admitted", guard.Admit("mine", func(context.Context, *guard.Call) error { return nothing })),
+			guard.For("viewed", guard.View("mine", func(context.Context, string, *mcp.Tool) (*mcp.Tool, error) { return nil, nothing })),
+			guard.For("judged", guard.Results("mine", func(context.Context, *guard.Call, *guard.Reply) error { return nothing })),
+		)
+		client := f.connect(mcptest.New)
+		wantRefusal(t, client.Call("admitted", `{}`), guard.CodeGuardError)
+		client.Unknown("viewed")
+		f.wantRuns(0)
+		wantFailure(t, client.Call("judged", `{}`), guard.CodeInternalError)
+		wantFailure(t, client.Call("handled", `{"id":1}`), guard.CodeInternalError)
+		wantIn(t, f.log.String(), "nil *")
+	}
+}
+
+func TestGuardsQuestionThatCannotBeAskedIsARefusal(t *testing.T) {
+	everywhere(t, func(t *testing.T, f *fixture, mount mount, link mcptest.Link) {
+		log := newAuditFile(t)
+		mount(f, idSchema, f.echo, guard.Audit(log, nil), guard.Func("asks", func(mcp.ToolHandler) mcp.ToolHandler { return f.askWhy }))
+		wantRefusal(t, f.connect(link).Call("act", `{"id":1}`), guard.CodeConfirmUnavailable, "nothing was done")
+		f.wantRuns(0)
+		wantEqual(t, log.last().Rejected, true)
+	})
+}

@@ -98,6 +98,9 @@ func (c *Call) isGuardsQuestion(result mcp.Result) bool {
 // It may run in any goroutine, so it leaves the round's progress alone.
 func (in *Installation) judgeOutgoing(ctx context.Context, message mcp.Params) (mcp.Params, error) {
 	p, call := in.planner.current(), CallFrom(ctx)
+	if call != nil && call.planner == &in.planner {
+		p = call.plan // a round ends under the guards that it began under
+	}
 	reply := Reply{Notification: message}
 	switch message.(type) {
 	case *mcp.ProgressNotificationParams, *mcp.LoggingMessageParams: //nolint:staticcheck // deprecated, but servers still log

@@ -177,3 +177,18 @@ func TestResultGuardsSeeNotifications(t *testing.T) {
 	got, _ := json.Marshal([]any{<-heard, <-heard, <-heard})
 	wantEqual(t, string(got), `[["SECRET token","1 censored"],["SECRET token","2 censored"],{"3":"censored"}]`)
 }
+
+func TestNotificationsAreJudgedByTheGuardsThatTheRoundBeganUnder(t *testing.T) {
+	f := newFixture(t)
+	installed := f.install(censoring)
+	f.server.AddTool(rawTool("act", `{"type":"object"}`), func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		replaced := installed.Replace(ctx, guard.Allowlist(allowlist.Of()))
+		return textResult("SECRET"), errors.Join(replaced, req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: 1, Message: "SECRET"}))
+	})
+	heard := make(chan string, 1)
+	client := mcptest.Connect(t, mcptest.Old, f.server, &mcptest.Options{ClientOptions: mcp.ClientOptions{
+		ProgressNotificationHandler: func(_ context.Context, req *mcp.ProgressNotificationClientRequest) { heard <- req.Params.Message },
+	}})
+	wantEqual(t, client.OK("act", `{}`), "censored")
+	wantEqual(t, <-heard, "censored")
+}

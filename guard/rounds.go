@@ -33,6 +33,7 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 		return toEnclosingRound(pl.newRound(call, t).run(ctx, req).forEnclosingRound())
 	}
 	var abandoned *abandonment
+	handlerRan := false
 	for rounds := 1; ; rounds++ {
 		call := &Call{Request: req, Method: from.method, original: from.original, client: from.client}
 		outcome := pl.runRound(ctx, call, t, abandoned)
@@ -40,6 +41,7 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 		if questions == nil && state == "" {
 			return call.send(ctx, outcome)
 		}
+		handlerRan = handlerRan || call.progress.handler.acted()
 		var responses mcp.InputResponseMap
 		var err error
 		switch await := call.progress.await; {
@@ -55,7 +57,7 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 			responses, err = from.client.Ask(ctx, req, questions)
 		}
 		if err != nil {
-			abandoned = &abandonment{err, call.progress.observers}
+			abandoned = &abandonment{lackOfInput(err, handlerRan), call.progress.observers}
 		}
 		req = withParams(req, func(params *mcp.CallToolParamsRaw) { params.InputResponses, params.RequestState = responses, state })
 		if from.method == host.CallTool {
@@ -67,8 +69,17 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 // An abandonment ends a call that cannot get the input which it asked for. It takes
 // one more round, so that the observers of the last one learn of it.
 type abandonment struct {
-	cause     error
+	ending    error
 	observers []named[observeFunc]
+}
+
+// lackOfInput is a refusal if only guards have asked.
+func lackOfInput(cause error, handlerRan bool) error {
+	const lack = "The call needs input that could not be had from this client; tell the user"
+	if handlerRan {
+		return &Failure{Code: CodeInternalError, Guard: core.name, Err: cause, Message: lack + "." + mayHaveHappened}
+	}
+	return &Refusal{Code: CodeConfirmUnavailable, Guard: core.name, Err: cause, Message: lack + " that nothing was done."}
 }
 
 func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned *abandonment) Outcome {
@@ -77,11 +88,9 @@ func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned
 	r := pl.newRound(call, t)
 	r.limits = r.plan.settings()
 	if abandoned != nil {
-		r.route = &route{observers: abandoned.observers}
-		r.abandoned = &Failure{Code: CodeInternalError, Guard: core.name, Err: abandoned.cause,
-			Message: "The call needs input that could not be had from this client; tell the user." + mayHaveHappened}
+		r.route, r.abandoned = &route{observers: abandoned.observers}, abandoned.ending
 	}
-	call.plan, call.options = r.plan, r.limits
+	call.planner, call.plan, call.options = pl, r.plan, r.limits
 	if len(r.route.results) > 0 {
 		ctx = host.WithOutgoingJudged(ctx)
 	}

@@ -223,8 +223,8 @@ func (r *round) runHandler(ctx context.Context, req *mcp.CallToolRequest) (resul
 		}
 	}
 	end := call.progress.handler.begin()
-	if panicked := safely(func() error { result, err = r.handle(ctx, req); return nil }); panicked != nil {
-		result, err = nil, internalFailure(core.name, panicked)
+	if broken := safely(func() error { result, err = r.handle(ctx, req); return findNilPointer(err) }); broken != nil {
+		result, err = nil, internalFailure(core.name, broken)
 	}
 	result, err = call.handlerReply(result, err)
 	refusal, _ := err.(*Refusal) //nolint:errorlint // handlerReply has unwrapped it
