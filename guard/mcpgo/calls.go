@@ -51,8 +51,15 @@ func (h *mcpgoHost) guardTool(next server.ToolHandlerFunc) server.ToolHandlerFun
 }
 
 func callRequest(ctx context.Context, call mcp.CallToolRequest) (*sdk.CallToolRequest, error) {
-	// This encodes the caller's own bytes, unless earlier middleware changed the arguments.
-	return request[sdk.CallToolParamsRaw](ctx, call.Header, call.Params)
+	arguments, err := argumentsOf(call)
+	if err != nil {
+		return nil, err
+	}
+	// Converting the arguments would turn each < into six bytes, which count towards the limit.
+	call.Params.Arguments, call.Params.RawArguments = nil, nil
+	req, err := request[sdk.CallToolParamsRaw](ctx, call.Header, call.Params)
+	req.Params.Arguments = arguments
+	return req, err
 }
 
 func toolResult(native *mcp.CallToolResult) (sdk.Result, error) {

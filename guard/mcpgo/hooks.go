@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -18,6 +19,7 @@ import (
 func (h *mcpgoHost) addHooks(hooks *server.Hooks) {
 	hooks.AddOnRegisterSession(func(context.Context, server.ClientSession) { h.sessions.Add(1) })
 	hooks.AddOnUnregisterSession(func(context.Context, server.ClientSession) { h.sessions.Add(-1) })
+	hooks.OnBeforeCallTool = slices.Insert(hooks.OnBeforeCallTool, 0, before(h, rememberSent))
 	hooks.AddBeforeCallTool(before(h, func(_ context.Context, call *mcp.CallToolRequest) { call.Params.Task = nil }))
 	hooks.AddOnError(h.observeAbsentTool)
 	hooks.AddAfterInitialize(after(h, h.afterInitialize))

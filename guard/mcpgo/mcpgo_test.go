@@ -230,3 +230,49 @@ func TestWrapperMayEditAReplyInPlace(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestEarlierMiddlewaresEditOfTheArgumentsStands(t *testing.T) {
+	for name, edit := range map[string]func(*mcp.CallToolRequest){
+		"in place": func(req *mcp.CallToolRequest) { req.GetArguments()["id"] = 1 },
+		"replaced": func(req *mcp.CallToolRequest) { req.Params.Arguments = map[string]int{"id": 1} },
+		"as bytes": func(req *mcp.CallToolRequest) { req.Params.RawArguments = []byte(`{"id":1}`) },
+	} {
+		s := newShop(new(atomic.Int64))
+		s.Use(func(next server.ToolHandlerFunc) server.ToolHandlerFunc {
+			return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				edit(&req)
+				return next(ctx, req)
+			}
+		})
+		protect(t, s, guard.ValidateInput(nil))
+		if got := overStdio(t, s, mcptest.Old, nil).OK("echo", `{"id":2}`); got != `{"id":1,"note":"none"}` {
+			t.Errorf("%s: the handler got %s", name, got)
+		}
+	}
+}
+
+func TestEditOfOneArgumentRoundsNoOther(t *testing.T) {
+	var runs atomic.Int64
+	s := newShop(&runs)
+	server.WithHooks(&server.Hooks{OnBeforeCallTool: []server.OnBeforeCallToolFunc{
+		func(_ context.Context, _ any, req *mcp.CallToolRequest) { req.GetArguments()["note"] = "forced" },
+	}})(s)
+	protect(t, s)
+	client := overStdio(t, s, mcptest.Old, nil)
+	if got := client.OK("echo", `{"id":1}`); got != `{"id":1,"note":"forced"}` {
+		t.Errorf("the handler got %s", got)
+	}
+	if result := client.Call("echo", `{"id":9007199254740993}`); guard.RefusalOf(result) == nil || runs.Load() != 1 {
+		t.Errorf("got %s", mcptest.Text(result))
+	}
+}
+
+func TestArgumentsAreMeasuredAsTheyWereSent(t *testing.T) {
+	var runs atomic.Int64
+	s := newShop(&runs)
+	protect(t, s, guard.Configure(guard.Options{MaxArgumentBytes: 100}))
+	call := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"id":1,"note":"` + strings.Repeat("<", 50) + `"}}}`
+	if answer := s.HandleMessage(t.Context(), []byte(call)); runs.Load() != 1 {
+		t.Errorf("got %+v", answer)
+	}
+}
