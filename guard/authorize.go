@@ -36,10 +36,10 @@ func Authorize(p policy.Policy) Guard {
 		return Faulty(authorizeName, err)
 	}
 	a := &authorizer{compiled}
-	fits := func(tool *mcp.Tool, s *schema.Schema) error { return a.CheckSchema(tool.Name, s) }
+	hasNamedArguments := func(tool *mcp.Tool, s *schema.Schema) error { return a.CheckSchema(tool.Name, s) }
 	return Guard{[]step{
 		{name: authorizeName, action: &toolNames{list: a.ToolNames}},
-		{name: authorizeName, action: toolCheck{run: fits}},
+		{name: authorizeName, action: toolCheck{run: hasNamedArguments}},
 		{name: authorizeName, action: prepareFunc(a.prepare)},
 		{name: authorizeName, action: viewFunc(a.view)},
 		{name: authorizeName, action: authorizeFunc(a.admit), inShadow: authorizeFunc(a.shadowAdmit)},
@@ -54,10 +54,10 @@ type grantsKey struct{ *authorizer }
 // prepare lets all phases of a request, and all tools of a list, share one look
 // at the caller's grants.
 func (a *authorizer) prepare(ctx context.Context, caller string) (context.Context, error) {
-	return context.WithValue(ctx, grantsKey{a}, sync.OnceValues(func() (*authz.Grants, error) { return a.hold(ctx, caller, TokenFrom(ctx)) })), nil
+	return context.WithValue(ctx, grantsKey{a}, sync.OnceValues(func() (*authz.Grants, error) { return a.collectGrants(ctx, caller, TokenFrom(ctx)) })), nil
 }
 
-func (a *authorizer) held(ctx context.Context) (*authz.Grants, error) {
+func (a *authorizer) preparedGrants(ctx context.Context) (*authz.Grants, error) {
 	get, ok := ctx.Value(grantsKey{a}).(func() (*authz.Grants, error))
 	if !ok {
 		return nil, errLostContext
@@ -70,7 +70,7 @@ func (a *authorizer) permit(ctx context.Context, tool string) (*authz.Permit, er
 	if !a.Declares(tool) {
 		return nil, nil
 	}
-	h, err := a.held(ctx)
+	h, err := a.preparedGrants(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ type readerKey struct{ *authorizer }
 
 // withReader finds what the caller may read through the resources/* methods.
 func (a *authorizer) withReader(ctx context.Context, caller string) (context.Context, *authz.Reader, error) {
-	grants, err := a.hold(ctx, caller, TokenFrom(ctx))
+	grants, err := a.collectGrants(ctx, caller, TokenFrom(ctx))
 	if err != nil {
 		return ctx, nil, errors.New(err.Error()) // not a Refusal, whose text would be sent
 	}

@@ -49,9 +49,9 @@ func (a *authorizer) send(ctx context.Context, method string, req mcp.Request, n
 	if !aboutResources && method != host.CallTool && method != host.ListTools {
 		return next(ctx, method, req)
 	}
-	h, err := a.hold(ctx, Anonymous, nil)
+	h, err := a.collectGrants(ctx, Anonymous, nil)
 	if err == nil && method == host.CallTool {
-		req, err = a.vetCall(h, req)
+		req, err = a.checkCall(h, req)
 	} else if err == nil {
 		if i := slices.IndexFunc(uris, authz.Readers{h.Reader()}.Deny); i >= 0 {
 			err = resourceDenied(uris[i])
@@ -73,8 +73,8 @@ func (a *authorizer) send(ctx context.Context, method string, req mcp.Request, n
 	return authz.Readers{h.Reader()}.Filter(req.GetParams(), result), nil
 }
 
-// vetCall returns a request that carries the very bytes that were judged.
-func (a *authorizer) vetCall(h *authz.Grants, req mcp.Request) (_ mcp.Request, err error) {
+// checkCall returns a request that carries the very bytes that were judged.
+func (a *authorizer) checkCall(h *authz.Grants, req mcp.Request) (_ mcp.Request, err error) {
 	defer catchPanic(&err)
 	params := *req.GetParams().(*mcp.CallToolParams)
 	p, verdict := h.Permit(params.Name)

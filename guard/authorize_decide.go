@@ -12,8 +12,8 @@ import (
 // An authorizer enforces the decisions of package authz.
 type authorizer struct{ *authz.Policy }
 
-// hold collects a caller's grants. A panic in the policy's Lookup is an error.
-func (a *authorizer) hold(ctx context.Context, caller string, token *auth.TokenInfo) (_ *authz.Grants, err error) {
+// collectGrants finds a caller's grants. A panic in the policy's Lookup is an error.
+func (a *authorizer) collectGrants(ctx context.Context, caller string, token *auth.TokenInfo) (_ *authz.Grants, err error) {
 	defer catchPanic(&err)
 	return a.GrantsOf(ctx, caller, token)
 }
