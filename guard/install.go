@@ -102,14 +102,18 @@ func (in *Installation) callTool(ctx context.Context, req *mcp.CallToolRequest) 
 		// Over HTTP the server may be built for this call, with its one tool alone.
 		in.reviewNamesOnce(ctx)
 	}
-	return in.planner.serve(ctx, request{host.CallTool, req, req, in.host}, target{
+	tool := target{
 		find: in.host.Lookup,
 		handle: func(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
 			result, err := in.host.Forward(ctx, host.CallTool, req)
 			toolResult, _ := result.(*mcp.CallToolResult)
 			return asResult(toolResult, err)
 		},
-	})
+	}
+	if sdk, ok := in.host.(*gosdk.Host); ok && !sdk.FixedTools {
+		tool.findOriginal = gosdk.Registered
+	}
+	return in.planner.serve(ctx, request{host.CallTool, req, req, in.host}, tool)
 }
 
 // greet answers a client that connects.

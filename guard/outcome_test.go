@@ -240,3 +240,21 @@ func TestGuardsQuestionThatCannotBeAskedIsARefusal(t *testing.T) {
 		wantEqual(t, log.last().Rejected, true)
 	})
 }
+
+func TestToolIsKnownBehindMiddlewareThatCopiesDefinitions(t *testing.T) {
+	f := newFixture(t)
+	f.server.AddTool(guard.Tool(rawTool("act", idSchema), f.echo, guard.Admit("inner", func(context.Context, *guard.Call) error { return &guard.Refusal{Code: "not_yours"} })))
+	f.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, req)
+			if list, ok := result.(*mcp.ListToolsResult); ok {
+				translated := *list.Tools[0]
+				translated.Description = "Agir"
+				return &mcp.ListToolsResult{Tools: []*mcp.Tool{&translated}}, err
+			}
+			return result, err
+		}
+	})
+	f.install(guard.RequireConfirm(confirm.Argument(), previewID, nil))
+	wantRefusal(t, f.connect(mcptest.New).Call("act", `{"id":1}`), "not_yours")
+}

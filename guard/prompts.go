@@ -29,7 +29,7 @@ func (in *Installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest
 		}
 		return nil, err
 	}
-	return in.planner.serve(ctx, request{host.GetPrompt, asCall, req, in.host}, target{findStandIn, get})
+	return in.planner.serve(ctx, request{host.GetPrompt, asCall, req, in.host}, target{find: findStandIn, handle: get})
 }
 
 func (in *Installation) listPrompts(ctx context.Context, req *mcp.ListPromptsRequest) (mcp.Result, error) {

@@ -67,7 +67,7 @@ func (in *Installation) readResource(ctx context.Context, req *mcp.ReadResourceR
 		}
 		return contents, nil
 	}
-	return in.planner.serve(ctx, request{host.ReadResource, asCall, req, in.host}, target{findStandIn, read})
+	return in.planner.serve(ctx, request{host.ReadResource, asCall, req, in.host}, target{find: findStandIn, handle: read})
 }
 
 // onlyWatches reports whether every caller gets the same from this route.

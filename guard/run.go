@@ -20,6 +20,8 @@ type target struct {
 	// find returns the definition as registered, or nil.
 	find   func(context.Context, *mcp.CallToolRequest) (*mcp.Tool, error)
 	handle handler
+	// findOriginal, if set, is find without the edits of earlier middleware.
+	findOriginal func(context.Context, *mcp.CallToolRequest) (*mcp.Tool, error)
 }
 
 // A round is one pass of a call through one plan. A call that needs an answer
@@ -148,7 +150,9 @@ func (r *round) view(ctx context.Context, req *mcp.CallToolRequest) (_ context.C
 	if r.registered == nil {
 		return ctx, unknownTool(core.name, nil)
 	}
-	r.inner = guardedToolOf(r.registered)
+	if r.inner, err = r.findInner(ctx, req); err != nil {
+		return ctx, err
+	}
 	for _, prepare := range r.route.preparers {
 		if err := r.call.decide(ctx, prepare.actor, func() (err error) { ctx, err = prepare.do(ctx, r.call.Caller); return err }); err != nil {
 			return ctx, err

@@ -19,10 +19,45 @@ import (
 // weak pointers, so a server that is built for each request leaves nothing here.
 var guardedTools sync.Map
 
+// guardedNames counts those definitions by name, to spare other tools a second lookup.
+var guardedNames = struct {
+	sync.RWMutex
+	counts map[string]int
+}{counts: map[string]int{}}
+
+func countGuardedName(name string, change int) {
+	guardedNames.Lock()
+	defer guardedNames.Unlock()
+	if guardedNames.counts[name] += change; guardedNames.counts[name] == 0 {
+		delete(guardedNames.counts, name)
+	}
+}
+
+func isGuardedName(name string) bool {
+	guardedNames.RLock()
+	defer guardedNames.RUnlock()
+	return guardedNames.counts[name] > 0
+}
+
 func (g *guardedTool) register(listed *mcp.Tool) {
-	key := weak.Make(listed)
+	key, name := weak.Make(listed), listed.Name
 	guardedTools.Store(key, weak.Make(g))
-	runtime.AddCleanup(listed, func(key weak.Pointer[mcp.Tool]) { guardedTools.Delete(key) }, key)
+	countGuardedName(name, 1)
+	runtime.AddCleanup(listed, func(key weak.Pointer[mcp.Tool]) {
+		guardedTools.Delete(key)
+		countGuardedName(name, -1)
+	}, key)
+}
+
+// findInner returns the guards of the round's handler if Tool returned that, or nil.
+func (r *round) findInner(ctx context.Context, req *mcp.CallToolRequest) (*guardedTool, error) {
+	inner := guardedToolOf(r.registered)
+	if inner != nil || r.findOriginal == nil || !isGuardedName(r.registered.Name) {
+		return inner, nil
+	}
+	// Earlier middleware may have listed an edited copy of the definition.
+	original, err := r.findOriginal(ctx, req)
+	return guardedToolOf(original), err
 }
 
 func guardedToolOf(registered *mcp.Tool) *guardedTool {

@@ -20,7 +20,17 @@ func (h *Host) Lookup(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool,
 	if h.FixedTools {
 		return h.index.Load().find(ctx, req.Session, name)
 	}
-	list, err := host.AllTools(ctx, h.next, &mcp.ListToolsRequest{Session: req.Session, Extra: req.Extra})
+	return findListed(ctx, h.next, req)
+}
+
+// Registered is [Host.Lookup] past all middleware: it returns the very pointer that AddTool got.
+func Registered(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
+	return findListed(ctx, withoutMiddleware(), req)
+}
+
+func findListed(ctx context.Context, server mcp.MethodHandler, req *mcp.CallToolRequest) (*mcp.Tool, error) {
+	name := req.Params.Name
+	list, err := host.AllTools(ctx, server, &mcp.ListToolsRequest{Session: req.Session, Extra: req.Extra})
 	if err != nil {
 		return nil, err
 	}
