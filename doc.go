@@ -2,18 +2,34 @@
 //
 // This package holds no code. Start with
 // [github.com/mcpguard/mcpguard/guard], which installs guards on a server.
-// The others are what those guards take:
+// Its five main guards take values from three more:
 //
 //   - allowlist: which tools exist now
-//   - confirm: previews and who approves them
-//   - readonly, with sqlite, postgres and mysql: connections that cannot write,
-//     and a policy for tables and columns; sqltools and config serve and load it
-//   - guard/policy: capabilities and resource scopes
-//   - guard/audit: a log that shows tampering
-//   - guard/guardtest: a hardening suite for your own tests
-//   - guard/redisstore and guard/otelguard: replicas and telemetry
+//   - confirm: previews, and who approves them
+//   - readonly, with sqlite, postgres and mysql: connections that cannot write
 //
-// Programs written against a release keep working in every later one, and so do
-// the allowlists, configuration files and audit logs that it stored. Nothing
-// under internal or examples is part of that promise.
+// Each of the others meets one further need:
+//
+//   - guard/policyfile: all guards from one reviewed file
+//   - guard/proxy, guard/mcpgo: servers that are not built on the go-sdk
+//   - guard/policy: capabilities and resource scopes
+//   - guard/pin: tools whose definitions cannot change unseen
+//   - guard/redact, guard/flow: what reaches the model, and where it may send things
+//   - confirm/inbox: approval outside the client
+//   - readonly/sqltools, readonly/config: SQL tools under a policy for tables, rows and columns
+//   - confirm/sqlwrite: SQL writes with a preview and an undo
+//   - guard/audit, guard/otelguard: a log that shows tampering, and telemetry
+//   - guard/state, guard/sqlitestore, guard/redisstore: limits and approvals that outlive a request
+//   - guard/httplimit: bounded memory for large HTTP requests
+//   - guard/guardtest: a hardening suite for your own tests
+//
+// # Compatibility
+//
+// Programs written against a release keep working in every later one. That covers
+// the exported Go names, and also the commands, flags and tools of the examples.
+// It does not cover the packages under internal, or the examples' source.
+//
+// What a release stored opens whole in every later one: allowlists, SQL
+// configurations, policy files, lock files, state, undo journals, and audit logs
+// with their checkpoints. Each format has a version.
 package mcpguard

@@ -39,7 +39,7 @@ func Example_rollout() {
 		guard.Allowlist(tools),
 		guard.UnsafeShadow(guard.RateLimit(guard.PerMinute(600), nil)), // still on trial
 		guard.ValidateInput(nil),
-		guard.For("delete_order", guard.RequireConfirm(confirm.Ask(), previewOrder, nil)),
+		guard.For("delete_order", guard.RequireConfirm(confirm.AskToTick(), previewOrder, nil)),
 	)
 	check(server, err)
 	model(server, "delete_order", `{"id": 7}`)

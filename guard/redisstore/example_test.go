@@ -28,7 +28,7 @@ func Example() {
 	_, err = guard.Install(server,
 		guard.RateLimit(store.Per("calls", 600, time.Minute), nil),
 		guard.ValidateInput(nil),
-		guard.For("delete_order", guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, &guard.ConfirmOptions{Store: store})),
+		guard.For("delete_order", guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, &guard.ConfirmOptions{Store: store})),
 	)
 	if err != nil {
 		log.Fatal(err)
