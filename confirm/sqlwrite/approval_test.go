@@ -24,7 +24,7 @@ import (
 
 // beforeTheLock has f run after the last preview, just before the transaction.
 func beforeTheLock(f func()) sqlwrite.Confirmation {
-	return func(_ string, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard {
+	return func(_ *mcp.Tool, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard {
 		return guard.Chain(with(confirm.AskToTick(), nil), guard.Func("meddle", func(next mcp.ToolHandler) mcp.ToolHandler {
 			return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				f()

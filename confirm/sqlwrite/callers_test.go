@@ -96,7 +96,7 @@ func TestUndoRefusesWhole(t *testing.T) {
 		var succeeded atomic.Int64
 		for range 4 {
 			undos.Go(func() {
-				if _, err := c.server.writer.Undo(t.Context(), deleted, "olga"); err == nil {
+				if _, err := c.writer.Undo(t.Context(), deleted, "olga"); err == nil {
 					succeeded.Add(1)
 				}
 			})
@@ -133,7 +133,7 @@ func TestToolsExistOnlyIfAllowed(t *testing.T) {
 	c := d.shop()
 	contains(t, c.Names(), "run_write", "list_writes", "undo_write")
 	id := c.write("DELETE FROM orders WHERE id = 4", 1)
-	must(t, c.server.writer.Replace(t.Context(), sqlwrite.Rules{}))
+	must(t, c.writer.Replace(t.Context(), sqlwrite.Rules{}))
 	c.Unknown("run_write")
 
 	s := shopSetup()
@@ -141,7 +141,7 @@ func TestToolsExistOnlyIfAllowed(t *testing.T) {
 	t.Setenv("MCP_READ_ONLY", "1")
 	c = d.client(s)
 	lacks(t, c.Names(), "write", "clear")
-	if _, err := c.server.writer.Undo(t.Context(), id, "olga"); err == nil {
+	if _, err := c.writer.Undo(t.Context(), id, "olga"); err == nil {
 		t.Error("the operator's undo wrote")
 	}
 	t.Setenv("MCP_READ_ONLY", "yes")
@@ -179,7 +179,7 @@ func TestFaultyRules(t *testing.T) {
 		"neither a parameter":     tool("x", "UPDATE orders SET note = :typo"),
 		"does not exist or is hi": tool("x", "DELETE FROM orders WHERE staus = 'x'"),
 	} {
-		if err := c.server.writer.Replace(t.Context(), rules); err == nil || !strings.Contains(err.Error(), says) {
+		if err := c.writer.Replace(t.Context(), rules); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("want %q, got %v", says, err)
 		}
 	}

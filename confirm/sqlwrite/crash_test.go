@@ -153,16 +153,16 @@ func (r *relay) serve(client net.Conn, address string) {
 	}
 }
 
-// cutAt cuts the first connection that sends word for the nth time in all.
-func (r *relay) cutAt(word string, n int64, delay time.Duration) (happened func() bool) {
+// cutAt cuts the next connection that sends word.
+func (r *relay) cutAt(word string, delay time.Duration) (happened func() bool) {
 	var seen atomic.Int64
 	r.cut.Store(new(func(message []byte) (bool, time.Duration) {
-		if bytes.Contains(message, []byte(word)) && !bytes.Contains(message, []byte("COMMITTED")) && seen.Add(1) == n {
+		if bytes.Contains(message, []byte(word)) && !bytes.Contains(message, []byte("COMMITTED")) && seen.Add(1) == 1 {
 			return true, delay
 		}
 		return false, 0
 	}))
-	return func() bool { return seen.Load() >= n }
+	return func() bool { return seen.Load() > 0 }
 }
 
 func TestLostCommitIsSettledFromTheJournal(t *testing.T) {
@@ -173,23 +173,23 @@ func TestLostCommitIsSettledFromTheJournal(t *testing.T) {
 		const statement = "UPDATE many SET n = n + 1"
 		// With a delay, the commit is still on its way when the journal is asked.
 		for _, delay := range []time.Duration{0, 300 * time.Millisecond} {
-			r.cutAt("COMMIT", 1, -1)
+			r.cutAt("COMMIT", -1)
 			c.refused(statement, "Nothing was written")
 
-			happened := r.cutAt("COMMIT", 1, delay)
+			happened := r.cutAt("COMMIT", delay)
 			id := c.write(statement, 2)
 			if d.want("SELECT n FROM many", "1; 1"); !happened() {
 				t.Fatal("the commit did not pass the relay")
 			}
-			r.cutAt("COMMIT", 1, -1)
+			r.cutAt("COMMIT", -1)
 			c.undoRefused(id, "Nothing was written")
-			r.cutAt("COMMIT", 1, delay)
+			r.cutAt("COMMIT", delay)
 			c.undo(id)
 			d.want("SELECT n FROM many", "0; 0")
 		}
 		d.want("SELECT count(*), count(undo_id) FROM mcpguard_undo", "2,2")
 
-		r.cutAt("INSERT INTO mcpguard_undo", 1, 0)
+		r.cutAt("INSERT INTO mcpguard_undo", 0)
 		c.refused(statement, "Nothing was written")
 	})
 }

@@ -98,7 +98,7 @@ func (s *memoSlot) recall(ctx context.Context) (*memo, error) {
 	}
 	m := &memo{}
 	if json.Unmarshal(stored, m) != nil {
-		return nil, nil //nolint:nilerr // as if it had been lost
+		return nil, nil // as if it had been lost
 	}
 	return m, s.store.Put(ctx, s.caller, s.key, stored, s.ttl)
 }

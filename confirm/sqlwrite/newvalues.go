@@ -78,7 +78,7 @@ func (d *draft) spendOnMasked(ctx context.Context) error {
 			distinct[r.values[i]] = true
 		}
 		total += len(distinct)
-		d.noteLookups(d.Name.String()+"."+c.name, len(distinct))
+		d.noteLookups(d.String()+"."+c.name, len(distinct))
 	}
 	if total == 0 || d.earlier != nil && d.earlier.Values == d.fixedValues() {
 		return nil

@@ -17,11 +17,11 @@ import (
 type statement struct {
 	op Operation
 	// The names are without quotes.
-	schema, table, alias string
+	schema, name, alias string
 	// source is the table and its alias, as they were written.
-	source  string
-	columns []string
-	// rows has an expression for each of columns. An UPDATE has one such row.
+	source   string
+	assigned []string
+	// rows has an expression for each assigned column. An UPDATE has one such row.
 	rows [][]expression
 	// MySQL alone has orderBy and limit.
 	where, orderBy, limit string
@@ -196,8 +196,8 @@ func (p *parser) source(s *statement) {
 	if clauseWords[p.keyword(p.at)] {
 		p.unexpected()
 	}
-	if s.table = p.name(); p.accept(".") {
-		s.schema, s.table = s.table, p.name()
+	if s.name = p.name(); p.accept(".") {
+		s.schema, s.name = s.name, p.name()
 	}
 	if _, isName := p.nameAt(p.at); p.accept("as") || isName && s.op != Insert && !clauseWords[p.keyword(p.at)] {
 		s.alias = p.name()
@@ -216,11 +216,11 @@ func (p *parser) insert(s *statement) {
 	s.op = Insert
 	p.source(s)
 	if p.accept("default", "values") {
-		s.columns, s.rows = []string{}, [][]expression{nil}
+		s.assigned, s.rows = []string{}, [][]expression{nil}
 		return
 	}
 	if p.accept("(") {
-		s.columns = listOf(p, p.name)
+		s.assigned = listOf(p, p.name)
 		p.expect(")")
 	}
 	if !p.isMySQL() || !p.accept("value") {
@@ -248,7 +248,7 @@ func (p *parser) update(s *statement) {
 	assigned := map[string]bool{}
 	s.rows = [][]expression{listOf(p, func() expression {
 		name := p.name()
-		if p.isMySQL() && (name == s.alias || s.alias == "" && name == s.table) && p.accept(".") {
+		if p.isMySQL() && (name == s.alias || s.alias == "" && name == s.name) && p.accept(".") {
 			name = p.name()
 		}
 		p.expect("=")
@@ -257,7 +257,7 @@ func (p *parser) update(s *statement) {
 			p.fail(readonly.CodePolicy, "The value for %.64q uses %.64q, which is set before it, and this database would take its new value there. "+
 				"Put that assignment last, and compute every value from the old row.", name, x.names[i])
 		}
-		s.columns, assigned[strings.ToLower(name)] = append(s.columns, name), true
+		s.assigned, assigned[strings.ToLower(name)] = append(s.assigned, name), true
 		return x
 	})}
 	p.conditions(s)

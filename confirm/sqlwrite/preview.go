@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/policyview"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -48,7 +46,7 @@ func (c *change) keys() [][]value {
 
 // selection identifies the rows as they are now, without the new values.
 func (c *change) selection() string {
-	parts := []string{string(c.op), c.Name.String(), c.layout()}
+	parts := []string{string(c.op), c.String(), c.layout()}
 	for _, r := range c.rows {
 		parts = append(parts, rowDigest(r.before))
 	}
@@ -95,10 +93,10 @@ func (a *actor) preview(ctx context.Context, req request) (*draft, error) {
 	}
 	for range attempts {
 		d := &draft{actor: a, request: req, statement: s, change: change{op: s.op}}
-		if d.target, err = a.permit(s.schema, s.table, s.op); err != nil {
+		if d.target, err = a.permit(s.schema, s.name, s.op); err != nil {
 			return nil, err
 		}
-		a.facts.Tables = append(a.facts.Tables, d.Name.String())
+		a.facts.Tables = append(a.facts.Tables, d.String())
 		if err = a.db.within(ctx, looking, a.settings, d.workOut); !errors.Is(err, errRowsChanged) {
 			return d, err
 		}
@@ -144,7 +142,7 @@ func (d *draft) assign() error {
 	if op == Delete {
 		return nil
 	}
-	names := d.statement.columns
+	names := d.assigned
 	if names == nil {
 		names = namesOf(d.visibleColumns())
 	}
@@ -207,209 +205,4 @@ func (d *draft) cellFor(c *column, x expression, isClaim bool) (cell, error) {
 		v = value{integer, map[string]string{"true": "1", "false": "0"}[claim.Text]}
 	}
 	return cell{x, &v}, err
-}
-
-// selecting returns a SELECT of items from the rows that the statement names, in
-// its own order and then by order.
-func (s *statement) selecting(items, order []string) string {
-	sql := "SELECT " + strings.Join(items, ", ")
-	if s.op == Insert {
-		return sql
-	}
-	if sql += " FROM " + s.source; s.where != "" {
-		sql += " WHERE (" + s.where + ")"
-	}
-	if s.orderBy != "" {
-		order = append([]string{s.orderBy}, order...)
-	}
-	if len(order) > 0 {
-		sql += " ORDER BY " + strings.Join(order, ", ")
-	}
-	if s.limit != "" {
-		sql += " LIMIT " + s.limit
-	}
-	return sql
-}
-
-func (d *draft) itemsFor(cells []cell) (items []string) {
-	for i, c := range cells {
-		if c.selected() {
-			items = append(items, d.db.proposed(d.set[i], c.expression))
-		}
-	}
-	return items
-}
-
-// valuesFor takes the values for itemsFor from the start of read.
-func valuesFor(cells []cell, read []any) (values []value, rest []any) {
-	values = make([]value, len(cells))
-	for i, c := range cells {
-		switch {
-		case c.isDefault:
-			values[i] = value{kind: byDefault}
-		case c.claim != nil:
-			values[i] = *c.claim
-		default:
-			values[i], read = valueOf(read[0]), read[1:]
-		}
-	}
-	return values, read
-}
-
-func (d *draft) query(sql string, maxRows, clearItems int) policyview.Query {
-	return policyview.Query{SQL: sql, Arguments: d.arguments, MaxRows: maxRows, ClearItems: clearItems, Repeat: d.earlier != nil}
-}
-
-func (t *target) errTooManyRows(count any) error {
-	return refuse(readonly.CodeLimit, "This would write %v rows of %s, and the cap for one write is %d. Narrow it.", count, t.Table, t.rules.MaxRows)
-}
-
-// itemsPerQuery stays within every engine's width of a select list.
-const itemsPerQuery = 500
-
-// computeRows evaluates the rows of an INSERT side by side in one select list. In
-// a UNION, the values of a column would be converted to one type.
-func (d *draft) computeRows(s *session) error {
-	if len(d.cells) > d.target.rules.MaxRows {
-		return d.errTooManyRows(len(d.cells))
-	}
-	var items []string
-	for _, cells := range d.cells {
-		items = append(items, d.itemsFor(cells)...)
-	}
-	var read []any
-	for some := range slices.Chunk(items, itemsPerQuery) {
-		rows, err := d.selectRows(s.ctx, d.query(d.selecting(some, nil), 1, len(some)))
-		if err != nil {
-			return err
-		}
-		if rows.Truncated || len(rows.Values) != 1 || len(rows.Values[0]) != len(some) {
-			return errNotOneValue()
-		}
-		read = append(read, rows.Values[0]...)
-	}
-	d.change.rows = make([]row, len(d.cells))
-	for i, cells := range d.cells {
-		d.change.rows[i].values, read = valuesFor(cells, read)
-	}
-	return nil
-}
-
-func errNotOneValue() error {
-	return refuse(readonly.CodeSyntax, "Each expression must give one value for each row.")
-}
-
-// findRows selects the new values and then the visible columns.
-func (d *draft) findRows(s *session) error {
-	var cells []cell
-	if d.change.op == Update {
-		cells = d.cells[0]
-	}
-	items, visible := d.itemsFor(cells), d.visibleColumns()
-	computed, prefix := len(items), d.db.quote(cmp.Or(d.alias, d.statement.table))+"."
-	for _, c := range visible {
-		name := prefix + d.db.quote(c.name)
-		if d.maskOn(c) == engine.Clear {
-			name = d.db.exact(c, name)
-		}
-		items = append(items, name)
-	}
-	order := make([]string, len(d.key))
-	for i, c := range d.key {
-		order[i] = prefix + d.db.quote(c.name)
-	}
-	found, err := d.selectRows(s.ctx, d.query(d.selecting(items, order), d.target.rules.MaxRows, computed))
-	if err != nil {
-		return err
-	}
-	if found.Truncated {
-		return d.explainTruncation(s.ctx, len(found.Values))
-	}
-	for _, read := range found.Values {
-		if len(read) != len(items) {
-			return errNotOneValue()
-		}
-		r := row{before: make([]value, len(d.target.columns)), masked: map[string]value{}}
-		r.values, read = valuesFor(cells, read)
-		for i, c := range visible {
-			if d.maskOn(c) == engine.Clear {
-				r.before[c.index] = d.db.decode(c, read[i])
-			} else {
-				r.masked[c.name] = valueOf(read[i])
-			}
-		}
-		d.change.rows = append(d.change.rows, r)
-	}
-	return d.addRawRows(s)
-}
-
-// explainTruncation counts the rows, of which the preview could hold only some.
-func (d *draft) explainTruncation(ctx context.Context, held int) error {
-	q := d.query("SELECT count(*) FROM ("+d.selecting([]string{"1"}, nil)+") AS counted", 1, 0)
-	q.Repeat = true
-	counted, err := d.selectRows(ctx, q)
-	count := any(fmt.Sprint("more than ", held))
-	if err == nil {
-		count = counted.Values[0][0]
-	}
-	if n, ok := count.(int64); ok && n > int64(d.target.rules.MaxRows) || held == d.target.rules.MaxRows {
-		return d.errTooManyRows(count)
-	}
-	return refuse(readonly.CodeLimit, "This would write %v rows, and the caps on a query's rows and bytes let the preview hold only %d. Narrow it.", count, held)
-}
-
-// addRawRows replaces what the caller sees of each row by all of it, once the two
-// are known to be the same row at the same moment.
-func (d *draft) addRawRows(s *session) error {
-	if err := d.respell(s, d.key, nil); err != nil {
-		return err
-	}
-	keys, distinct := d.keys(), map[string]bool{}
-	for _, key := range keys {
-		if slices.Contains(key, value{}) {
-			return refuse(readonly.CodePolicy, "A row has NULL in its primary key, so it cannot be named.")
-		}
-		distinct[identity(key)] = true
-	}
-	if len(distinct) < len(keys) {
-		return errNotOneValue()
-	}
-	raw, err := s.rawRows(d.target.table, keys)
-	if err != nil {
-		return err
-	}
-	if slices.ContainsFunc(raw, func(row []value) bool { return row == nil }) {
-		return errRowsChanged
-	}
-	clearColumns := slices.DeleteFunc(d.visibleColumns(), func(c *column) bool { return d.maskOn(c) != engine.Clear })
-	if err := d.respell(s, clearColumns, raw); err != nil {
-		return err
-	}
-	for i, r := range d.change.rows {
-		if !slices.Equal(pick(r.before, clearColumns), pick(raw[i], clearColumns)) {
-			return errRowsChanged
-		}
-		d.change.rows[i].before = raw[i]
-	}
-	return nil
-}
-
-// respell gives values that were read the spelling of the writing connection, unless
-// raw has the same. Only PostgreSQL's can differ, by settings such as the time zone.
-func (d *draft) respell(s *session, columns []*column, raw [][]value) error {
-	if !s.is("postgres") {
-		return nil
-	}
-	for _, c := range columns {
-		var places []*value
-		for i, r := range d.change.rows {
-			if raw == nil || raw[i][c.index] != r.before[c.index] {
-				places = append(places, &r.before[c.index])
-			}
-		}
-		if err := s.convertInPlace(c, places); err != nil {
-			return err
-		}
-	}
-	return nil
 }

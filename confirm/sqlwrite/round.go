@@ -94,7 +94,8 @@ func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
 		return result, o.forModel(ctx, r.actor, err)
 	}
 	return func(tool *mcp.Tool) {
-		o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil), o.Confirm(tool.Name, with)))
+		tool.Annotations = new(*tool.Annotations) // a policy file knows the tool by them
+		o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil), o.Confirm(tool, with)))
 	}
 }
 

@@ -210,7 +210,7 @@ func (r *Rules) checkTool(ctx context.Context, tool Tool, reader *readonly.Reade
 	if err != nil {
 		return err
 	}
-	found, err := view.Find(strings.TrimPrefix(s.schema+"."+s.table, "."))
+	found, err := view.Find(strings.TrimPrefix(s.schema+"."+s.name, "."))
 	if err != nil {
 		return err
 	}
@@ -218,7 +218,7 @@ func (r *Rules) checkTool(ctx context.Context, tool Tool, reader *readonly.Reade
 	if !slices.Contains(rules.Allow, s.op) {
 		return fmt.Errorf("the rules for writes do not allow %s on %s", s.op, found.Table)
 	}
-	for _, name := range s.columns {
+	for _, name := range s.assigned {
 		if !containsFold(rules.Columns, name) {
 			return fmt.Errorf("%q is not among the columns of %s that may be set", name, found.Table)
 		}

@@ -97,7 +97,7 @@ func affinity(declared string, strict bool) string {
 		return "TEXT"
 	case has("blob"), declared == "", declared == "any" && strict:
 		return "BLOB"
-	case has("real", "floa", "doub"):
+	case has("real", "floa", "doub"): //nolint:misspell // SQLite looks for these four letters
 		return "REAL"
 	}
 	return "NUMERIC"

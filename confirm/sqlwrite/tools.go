@@ -28,12 +28,12 @@ type ToolOptions struct {
 
 // A Confirmation returns the guard that with makes for a tool's approver. The
 // method Confirm of a policy file is one.
-type Confirmation func(tool string, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard
+type Confirmation func(tool *mcp.Tool, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard
 
 // ConfirmBy has who approve the writes of all tools. opts may be nil. PreviewFirst
 // is always on, so that no row is written unseen.
 func ConfirmBy(who confirm.Approver, opts *guard.ConfirmOptions) Confirmation {
-	return func(_ string, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard {
+	return func(_ *mcp.Tool, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard {
 		return with(who, opts)
 	}
 }

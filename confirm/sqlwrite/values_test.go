@@ -34,7 +34,7 @@ func kindsOn(engine string) []kind {
 		{"cents", "decimal(8, 2)", split("1.235 ~ -1.235 ~ -0.001 ~ 99.999"), split("cents / 1.1 ~ n * 1.005")},
 		{"wide", "double precision", split("0.1 ~ 1.7976931348623157e308 ~ -1.2345678901234567e-100 ~ 3 ~ '2.5'"), split("wide / 3 ~ narrow")},
 		{"narrow", "{real|real|float}", split("0.1 ~ 16777217 ~ 1.2345678"), split("narrow / 3")},
-		{"words", "text", split(`'' ~ 'it''s -- /* ; */ ? $1 :tenant' ~ 'Zoë 😀' ~ ' padded ' ~ 'NULL' ~ 12 ~ 1.50 ~ 'a\\b' ~ 'two` + "\n" + `lines'`), split("upper(words) ~ n")},
+		{"words", "text {||CHARACTER SET utf8mb4}", split(`'' ~ 'it''s -- /* ; */ ? $1 :tenant' ~ 'Zoë 😀' ~ ' padded ' ~ 'NULL' ~ 12 ~ 1.50 ~ 'a\\b' ~ 'two` + "\n" + `lines'`), split("upper(words) ~ n")},
 		{"fixed", "char(5)", split("'ab' ~ 'ab  ' ~ ''"), split("lower(fixed)")},
 		{"flag", "boolean", split("TRUE ~ FALSE ~ 1 < 2"), split("NOT flag ~ n > 3")},
 		{"day", "date", split("'2024-02-29' ~ '1000-01-01'"), split("moment")},
@@ -125,7 +125,7 @@ func (g *generator) write() (own, direct string) {
 		// The one value that reads the row goes first, where all engines agree on it.
 		var assignments []string
 		for i, k := range g.some(6) {
-			options := append(k.values, "NULL")
+			options := slices.Concat(k.values, []string{"NULL"})
 			if i == 0 {
 				options = k.computed
 			}

@@ -144,7 +144,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestRowsStayWithinTheFilter(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, d *database) {
+	onEach(t, engines, func(_ *testing.T, d *database) {
 		d.create(shopSQL)
 		c := d.client(shopSetup().edit("orders", func(t *sqlwrite.Table) { t.Set, t.Columns = nil, []string{"id", "tenant_id"} }))
 		c.refused("UPDATE orders SET tenant_id = 2 WHERE id = 4", "outside the rows")
@@ -157,7 +157,7 @@ func TestRowsStayWithinTheFilter(t *testing.T) {
 }
 
 func TestSetFillsOtherColumns(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, d *database) {
+	onEach(t, engines, func(_ *testing.T, d *database) {
 		d.create(shopSQL)
 		s := shopSetup().edit("customers", func(t *sqlwrite.Table) {
 			t.Columns, t.Set = []string{"name"}, map[string]string{"tenant_id": ":tenant", "secret": "lower('AGENT')", "email": ":caller"}

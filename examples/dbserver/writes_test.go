@@ -90,7 +90,7 @@ func absoluteConfig(t *testing.T, dir string) string {
 
 func TestWritesWaitInThePolicysInboxAndFollowEdits(t *testing.T) {
 	dir, wantOrders := writesDir(t)
-	testenv.Files(t, dir, map[string]string{"policy.yaml": "version: 1\nstate: state.db\napprover: inbox\ninbox: {wait: 1ms}\ntools: {run_write: {}}\n"})
+	testenv.Files(t, dir, map[string]string{"policy.yaml": "version: 1\nstate: state.db\napprover: inbox\ninbox: {wait: 1ms}\ntools: {run_write: {confirm: true}, cancel: {confirm: true}}\n"})
 	wantExit(t, dbserver(t, dir, "init-writes"), 0, "is ready")
 	c := exampletest.Connect(t, mcptest.Old, dbserver(t, dir, "--policy", "policy.yaml"), nil)
 	wantIn(t, mcptest.Text(c.Call("run_write", deletePaid)), "waits for a person")
@@ -108,6 +108,7 @@ func TestWritesWaitInThePolicysInboxAndFollowEdits(t *testing.T) {
 	wantIn(t, calls[0].Preview.Summary, "Delete 2 rows")
 	check(t, box.Approve(t.Context(), calls[0].ID, "ann"))
 	c.OK("run_write", deletePaid)
+	wantIn(t, mcptest.Text(c.Call("cancel", `{"id": 3}`)), "waits for a person") // it has no preview of its own
 	wantOrders("pending")
 
 	testenv.Files(t, dir, map[string]string{"safedb.yaml": strings.Replace(writesConfig, "update, delete", "update", 1)})

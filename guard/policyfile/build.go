@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -30,6 +31,8 @@ type builder struct {
 	openState func() (state.Store, error)
 	// startCredentials are those that the servers were started with.
 	startCredentials []string
+	// previewing, if set, is that of the File.
+	previewing *sync.Map
 	// standIn, if set, takes the place of every approver.
 	standIn *confirm.Approver
 	// decided, if set, hears how each round ended.

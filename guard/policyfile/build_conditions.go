@@ -134,7 +134,7 @@ func (b *builder) confirmation(t *tool) guard.Guard {
 	}
 	preview := func(ctx context.Context, arguments map[string]json.RawMessage) (confirm.Preview, error) {
 		for _, rule := range t.confirm {
-			if !rule.shadow && b.wantsConfirmation(ctx, rule, guard.CallFrom(ctx)) {
+			if call := guard.CallFrom(ctx); !rule.shadow && !b.bringsPreview(call.Tool) && b.wantsConfirmation(ctx, rule, call) {
 				decidedBy(ctx, rule.name)
 				preview, err := confirm.ShowLongArguments(ctx, arguments)
 				preview.Summary = cmp.Or(rule.message, preview.Summary)

@@ -26,6 +26,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
@@ -69,6 +70,8 @@ type File struct {
 	issuers          issuers
 
 	versions *follow.Follower[*version]
+	// previewing holds, by name, the annotations of the tools given to Confirm.
+	previewing sync.Map
 }
 
 // A version is what one content of the file puts in force.
@@ -176,7 +179,7 @@ func (f *File) compile(r *rules, kept keptGuards) *version {
 }
 
 func (f *File) builder(r *rules, kept keptGuards) *builder {
-	return &builder{rules: r, logger: f.logger, log: f.log, startCredentials: f.startCredentials, openState: f.State, kept: kept, keep: keptGuards{}}
+	return &builder{rules: r, logger: f.logger, log: f.log, startCredentials: f.startCredentials, openState: f.State, previewing: &f.previewing, kept: kept, keep: keptGuards{}}
 }
 
 func (f *File) current() *version { return f.versions.Current() }
