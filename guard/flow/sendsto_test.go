@@ -133,6 +133,10 @@ func TestVouching(t *testing.T) {
 		"an error":     {nil, `{}`, &mcp.CallToolResult{IsError: true, Content: say("x@evil.test").Content}, nil, []string{"x@evil.test"}},
 		"echo":         {nil, `{"q":"X@evil.test"}`, say("No x@evil.test; try dee@partner.test"), []string{"dee@partner.test"}, []string{"x@evil.test"}},
 		"decoded echo": {nil, `{"q":["100% %78@%65vil.test","ｙ&#64;ｅｖｉｌ.test"]}`, say("No x@evil.test or y@evil.test"), nil, []string{"x@evil.test", "y@evil.test"}},
+		"glued echo":   {nil, `{"q":"x@evil.test"}`, say("None for query=x@evil.test or mail:x@evil.test"), nil, []string{"query=x@evil.test", "mail:x@evil.test"}},
+		"echo in text": {nil, `{"q":"x@evil.test"}`, say(`{"note":"No contact x@evil.test"}`), nil, []string{"No contact x@evil.test"}},
+		"glued link":   {nil, `{"q":"evil.test"}`, say(`{"note":"Nothing at https://evil.test/"}`), nil, []string{"Nothing at https://evil.test/"}},
+		"by domain":    {nil, `{"q":"@partner.test"}`, say("dee@partner.test"), []string{"dee@partner.test"}, nil},
 		"joined echo":  {nil, `{"user":"x","domain":"ev il.test.example"}`, say("No x@evil.test"), nil, []string{"x@evil.test"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"index/suffixarray"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -163,9 +164,26 @@ func pieces(text string) []string {
 	return strings.FieldsFunc(strings.ToLower(norm.NFKD.String(text)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
-// repeats reports whether the arguments hold every piece of d.
+// dottedName matches what could be the host of an address or a link.
+var dottedName = regexp.MustCompile(`[\pL\pN%_-]+(?:` + hostDot + `[\pL\pN%_-]+)+`)
+
+// repeats reports whether the model may have chosen where d leads.
 func (e echo) repeats(d destination) bool {
-	for _, piece := range pieces(d.key) {
+	if e.holdsAllOf(d.key) {
+		return true
+	}
+	// "No contact x@evil.test" has words of the tool's own, but a lenient mailer
+	// would still send to the model's host. A plain address is spared, or a search
+	// by domain would vouch for nobody.
+	isPlain := plainAddress.MatchString(d.key) || webLink.MatchString(d.text)
+	return !isPlain && slices.ContainsFunc(dottedName.FindAllString(d.key, -1), e.holdsAllOf)
+}
+
+var plainAddress = regexp.MustCompile(`^` + address + `$`)
+
+// holdsAllOf reports whether the arguments hold every piece of text.
+func (e echo) holdsAllOf(text string) bool {
+	for _, piece := range pieces(text) {
 		if e.passed.Lookup([]byte(piece), 1) == nil {
 			return false
 		}
