@@ -157,6 +157,10 @@ func (in *Installation) complete(ctx context.Context, req *mcp.CompleteRequest) 
 		})
 	}
 	return in.filtered(ctx, host.Complete, req, resources, func(v *viewer) (mcp.Result, error) {
+		if v.resources().HidesAll(req.Params.Ref.URI) {
+			// The server is not asked, since its error could tell of what is hidden.
+			return v.resources().Filter(req.Params, &mcp.CompleteResult{}), nil
+		}
 		result, err := in.forward(v, host.Complete, req)
 		if err != nil {
 			return nil, err

@@ -73,6 +73,17 @@ tools: {}
 	wantText(t, fmt.Sprint(err), "defaults.rate")
 }
 
+func TestAClosedResourceIsNotCompleted(t *testing.T) {
+	for policy, wantAsked := range map[string]bool{"": false, `resources: ["docs://**"]`: false, `resources: ["repo://acme/**"]`: true} {
+		_, err := open(t, "tools: {}\n"+policy).Complete(t.Context(), &mcp.CompleteParams{
+			Ref: &mcp.CompleteReference{Type: "ref/resource", URI: "repo://{+rest}"}, Argument: mcp.CompleteParamsArgument{Name: "rest"},
+		})
+		if asked := err != nil; asked != wantAsked {
+			t.Errorf("under %q the error is %v", policy, err)
+		}
+	}
+}
+
 func TestDestinations(t *testing.T) {
 	s := open(t, `audit: audit.jsonl
 flow: {known: ["*@example.com"]}

@@ -3,6 +3,7 @@ package policyfile_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -79,7 +80,7 @@ func open(t *testing.T, policy string) *shop { return openAt(t, saved(t, policy)
 
 func openAt(t *testing.T, path string, link mcptest.Link) *shop {
 	t.Helper()
-	s := &shop{t: t, path: path, server: mcptest.NewServer(&mcp.ServerOptions{Instructions: "Be kind."})}
+	s := &shop{t: t, path: path, server: mcptest.NewServer(&mcp.ServerOptions{Instructions: "Be kind.", CompletionHandler: failToComplete})}
 	for _, name := range []string{"mail", "post", "read", "refund"} {
 		s.server.AddTool(shopTool(name), s.echo)
 	}
@@ -103,6 +104,11 @@ func openAt(t *testing.T, path string, link mcptest.Link) *shop {
 	t.Cleanup(func() { guards.Close() })
 	s.Client = mcptest.Connect(t, link, s.server, &mcptest.Options{ClientOptions: mcp.ClientOptions{ElicitationHandler: s.elicit}})
 	return s
+}
+
+// failToComplete shows by its error that it was reached.
+func failToComplete(context.Context, *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
+	return nil, errors.New("the server was asked")
 }
 
 func (s *shop) echo(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -29,6 +29,20 @@ func TestServersQuestionFollowsTheGuardsAndIsMarked(t *testing.T) {
 	})
 }
 
+// A completion is neither limited nor audited, so it must not be a way to the person.
+func TestAQuestionDuringACompletionIsDeclined(t *testing.T) {
+	t.Parallel()
+	for _, server := range []mcptest.Link{mcptest.Old, stateful} {
+		asked := &mcptest.Log{}
+		c := mcptest.Connect(t, mcptest.Old, start(t, one(sdkUpstream(t, server))).Server(), person("ann", asked))
+		result, err := c.Complete(t.Context(), &mcp.CompleteParams{
+			Ref: &mcp.CompleteReference{Type: "ref/prompt", Name: "greet"}, Argument: mcp.CompleteParamsArgument{Name: "who", Value: "ask"},
+		})
+		contains(t, fmt.Sprint(asJSON(result), err), "decline")
+		lacks(t, asked.String(), "name?")
+	}
+}
+
 func withModel(used *mcptest.Log) *mcptest.Options {
 	return &mcptest.Options{ClientOptions: mcp.ClientOptions{
 		CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {

@@ -44,7 +44,11 @@ func sdkServer() *mcp.Server {
 	server := mcptest.NewServer(&mcp.ServerOptions{
 		Instructions: "Be kind.",
 		PageSize:     5,
-		CompletionHandler: func(_ context.Context, req *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
+		CompletionHandler: func(ctx context.Context, req *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
+			if req.Params.Argument.Value == "ask" {
+				answer, err := req.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Your secret name?", RequestedSchema: nameForm})
+				return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{asJSON(answer)}}}, err
+			}
 			return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{req.Params.Ref.Name + req.Params.Argument.Value}}}, nil
 		},
 		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
