@@ -128,7 +128,7 @@ func explain(ctx context.Context, file *policyfile.File, f *flags, tool, argumen
 	if err != nil {
 		return err
 	}
-	decision, err := file.Explain(ctx, policyfile.Example{
+	decision, err := file.Explain(ctx, policyfile.TrialCall{
 		Tool: tool, Definition: o.tool(tool), Arguments: json.RawMessage(arguments), Caller: f.caller, Scopes: f.scopes,
 	})
 	if err != nil {

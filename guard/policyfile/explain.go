@@ -21,8 +21,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
-// An Example is a call for [File.Explain] to judge.
-type Example struct {
+// A TrialCall is a call for [File.Explain] to judge.
+type TrialCall struct {
 	Tool string
 	// Definition is the tool as its server lists it; nil if no server does.
 	Definition *mcp.Tool
@@ -37,9 +37,9 @@ type Verdict string
 
 // The verdicts.
 const (
-	Allowed Verdict = "allowed"
-	Asks    Verdict = "needs confirmation"
-	Refused Verdict = "refused"
+	Allowed           Verdict = "allowed"
+	NeedsConfirmation Verdict = "needs confirmation"
+	Refused           Verdict = "refused"
 )
 
 // A Decision says what would happen to a call, and why.
@@ -70,22 +70,22 @@ func (d Decision) String() string {
 // Explain says what would happen to a call now. It runs the file's own guards in
 // front of a stand-in for the tool, and spends, asks and records nothing. It
 // reads what is left of budgets, but takes every rate to have room.
-func (f *File) Explain(ctx context.Context, example Example) (Decision, error) {
+func (f *File) Explain(ctx context.Context, trial TrialCall) (Decision, error) {
 	v := f.current()
 	if v.err != nil {
 		return Decision{}, fmt.Errorf("%s: %w", f.path, v.err)
 	}
-	if len(example.Arguments) > 0 && !json.Valid(example.Arguments) {
+	if len(trial.Arguments) > 0 && !json.Valid(trial.Arguments) {
 		return Decision{}, errors.New(`the arguments are not valid JSON; write them as {"name": "value"}`)
 	}
 	d := Decision{Verdict: Allowed}
 	b := &builder{rules: v.rules, logger: f.logger, startCredentials: f.startCredentials, openState: f.readOnlyState, keep: keptGuards{}}
 	b.standIn = new(confirm.Func(func(_ context.Context, request confirm.Request) (bool, error) {
-		d.Verdict, d.Message = Asks, request.Preview.String()
+		d.Verdict, d.Message = NeedsConfirmation, request.Preview.String()
 		return true, nil
 	}))
 	b.decided = func(rule string, shadowed []string, outcome guard.Outcome) {
-		if d.Verdict == Asks && outcome.Refusal == nil {
+		if d.Verdict == NeedsConfirmation && outcome.Refusal == nil {
 			return // the round that asked has named the rule
 		}
 		d.Rule, d.Line, d.Notes = rule, v.rules.lines[rule], nil
@@ -93,30 +93,30 @@ func (f *File) Explain(ctx context.Context, example Example) (Decision, error) {
 			d.Notes = append(d.Notes, "In shadow mode, "+name+" would have stopped it.")
 		}
 		if outcome.Refusal != nil {
-			d.Verdict, d.Message = Refused, example.reason(outcome.Refusal, rule)
+			d.Verdict, d.Message = Refused, trial.reason(outcome.Refusal, rule)
 		}
 	}
 	guards, err := b.build()
 	if err != nil {
 		return Decision{}, err
 	}
-	if err := example.call(ctx, guards, v.callers); err != nil && d.Verdict != Refused {
+	if err := trial.call(ctx, guards, v.callers); err != nil && d.Verdict != Refused {
 		return Decision{}, err
 	}
 	if d.Verdict != Refused {
-		d.Notes = append(d.Notes, v.rules.notesOn(example.Tool)...)
+		d.Notes = append(d.Notes, v.rules.notesOn(trial.Tool)...)
 	}
 	return d, nil
 }
 
 // reason tells the operator what a caller is not told.
-func (e Example) reason(r *guard.Refusal, rule string) string {
+func (c TrialCall) reason(r *guard.Refusal, rule string) string {
 	switch {
 	case r.Err != nil:
 		return r.Error() + " Cause: " + r.Err.Error()
 	case r.Code != guard.CodeUnknownTool:
 		return r.Error()
-	case e.Definition == nil:
+	case c.Definition == nil:
 		return "No server has this tool."
 	case rule == "pins":
 		return "The tool has no pin, or differs from it."
@@ -146,17 +146,17 @@ func (r *rules) notesOn(name string) (notes []string) {
 	return notes
 }
 
-func (e Example) token(known *callers) *auth.TokenInfo {
-	token := &auth.TokenInfo{UserID: cmp.Or(e.Caller, "(example)")}
-	if known != nil && known.named(e.Caller) != nil {
-		token = known.named(e.Caller).info()
+func (c TrialCall) token(known *callers) *auth.TokenInfo {
+	token := &auth.TokenInfo{UserID: cmp.Or(c.Caller, "(example)")}
+	if known != nil && known.named(c.Caller) != nil {
+		token = known.named(c.Caller).info()
 	}
-	token.Scopes = append(token.Scopes, e.Scopes...)
+	token.Scopes = append(token.Scopes, c.Scopes...)
 	return token
 }
 
 // call makes the call on a server that has only a stand-in for the tool.
-func (e Example) call(ctx context.Context, guards guard.Guard, known *callers) (err error) {
+func (c TrialCall) call(ctx context.Context, guards guard.Guard, known *callers) (err error) {
 	defer func() {
 		if p := recover(); p != nil { // how the SDK refuses a definition
 			err = fmt.Errorf("the tool's definition is not valid: %v", p)
@@ -164,14 +164,14 @@ func (e Example) call(ctx context.Context, guards guard.Guard, known *callers) (
 	}()
 	self := &mcp.Implementation{Name: "explain"}
 	server := mcp.NewServer(self, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
-	if e.Definition != nil {
-		server.AddTool(e.Definition, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	if c.Definition != nil {
+		server.AddTool(c.Definition, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return &mcp.CallToolResult{}, nil
 		})
 	}
 	installed, err := guard.Install(server, guards, guard.Configure(guard.Options{
 		Logger: slog.New(slog.DiscardHandler),
-		Caller: func(context.Context, mcp.Request) (string, error) { return cmp.Or(e.Caller, guard.Anonymous), nil },
+		Caller: func(context.Context, mcp.Request) (string, error) { return cmp.Or(c.Caller, guard.Anonymous), nil },
 	}))
 	if err != nil {
 		return err
@@ -180,7 +180,7 @@ func (e Example) call(ctx context.Context, guards guard.Guard, known *callers) (
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 			if call, ok := req.(*mcp.CallToolRequest); ok {
-				call.Extra = &mcp.RequestExtra{TokenInfo: e.token(known)}
+				call.Extra = &mcp.RequestExtra{TokenInfo: c.token(known)}
 			}
 			return next(ctx, method, req)
 		}
@@ -196,9 +196,9 @@ func (e Example) call(ctx context.Context, guards guard.Guard, known *callers) (
 		return err
 	}
 	defer session.Close()
-	params := &mcp.CallToolParams{Name: e.Tool}
-	if len(e.Arguments) > 0 {
-		params.Arguments = e.Arguments
+	params := &mcp.CallToolParams{Name: c.Tool}
+	if len(c.Arguments) > 0 {
+		params.Arguments = c.Arguments
 	}
 	_, err = session.CallTool(ctx, params)
 	return err

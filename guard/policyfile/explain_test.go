@@ -32,7 +32,7 @@ tools:
   post: {public: true}
 `)
 	explain := func(caller, tool, arguments string) string {
-		return must(s.file.Explain(t.Context(), policyfile.Example{Caller: caller, Tool: tool, Definition: shopTool(tool), Arguments: json.RawMessage(arguments)})).String()
+		return must(s.file.Explain(t.Context(), policyfile.TrialCall{Caller: caller, Tool: tool, Definition: shopTool(tool), Arguments: json.RawMessage(arguments)})).String()
 	}
 	for range 2 {
 		wantText(t, explain("", "refund", `{"cents":50}`), "allowed by line 5 (tools.refund)", "tools.refund.rate (line 9)")

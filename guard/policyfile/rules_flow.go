@@ -77,7 +77,7 @@ func (r *reader) readToolFlow(t *tool, s document.Section) {
 		if e == nil || isFalse(s.Get(key)) {
 			return nil
 		}
-		t.names(place{name: t.name + "." + key}, e.Arguments())
+		t.noteArguments(place{name: t.name + "." + key}, e.Arguments())
 		return e
 	}
 	t.flow = toolFlow{

@@ -133,14 +133,15 @@ func (r *reader) readTool(name string, v document.Value) *tool {
 		t.budgets = append(t.budgets, r.readBudget(t, p, v))
 	})
 	if t.log = names(s.Get("log")); t.log != nil {
-		t.names(r.rule(t.place, "log", s.Get("log")), t.log)
+		t.noteArguments(r.rule(t.place, "log", s.Get("log")), t.log)
 	}
 	r.readToolFlow(t, s)
 	r.readAccess(t, s)
 	return t
 }
 
-func (t *tool) names(p place, arguments []string) {
+// noteArguments records the arguments that a rule names, to compare them with the schema later.
+func (t *tool) noteArguments(p place, arguments []string) {
 	for _, argument := range arguments {
 		t.arguments[argument] = p
 	}
@@ -172,7 +173,7 @@ func (r *reader) readTests(t *tool, entry document.Section, key string, kind con
 		source, s := longForm(v, "if", "message", "shadow")
 		p.shadow = s.Get("shadow").Flag(false) || p.shadow
 		if e := r.expression(source, kind); e != nil && (key != "confirm" || !isFalse(source)) {
-			t.names(p, e.Arguments())
+			t.noteArguments(p, e.Arguments())
 			tests = append(tests, test{p, e, cmp.Or(s.Get("message").Name(), t.message)})
 		}
 	})
@@ -206,7 +207,7 @@ func (r *reader) readBudget(t *tool, p place, v document.Value) budget {
 		}
 	}
 	if b.spend != nil {
-		t.names(p, b.spend.Arguments())
+		t.noteArguments(p, b.spend.Arguments())
 	}
 	return b
 }
