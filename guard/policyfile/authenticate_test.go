@@ -101,6 +101,22 @@ func TestAServerThatForgetsToAuthenticateIsClosed(t *testing.T) {
 	wantText(t, s.log.String(), "File.Authenticate")
 }
 
+func TestSSEIsClosedWithoutAuthenticateAndOpenWithIt(t *testing.T) {
+	s := open(t, "callers: {tokens: {ann: token-of-ann}}\ntools: {read: {}}")
+	connect := func(handler http.Handler) {
+		web := httptest.NewServer(handler)
+		t.Cleanup(web.Close)
+		client := mcptest.HTTPTransport(web.URL, &mcptest.Options{Token: "token-of-ann"}).(*mcp.StreamableClientTransport).HTTPClient
+		s.Client = mcptest.Dial(t, mcptest.Old, &mcp.SSEClientTransport{Endpoint: web.URL, HTTPClient: client}, nil)
+	}
+	sse := mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return s.server }, nil)
+	connect(sse)
+	s.want("unknown", "read", `{}`)
+	wantText(t, s.log.String(), "File.Authenticate")
+	connect(must(s.file.Authenticate(nil, sse)))
+	s.want("ran", "read", `{}`)
+}
+
 func TestCallersOfAnMCPGoServer(t *testing.T) {
 	file := must(policyfile.Load(saved(t, "callers: {tokens: {ann: token-of-ann, bob: token-of-bob}}\ntools: {read: {visible: caller.id == 'ann'}}"), nil))
 	server := mcpgoserver.NewMCPServer("shop", "1")

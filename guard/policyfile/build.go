@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -106,9 +107,9 @@ func (b *builder) build() (guard.Guard, error) {
 	return guard.Chain(guards...), b.err
 }
 
-// nothing is what a missing or broken file enables. Refusals are still recorded,
+// allClosed is the policy while the file is missing or broken. Refusals are still recorded,
 // and the server's log notifications redacted.
-func (b *builder) nothing() guard.Guard {
+func (b *builder) allClosed() guard.Guard {
 	const name = "broken policy file"
 	return guard.Chain(
 		everywhere(b.auditing(), only(name, nil)),
@@ -125,11 +126,18 @@ func (b *builder) signedIn() guard.Guard {
 		return guard.Chain()
 	}
 	return guard.View("callers", func(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
-		if extra := guard.RequestFrom(ctx).GetExtra(); extra != nil && len(extra.Header) > 0 && extra.TokenInfo == nil {
+		if cameOverHTTP(ctx) && guard.TokenFrom(ctx) == nil {
 			return nil, errNoToken
 		}
 		return tool, nil
 	})
+}
+
+// cameOverHTTP looks at the context too, since on SSE a request has no headers.
+// Its context is that of the HTTP request which opened the session.
+func cameOverHTTP(ctx context.Context) bool {
+	extra := guard.RequestFrom(ctx).GetExtra()
+	return extra != nil && len(extra.Header) > 0 || ctx.Value(http.ServerContextKey) != nil
 }
 
 func (b *builder) pinning() guard.Guard {

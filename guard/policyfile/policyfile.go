@@ -145,7 +145,7 @@ func (f *File) reload(last *version, r *rules, err error) *version {
 	if next.err != nil {
 		f.logger.Error("the policy enables nothing", "path", f.path, "error", next.err)
 		closed := *last
-		closed.guard, closed.err = f.builder(last.rules, last.kept).nothing(), next.err
+		closed.guard, closed.err = f.builder(last.rules, last.kept).allClosed(), next.err
 		return &closed
 	}
 	f.logger.Info("policy loaded", "path", f.path, "tools", len(r.tools))
