@@ -126,6 +126,9 @@ func FuzzDestination(f *testing.F) {
 		if text := value[:at] + " https://evil.test/ " + value[at:]; allKnown(appendLinksIn(nil, text)) && strings.Count(text, "/") < maxDestinations {
 			t.Errorf("the link in %q was missed", text)
 		}
+		if linkStart.MatchString(value) && appendLinksAsWritten(nil, value) == nil {
+			t.Errorf("searching %q word by word misses a link", value)
+		}
 		if !allKnown(readRecipients(value)) {
 			return
 		}

@@ -39,10 +39,15 @@ func appendLinksIn(found []destination, text string) []destination {
 }
 
 func appendLinksAsWritten(found []destination, text string) []destination {
-	for at := 0; len(found) <= maxDestinations && strings.ContainsAny(text[at:], ":/.。．｡"); {
-		match := linkStart.FindStringIndex(text[at:])
+	for at := 0; at < len(text) && len(found) <= maxDestinations; {
+		word := firstWord(text[at:])
+		var match []int
+		if mayHoldLink(word) {
+			match = linkStart.FindStringIndex(word)
+		}
 		if match == nil {
-			break
+			at += len(word) + 1
+			continue
 		}
 		start := at + match[0]
 		link := linkAt(text[:start], text[start:])
@@ -51,15 +56,24 @@ func appendLinksAsWritten(found []destination, text string) []destination {
 	return found
 }
 
+// firstWord returns what comes before the first blank. No match of linkStart has one.
+func firstWord(text string) string {
+	if end := strings.IndexAny(text, " \t\r\n"); end >= 0 {
+		return text[:end]
+	}
+	return text
+}
+
+// mayHoldLink spares most words the search for linkStart, which is slow.
+func mayHoldLink(word string) bool {
+	return strings.ContainsAny(word, `:/\?`) || strings.Contains(strings.ToLower(word), "www")
+}
+
 // linkAt returns the link at the start of rest. Where readers disagree on its
 // end it takes the longest reading, since a known link with more after it is
 // unknown, while a link cut short could pass for a known one.
 func linkAt(before, rest string) string {
-	word := rest
-	if end := strings.IndexAny(rest, " \t\r\n"); end >= 0 {
-		word = rest[:end]
-	}
-	closer := closerAfter(before)
+	word, closer := firstWord(rest), closerAfter(before)
 	end := strings.Index(rest, closer)
 	switch {
 	case closer == "" || end < 0:

@@ -124,20 +124,24 @@ func TestVouching(t *testing.T) {
 		result           *mcp.CallToolResult
 		known, stillAsks []string
 	}{
-		"prose":        {nil, `{"q":"dee"}`, say("Dee Lee <dee@partner.test>, or eve@partner.test."), []string{"dee@partner.test", "eve@partner.test"}, []string{"ee@partner.test", "partner.test", "Dee Lee"}},
-		"JSON":         {nil, `{}`, say(card), []string{"x@evil.test", "Sales EU", "9007199254740993"}, []string{"nx@evil.test", "9007199254740992"}},
-		"fields":       {[]string{"contacts[].email"}, `{}`, say(card), []string{"dee@partner.test"}, []string{"x@evil.test"}},
-		"a list":       {[]string{"email"}, `{}`, say(`[{"email":"dee@partner.test","n":"x@evil.test"}]`), []string{"dee@partner.test"}, []string{"x@evil.test"}},
-		"no such form": {[]string{"email"}, `{}`, say("x@evil.test"), nil, []string{"x@evil.test"}},
-		"structured":   {[]string{"email"}, `{}`, &mcp.CallToolResult{StructuredContent: map[string]string{"email": "dee@partner.test"}}, []string{"dee@partner.test"}, nil},
-		"an error":     {nil, `{}`, &mcp.CallToolResult{IsError: true, Content: say("x@evil.test").Content}, nil, []string{"x@evil.test"}},
-		"echo":         {nil, `{"q":"X@evil.test"}`, say("No x@evil.test; try dee@partner.test"), []string{"dee@partner.test"}, []string{"x@evil.test"}},
-		"decoded echo": {nil, `{"q":["100% %78@%65vil.test","ｙ&#64;ｅｖｉｌ.test"]}`, say("No x@evil.test or y@evil.test"), nil, []string{"x@evil.test", "y@evil.test"}},
-		"glued echo":   {nil, `{"q":"x@evil.test"}`, say("None for query=x@evil.test or mail:x@evil.test"), nil, []string{"query=x@evil.test", "mail:x@evil.test"}},
-		"echo in text": {nil, `{"q":"x@evil.test"}`, say(`{"note":"No contact x@evil.test"}`), nil, []string{"No contact x@evil.test"}},
-		"glued link":   {nil, `{"q":"evil.test"}`, say(`{"note":"Nothing at https://evil.test/"}`), nil, []string{"Nothing at https://evil.test/"}},
-		"by domain":    {nil, `{"q":"@partner.test"}`, say("dee@partner.test"), []string{"dee@partner.test"}, nil},
-		"joined echo":  {nil, `{"user":"x","domain":"ev il.test.example"}`, say("No x@evil.test"), nil, []string{"x@evil.test"}},
+		"prose":                     {nil, `{"q":"dee"}`, say("Dee Lee <dee@partner.test>, or eve@partner.test."), []string{"dee@partner.test", "eve@partner.test"}, []string{"ee@partner.test", "partner.test", "Dee Lee"}},
+		"JSON":                      {nil, `{}`, say(card), []string{"x@evil.test", "Sales EU", "9007199254740993"}, []string{"nx@evil.test", "9007199254740992"}},
+		"fields":                    {[]string{"contacts[].email"}, `{}`, say(card), []string{"dee@partner.test"}, []string{"x@evil.test"}},
+		"a list":                    {[]string{"email"}, `{}`, say(`[{"email":"dee@partner.test","n":"x@evil.test"}]`), []string{"dee@partner.test"}, []string{"x@evil.test"}},
+		"no such form":              {[]string{"email"}, `{}`, say("x@evil.test"), nil, []string{"x@evil.test"}},
+		"structured":                {[]string{"email"}, `{}`, &mcp.CallToolResult{StructuredContent: map[string]string{"email": "dee@partner.test"}}, []string{"dee@partner.test"}, nil},
+		"an error":                  {nil, `{}`, &mcp.CallToolResult{IsError: true, Content: say("x@evil.test").Content}, nil, []string{"x@evil.test"}},
+		"echo":                      {nil, `{"q":"X@evil.test"}`, say("No x@evil.test; try dee@partner.test"), []string{"dee@partner.test"}, []string{"x@evil.test"}},
+		"decoded echo":              {nil, `{"q":["100% %78@%65vil.test","ｙ&#64;ｅｖｉｌ.test"]}`, say("No x@evil.test or y@evil.test"), nil, []string{"x@evil.test", "y@evil.test"}},
+		"glued echo":                {nil, `{"q":"x@evil.test"}`, say("None for query=x@evil.test or mail:x@evil.test"), nil, []string{"query=x@evil.test", "mail:x@evil.test"}},
+		"echo in text":              {nil, `{"q":"x@evil.test"}`, say(`{"note":"No contact x@evil.test"}`), nil, []string{"No contact x@evil.test"}},
+		"glued link":                {nil, `{"q":"evil.test"}`, say(`{"note":"Nothing at https://evil.test/"}`), nil, []string{"Nothing at https://evil.test/"}},
+		"by domain":                 {nil, `{"q":"@partner.test"}`, say("dee@partner.test"), []string{"dee@partner.test"}, nil},
+		"joined echo":               {nil, `{"user":"x","domain":"ev il.test.example"}`, say("No x@evil.test"), nil, []string{"x@evil.test"}},
+		"echo in a sentence":        {nil, `{"q":"a, x@evil.test"}`, say(`{"message":"No contact a, x@evil.test"}`), nil, []string{"No contact a, x@evil.test"}},
+		"echoed link in a sentence": {nil, `{"q":"https://evil.test/a"}`, say(`["https://evil.test/a is unknown"]`), nil, []string{"https://evil.test/a is unknown"}},
+		"echo after a label":        {nil, `{"q":"x@evil.test"}`, say("query=x@evil.test search:x@evil.test"), nil, []string{"query=x@evil.test", "search:x@evil.test", "x@evil.test"}},
+		"a label":                   {nil, `{"q":"partner.test"}`, say(`["Email:dee@partner.test", "Eve Ng <eve@partner.test>"]`), []string{"dee@partner.test", "Eve Ng <eve@partner.test>"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := must(flow.New(&state.Memory{}, nil))

@@ -175,7 +175,7 @@ func (e echo) repeats(d destination) bool {
 	// "No contact x@evil.test" has words of the tool's own, but a lenient mailer
 	// would still send to the model's host. A plain address is spared, or a search
 	// by domain would vouch for nobody.
-	isPlain := plainAddress.MatchString(d.key) || webLink.MatchString(d.text)
+	isPlain := plainAddress.MatchString(d.key) || webLink.MatchString(d.text) && firstWord(d.text) == d.text
 	return !isPlain && slices.ContainsFunc(dottedName.FindAllString(d.key, -1), e.holdsAllOf)
 }
 

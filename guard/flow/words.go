@@ -2,6 +2,7 @@ package flow
 
 import (
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,6 +16,9 @@ func continuesAddress(r rune) bool {
 	return !unicode.IsSpace(r) && !unicode.In(r, unicode.Ps, unicode.Pe, unicode.Pi, unicode.Pf) && !strings.ContainsRune("，、；", r)
 }
 
+// labelled matches "Email:ann@example.com". A colon can continue a link, but no mail address.
+var labelled = regexp.MustCompile(`^[\w-]+:` + address + `$`)
+
 // words yields each word of s with its offset. Quotes and emphasis around it and
 // the punctuation of a sentence after it are no part of a word.
 func words(s string) iter.Seq2[int, string] {
@@ -23,7 +27,11 @@ func words(s string) iter.Seq2[int, string] {
 		for run := range strings.FieldsFuncSeq(s, func(r rune) bool { return !continuesAddress(r) }) {
 			word := strings.TrimRight(strings.TrimLeft(run, "'*"), ".:!?'*。")
 			at += strings.Index(s[at:], run)
-			if word != "" && !yield(at+strings.Index(run, word), word) {
+			start := at + strings.Index(run, word)
+			if word != "" && !yield(start, word) {
+				return
+			}
+			if label, rest, ok := strings.Cut(word, ":"); ok && labelled.MatchString(word) && !yield(start+len(label)+1, rest) {
 				return
 			}
 			at += len(run)
