@@ -70,3 +70,29 @@ func TestLargeRequestsTakeTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestRequestsThatWaitAreNotAllRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handler, text := echo(time.Second), strings.Repeat("x", 4<<20)
+		var wg sync.WaitGroup
+		bodies := make([]*strings.Reader, 20)
+		for i := range bodies {
+			bodies[i] = strings.NewReader(text)
+			wg.Go(func() {
+				w := httptest.NewRecorder()
+				if handler.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", bodies[i])); w.Body.String() != text {
+					t.Errorf("status %d with %d bytes", w.Code, w.Body.Len())
+				}
+			})
+		}
+		synctest.Wait()
+		read := 0
+		for _, body := range bodies {
+			read += len(text) - body.Len()
+		}
+		if read > 50<<20 {
+			t.Errorf("%d MiB are held at once", read>>20)
+		}
+		wg.Wait()
+	})
+}
