@@ -130,6 +130,7 @@ func TestVouching(t *testing.T) {
 		"a list":                    {[]string{"email"}, `{}`, say(`[{"email":"dee@partner.test","n":"x@evil.test"}]`), []string{"dee@partner.test"}, []string{"x@evil.test"}},
 		"no such form":              {[]string{"email"}, `{}`, say("x@evil.test"), nil, []string{"x@evil.test"}},
 		"structured":                {[]string{"email"}, `{}`, &mcp.CallToolResult{StructuredContent: map[string]string{"email": "dee@partner.test"}}, []string{"dee@partner.test"}, nil},
+		"too costly":                {nil, `{}`, say(`[` + strings.Repeat(`{"a":{}},`, 50_000) + `"dee@partner.test"]`), nil, []string{"dee@partner.test"}},
 		"an error":                  {nil, `{}`, &mcp.CallToolResult{IsError: true, Content: say("x@evil.test").Content}, nil, []string{"x@evil.test"}},
 		"echo":                      {nil, `{"q":"X@evil.test"}`, say("No x@evil.test; try dee@partner.test"), []string{"dee@partner.test"}, []string{"x@evil.test"}},
 		"decoded echo":              {nil, `{"q":["100% %78@%65vil.test","ｙ&#64;ｅｖｉｌ.test"]}`, say("No x@evil.test or y@evil.test"), nil, []string{"x@evil.test", "y@evil.test"}},

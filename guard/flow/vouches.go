@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"html"
@@ -17,6 +18,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/argpath"
+	"github.com/mcpguard/mcpguard/internal/strictjson"
 )
 
 // Vouches makes every word in a tool's successful results a known destination
@@ -41,10 +43,17 @@ func (f *Flow) Vouches(fields ...string) guard.Guard {
 			return nil
 		}
 		task, err := f.task(ctx)
-		if err == nil {
-			f.remember(ctx, vouchedKind, call.Caller, task, vouchedBy(selectFields(documentsOf(result), paths), call.Arguments))
+		if err != nil {
+			return err
 		}
-		return err
+		documents, release, err := documentsOf(ctx, result)
+		if err != nil {
+			guard.Note(ctx, "flow.vouched", err.Error())
+			return nil // vouching for nothing only causes more questions
+		}
+		defer release()
+		f.remember(ctx, vouchedKind, call.Caller, task, vouchedBy(selectFields(documents, paths), call.Arguments))
+		return nil
 	})
 }
 
@@ -52,26 +61,36 @@ func (f *Flow) Vouches(fields ...string) guard.Guard {
 type prose string
 
 // documentsOf returns a result's text and structured content, decoded where they are JSON.
-func documentsOf(result *mcp.CallToolResult) (documents []any) {
-	var texts []string
+func documentsOf(ctx context.Context, result *mcp.CallToolResult) (documents []any, release func(), err error) {
+	var encoded [][]byte
 	if structured, err := json.Marshal(result.StructuredContent); err == nil {
-		texts = append(texts, string(structured))
+		encoded = append(encoded, structured)
 	}
 	for _, content := range result.Content {
 		if text, ok := content.(*mcp.TextContent); ok {
-			texts = append(texts, text.Text)
+			if data := []byte(text.Text); json.Valid(data) {
+				encoded = append(encoded, data)
+			} else {
+				documents = append(documents, prose(text.Text))
+			}
 		}
 	}
-	for _, text := range texts {
+	var memory int64
+	for _, data := range encoded {
+		memory += strictjson.MemoryOf(data)
+	}
+	if release, err = strictjson.ReserveForResult(ctx, memory); err != nil {
+		return nil, nil, err
+	}
+	for _, data := range encoded {
 		var document any
-		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder := json.NewDecoder(bytes.NewReader(data))
 		decoder.UseNumber()
-		if !json.Valid([]byte(text)) || decoder.Decode(&document) != nil {
-			document = prose(text)
+		if decoder.Decode(&document) == nil {
+			documents = append(documents, document)
 		}
-		documents = append(documents, document)
 	}
-	return documents
+	return documents, release, nil
 }
 
 // selectFields returns the values at paths. A document that is a list has them in each item.

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/authz"
 	"github.com/mcpguard/mcpguard/internal/condition"
 	"github.com/mcpguard/mcpguard/internal/resource"
+	"github.com/mcpguard/mcpguard/internal/strictjson"
 )
 
 // dataFlow opens the state, so only a rule that needs it calls this.
@@ -41,12 +42,8 @@ func (b *builder) sources(t *tool) guard.Guard {
 	switch private := t.flow.private; {
 	case private == nil:
 	case private.Reads("result"):
-		guards = append(guards, b.dataFlow().PrivateResult(func(ctx context.Context, call *guard.Call, result mcp.Result) (_ bool, err error) {
-			facts := b.facts(ctx, call.Caller, call.Arguments)
-			if facts.Result, err = resultFacts(result); err != nil {
-				return false, err
-			}
-			return private.Holds(ctx, facts)
+		guards = append(guards, b.dataFlow().PrivateResult(func(ctx context.Context, call *guard.Call, result mcp.Result) (bool, error) {
+			return holdsOfResult(ctx, private, b.facts(ctx, call.Caller, call.Arguments), result)
 		}))
 	default:
 		guards = append(guards, b.dataFlow().Private(b.flowCondition(private)))
@@ -57,10 +54,10 @@ func (b *builder) sources(t *tool) guard.Guard {
 	return shadowedIf(b.flow.shadow, guards...)
 }
 
-func resultFacts(of mcp.Result) (map[string]any, error) {
+func holdsOfResult(ctx context.Context, e *condition.Expression, facts condition.Facts, of mcp.Result) (bool, error) {
 	result, ok := of.(*mcp.CallToolResult)
 	if !ok {
-		return nil, errors.New("it is not a tool's result")
+		return false, errors.New("it is not a tool's result")
 	}
 	var texts []string
 	for _, content := range result.Content {
@@ -75,13 +72,21 @@ func resultFacts(of mcp.Result) (map[string]any, error) {
 	}
 	data, err := json.Marshal(result.StructuredContent)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
+	release, err := strictjson.ReserveForResult(ctx, strictjson.MemoryOf(data))
+	if err != nil {
+		return false, err
+	}
+	defer release()
 	var structured any
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	err = decoder.Decode(&structured)
-	return map[string]any{"text": strings.Join(texts, "\n"), "structuredContent": structured, "isError": result.IsError}, err
+	if err := decoder.Decode(&structured); err != nil {
+		return false, err
+	}
+	facts.Result = map[string]any{"text": strings.Join(texts, "\n"), "structuredContent": structured, "isError": result.IsError}
+	return e.Holds(ctx, facts)
 }
 
 // sinks says where a tool sends things.
