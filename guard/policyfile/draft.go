@@ -69,10 +69,10 @@ func (d *draft) texts(key string, byName map[string]string) {
 }
 
 func (d *draft) tool(tool *mcp.Tool) {
-	const maxDescription = 300
+	// It is whole, since the person who reads it here is approving its pin.
 	// Two marks keep a description a comment when a whole block is uncommented.
 	if description := strings.Join(strings.Fields(cmp.Or(tool.Description, tool.Title)), " "); description != "" {
-		d.line("  # # %s", text.OneLine(text.Clip(description, maxDescription)))
+		d.line("  # # %s", text.OneLine(description))
 	}
 	entry := literal(tool.Name) + ": {}"
 	if tool.Annotations == nil || !tool.Annotations.ReadOnlyHint {
