@@ -57,6 +57,16 @@ func TestEditReachesAndKeepsEveryField(t *testing.T) {
 	lacks(t, failure, "secret")
 }
 
+func TestEditedMarkupDoesNotGrow(t *testing.T) {
+	t.Parallel()
+	send := rawClient(t, start(t, one(process("raw")), censor))
+	const text = `"<b>secret</b>\n"`
+	result := `{"content":[{"type":"text","text":` + text + `},{"type":"resource","resource":{"uri":"a:b","text":` + text + `}}],"structuredContent":{"s":` + text + `}}`
+	if got := send("tools/call", `"name":"say","arguments":`+saying(result)+`,`); strings.Count(got, "<b>[cut]</b>") != 3 {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestEditInPlaceCounts(t *testing.T) {
 	t.Parallel()
 	editor := guard.Results("editor", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {

@@ -52,11 +52,11 @@ func encodeResult(result mcp.Result) (rawjson.Object, error) {
 	case *mcp.CallToolResult:
 		shell := *r
 		shell.Content = nil
-		object = e.marshal(&shell).With("content", each(r.Content, func(c mcp.Content) rawjson.Object { return e.block(e.marshal(c)) }))
+		object = e.marshal(&shell).With("content", each(r.Content, func(c mcp.Content) rawjson.Object { return e.block(e.content(c)) }))
 	case *mcp.ReadResourceResult:
 		shell := *r
 		shell.Contents = nil
-		object = e.marshal(&shell).With("contents", each(r.Contents, func(c *mcp.ResourceContents) rawjson.Object { return e.resourceContents(e.marshal(c)) }))
+		object = e.marshal(&shell).With("contents", each(r.Contents, func(c *mcp.ResourceContents) rawjson.Object { return e.resourceContents(e.contents(c)) }))
 	case *mcp.GetPromptResult:
 		shell := *r
 		shell.Messages = nil
@@ -92,6 +92,32 @@ func list[T any](e *encoder, meta mcp.Meta, key string, items []*T) rawjson.Obje
 	return e.marshal(mcp.ResultBase{Meta: meta}).With(key, each(items, func(item *T) rawjson.Object { return e.restore(e.marshal(item)) }))
 }
 
+// content keeps a block's text away from the SDK's encoder, which escapes for HTML.
+func (e *encoder) content(c mcp.Content) rawjson.Object {
+	switch c := c.(type) {
+	case *mcp.TextContent:
+		shell := *c
+		shell.Text = ""
+		return e.marshal(&shell).With("text", rawjson.Quote(c.Text))
+	case *mcp.EmbeddedResource:
+		if c.Resource != nil {
+			shell := *c
+			shell.Resource = nil
+			return e.marshal(&shell).With("resource", e.contents(c.Resource).JSON())
+		}
+	}
+	return e.marshal(c)
+}
+
+func (e *encoder) contents(c *mcp.ResourceContents) rawjson.Object {
+	if c.Text == "" {
+		return e.marshal(c)
+	}
+	shell := *c
+	shell.Text = ""
+	return e.marshal(&shell).With("text", rawjson.Quote(c.Text))
+}
+
 func (e *encoder) block(block rawjson.Object) rawjson.Object {
 	if _, whole := e.unstow(block, unknownBlockKey); whole != nil {
 		return e.parse(whole)
@@ -110,6 +136,6 @@ func (e *encoder) resourceContents(contents rawjson.Object) rawjson.Object {
 }
 
 func (e *encoder) message(m *mcp.PromptMessage) rawjson.Object {
-	block, unknown := e.unstow(e.marshal(m.Content), unknownMessageKey)
+	block, unknown := e.unstow(e.content(m.Content), unknownMessageKey)
 	return e.merge(rawjson.Object{}.With("role", rawjson.Quote(string(m.Role))).With("content", e.block(block).JSON()), unknown)
 }

@@ -183,7 +183,7 @@ func (e *encoder) parse(data json.RawMessage) rawjson.Object {
 }
 
 func (e *encoder) marshal(v any) rawjson.Object {
-	data, err := json.Marshal(v)
+	data, err := rawjson.Marshal(v)
 	e.note(err)
 	return e.parse(data)
 }

@@ -110,8 +110,17 @@ func appendQuoted(out []byte, s string) []byte {
 	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
 		return append(append(append(out, '"'), s...), '"')
 	}
-	data, _ := json.Marshal(s) // any string can be encoded
+	data, _ := Marshal(s) // any string can be encoded
 	return append(out, data...)
+}
+
+// Marshal is json.Marshal without the escapes for HTML, which make markup up to six times as long.
+func Marshal(v any) (json.RawMessage, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }
 
 // Array joins elements.
