@@ -14,7 +14,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/mcpguard/mcpguard/allowlist"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func allows(l *allowlist.List, tool string) bool {

@@ -14,7 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func TestValuesAreCounted(t *testing.T) {

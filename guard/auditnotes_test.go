@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func TestAuditTextCoversEveryEnding(t *testing.T) {

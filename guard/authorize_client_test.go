@@ -13,7 +13,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/policy"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func connectClient(t *testing.T, client *mcp.Client, server *mcp.Server, link mcptest.Link) *mcp.ClientSession {

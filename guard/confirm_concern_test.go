@@ -11,7 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // untilApproved wants an approval of each call until a person has given one.

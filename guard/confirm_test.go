@@ -17,7 +17,7 @@ import (
 	"github.com/mcpguard/mcpguard/allowlist"
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // A person answers every question with action, or fails if that is empty.

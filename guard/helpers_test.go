@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 const idSchema = `{"type":"object","properties":{"id":{"type":"integer"}},"required":["id"],"additionalProperties":false}`

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/hosttest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/hosttest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func TestHostSuite(t *testing.T) {

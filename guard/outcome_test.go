@@ -15,7 +15,7 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/internal/trail"
 	"github.com/mcpguard/mcpguard/readonly"
 )

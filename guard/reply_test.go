@@ -13,7 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/allowlist"
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func censor(text string) string { return strings.ReplaceAll(text, "SECRET", "censored") }

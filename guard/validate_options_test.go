@@ -8,7 +8,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func normalizing() guard.Guard { return guard.ValidateInput(&guard.ValidateOptions{Normalize: true}) }

@@ -14,7 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 var approvers = inbox.Tokens(map[string]string{"ann": "ann-token", "unset": "", "twin1": "same", "twin2": "same"})

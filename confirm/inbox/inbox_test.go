@@ -23,9 +23,9 @@ import (
 	"github.com/mcpguard/mcpguard/guard/redisstore"
 	"github.com/mcpguard/mcpguard/guard/sqlitestore"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/statetest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/statetest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 const order7 = `{"order":7,"cents":900}`

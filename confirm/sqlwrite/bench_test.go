@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 )
 
 // BenchmarkRows has 1,000 rows as its subject and 100 as its baseline. The work is

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 func TestMain(m *testing.M) {

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // FuzzWrite approves whatever is asked. A statement must be refused and change

@@ -11,7 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/mysql"
 	"github.com/mcpguard/mcpguard/readonly/postgres"

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/examples/internal/benchpeer"
-	"github.com/mcpguard/mcpguard/internal/testdb"
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 // Both servers read this file, each in a directory of its own.

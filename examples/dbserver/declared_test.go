@@ -9,8 +9,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
 	"github.com/mcpguard/mcpguard/examples/internal/shop"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 func TestFileAloneGivesTheReadToolsOfNarrowed(t *testing.T) {

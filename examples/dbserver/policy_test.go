@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 func TestSignedLogVerifiesWithThePublicKeyAlone(t *testing.T) {

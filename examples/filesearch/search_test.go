@@ -10,8 +10,8 @@ import (
 	"testing/fstest"
 
 	"github.com/mcpguard/mcpguard/guard/guardtest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 func TestAMatchMaySpanTwoChunks(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/examples/internal/benchpeer"
-	"github.com/mcpguard/mcpguard/internal/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 )
 
 // A bench is the bare SQLite server of dbserver's benchmarks.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // saying is the arguments that make a faulty server answer with that many bytes of text.

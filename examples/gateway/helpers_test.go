@@ -19,9 +19,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testenv"
-	"github.com/mcpguard/mcpguard/internal/upstream/upstreamtest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/upstreamtest"
 )
 
 var binDir string

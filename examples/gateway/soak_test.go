@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 var soakFor = flag.Duration("soak", 0, "how long TestSoak runs at least; from a minute on, it also judges memory")

@@ -11,8 +11,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 func TestTokensAndReplicas(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func wantText(t *testing.T, got string, want ...string) {

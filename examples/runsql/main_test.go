@@ -10,7 +10,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func sqlArgument(text string) string {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func TestSIGTERMEndsAnEndlessQuery(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/audit"
-	"github.com/mcpguard/mcpguard/internal/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 )
 
 var (

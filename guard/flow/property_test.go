@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/sqlitestore"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // A history is what has really happened, as clients and handlers saw it.

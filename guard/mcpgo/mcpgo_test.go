@@ -22,8 +22,8 @@ import (
 	"github.com/mcpguard/mcpguard/allowlist"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/mcpgo"
-	"github.com/mcpguard/mcpguard/internal/hosttest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/hosttest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func rawTool(name string) mcp.Tool {

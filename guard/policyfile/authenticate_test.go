@@ -24,7 +24,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/mcpgo"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // serve serves the shop on loopback, behind the file's callers.

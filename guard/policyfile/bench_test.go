@@ -16,8 +16,8 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/pin"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
-	"github.com/mcpguard/mcpguard/internal/benchpair"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // The tool and the call are those of BenchmarkCall in package guard.

@@ -20,7 +20,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/pin"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func TestRedactionCoversTheFilesOwnCredentials(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 const shopSchema = `{"type":"object","properties":{"cents":{"type":"number"},"owner":{"type":"string"},"repo":{"type":"string"},

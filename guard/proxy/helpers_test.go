@@ -14,7 +14,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/proxy"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 var stateful = mcptest.Link{Transport: mcptest.Stateful, Protocol: mcptest.Old.Protocol}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/proxy"
-	"github.com/mcpguard/mcpguard/internal/hosttest"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/hosttest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func TestHostSuite(t *testing.T) {

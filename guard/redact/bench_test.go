@@ -12,8 +12,8 @@ import (
 	"github.com/mcpguard/mcpguard/allowlist"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/redact"
-	"github.com/mcpguard/mcpguard/internal/benchpair"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func BenchmarkText(b *testing.B) {

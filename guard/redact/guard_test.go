@@ -17,7 +17,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/guardtest"
 	"github.com/mcpguard/mcpguard/guard/redact"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 // A desk shows its note in every way that a server can.

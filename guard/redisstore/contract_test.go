@@ -12,8 +12,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/redisstore"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/statetest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/statetest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 func keepsContractOn(t *testing.T, client redis.UniversalClient) {

@@ -9,8 +9,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/mcpguard/mcpguard/guard/redisstore"
-	"github.com/mcpguard/mcpguard/internal/statetest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/statetest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 func TestMain(m *testing.M) {

@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpguard/mcpguard/guard/redisstore"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 func operations(store *redisstore.Store) map[string]func(context.Context) error {

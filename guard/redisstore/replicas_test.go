@@ -18,8 +18,8 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/redisstore"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 // A fleet is three replicas on stateless HTTP behind a round-robin proxy. They

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/sqlitestore"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 )
 
 func BenchmarkAgainstMemory(b *testing.B) {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/sqlitestore"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/statetest"
+	"github.com/mcpguard/mcpguard/internal/test/statetest"
 )
 
 var must = statetest.Must

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/statetest"
+	"github.com/mcpguard/mcpguard/internal/test/statetest"
 )
 
 var must = statetest.Must

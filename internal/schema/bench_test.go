@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 )
 
 // BenchmarkValidArguments compares a Validator with gojsonschema alone. It shows

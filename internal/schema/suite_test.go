@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 // remote finds a schema that needs the suite's server or a metaschema.

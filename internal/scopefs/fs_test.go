@@ -9,7 +9,7 @@ import (
 	"testing/fstest"
 
 	"github.com/mcpguard/mcpguard/internal/resource"
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 func must[T any](value T, err error) T {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

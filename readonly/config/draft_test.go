@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

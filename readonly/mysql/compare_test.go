@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 // testsIn prints each Test of a condition, with the text at its column's offset.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sqlc-dev/marino/parser"
 
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

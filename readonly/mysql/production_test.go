@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

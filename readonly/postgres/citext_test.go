@@ -3,7 +3,7 @@ package postgres
 import (
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	modernc "modernc.org/sqlite"
 
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 	"github.com/mcpguard/mcpguard/internal/trail"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqlite"

@@ -12,7 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqlite"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"

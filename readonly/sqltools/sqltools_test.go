@@ -13,8 +13,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
-	"github.com/mcpguard/mcpguard/internal/mcptest"
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/postgres"

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/examples/internal/auditcmd"
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 func verifyAudit(arguments string) string {

@@ -14,7 +14,7 @@ import (
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
-	"github.com/mcpguard/mcpguard/internal/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 )
 
 const tableRows = 100_000

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/testdb"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/mysql"
 	"github.com/mcpguard/mcpguard/readonly/postgres"

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/benchpair"
-	"github.com/mcpguard/mcpguard/internal/sqlbench"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/sqlbench"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 import { generations, listen } from './clients.mjs';
 
-const root = join(import.meta.dirname, '../..');
+const root = join(import.meta.dirname, '../../..');
 const scratch = mkdtempSync(join(tmpdir(), 'gateway-'));
 after(() => rmSync(scratch, { recursive: true }));
 const command = join(scratch, 'gateway');

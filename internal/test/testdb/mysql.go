@@ -17,7 +17,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/mcpguard/mcpguard/internal/testenv"
+	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 // A mysqlFamily is one of the two servers that speak the MySQL protocol.

@@ -3,6 +3,7 @@ package repotest
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -25,7 +26,7 @@ func TestGuardLinksNothingHeavy(t *testing.T) {
 	if !strings.Contains(linked, "go-sdk/mcp\n") {
 		t.Fatalf("not a list of packages:\n%s", linked)
 	}
-	for _, heavy := range []string{"modernc.org/", "jackc/", "go-sql-driver/", "sqlc-dev/", "redis/", "opentelemetry", "yaml", "\ntesting\n"} {
+	for _, heavy := range []string{"modernc.org/", "jackc/", "go-sql-driver/", "sqlc-dev/", "redis/", "cel-go", "mark3labs/", "coreos/", "opentelemetry", "yaml", "\ntesting\n"} {
 		if strings.Contains(linked, heavy) {
 			t.Errorf("a program that imports only guard links %q", heavy)
 		}
@@ -37,5 +38,20 @@ func TestMechanismsDoNotImportGuard(t *testing.T) {
 		if strings.Contains(run(t, "", nil, "go", "list", "-deps", module+"/"+name), module+"/guard\n") {
 			t.Errorf("%s imports guard", name)
 		}
+	}
+}
+
+// The core lies below the public packages. Only the authorizer speaks in the terms of one.
+func TestInternalPackagesImportNothingPublic(t *testing.T) {
+	const format = `{{range .Imports}}{{$.ImportPath}} {{.}}{{"\n"}}{{end}}`
+	var upward []string
+	for line := range strings.Lines(run(t, "", nil, "go", "list", "-f", format, module+"/internal/...")) {
+		from, to, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if !strings.HasPrefix(from, module+"/internal/test/") && strings.HasPrefix(to, module) && !strings.Contains(to, "/internal/") {
+			upward = append(upward, strings.ReplaceAll(from+" imports "+to, module+"/", ""))
+		}
+	}
+	if !slices.Equal(upward, []string{"internal/authz imports guard/policy"}) {
+		t.Errorf("got %q", upward)
 	}
 }

@@ -9,7 +9,7 @@ import { generations, listen } from './clients.mjs';
 
 const dir = mkdtempSync(join(tmpdir(), 'tsclients-'));
 after(() => rmSync(dir, { recursive: true }));
-execFileSync('go', ['build', '-o', dir, './examples/runsql', './examples/narrowed'], { cwd: join(import.meta.dirname, '../..') });
+execFileSync('go', ['build', '-o', dir, './examples/runsql', './examples/narrowed'], { cwd: join(import.meta.dirname, '../../..') });
 const allowlist = join(dir, 'allowlist.json');
 writeFileSync(allowlist, '{"tools": ["count_orders", "list_customers", "delete_order"]}');
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/benchpair"
+	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
