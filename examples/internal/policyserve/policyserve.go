@@ -3,11 +3,13 @@
 package policyserve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -17,8 +19,20 @@ import (
 )
 
 // Run is [serve.Run] under a policy file, which may be nil. Unless the file has
-// callers, addr must be a loopback address. Install the guards first.
+// callers, addr must be a loopback address: any other is refused before a port
+// is opened. Install the guards first.
 func Run(ctx context.Context, server *mcp.Server, file *policyfile.File, addr string) error {
+	var handler http.Handler
+	if addr != "" {
+		resolved, err := resolve(addr)
+		if err != nil {
+			return err
+		}
+		if handler, err = authenticate(file, resolved, serve.Handler(server)); err != nil {
+			return err
+		}
+		addr = resolved.String() // a second lookup could give another address
+	}
 	if file != nil && file.InboxAddress() != "" {
 		page, err := serveInbox(file)
 		if err != nil {
@@ -29,21 +43,29 @@ func Run(ctx context.Context, server *mcp.Server, file *policyfile.File, addr st
 	if addr == "" {
 		return serve.Run(ctx, server, "")
 	}
-	listener, err := serve.Listen(addr)
-	if err != nil {
-		return err
+	return serve.HTTP(ctx, handler, addr, server)
+}
+
+// resolve reads addr as [serve.Listen] does.
+func resolve(addr string) (*net.TCPAddr, error) {
+	if !strings.Contains(addr, ":") {
+		addr = ":" + addr
 	}
-	defer listener.Close()
-	handler := serve.Handler(server)
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return nil, err
+	}
+	return net.ResolveTCPAddr("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+}
+
+func authenticate(file *policyfile.File, addr *net.TCPAddr, next http.Handler) (http.Handler, error) {
 	if file != nil {
-		handler, err = file.Authenticate(listener.Addr(), handler)
-	} else if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		err = fmt.Errorf("anyone could connect to %s; name a policy file with callers, or listen on a loopback address", addr)
+		return file.Authenticate(addr, next)
 	}
-	if err != nil {
-		return err
+	if !addr.IP.IsLoopback() {
+		return nil, fmt.Errorf("anyone could connect to %s; name a policy file with callers, or listen on a loopback address", addr)
 	}
-	return serve.On(ctx, listener, handler, server)
+	return next, nil
 }
 
 func serveInbox(file *policyfile.File) (*http.Server, error) {
