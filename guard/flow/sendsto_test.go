@@ -131,6 +131,8 @@ func TestVouching(t *testing.T) {
 		"no such form":              {[]string{"email"}, `{}`, say("x@evil.test"), nil, []string{"x@evil.test"}},
 		"structured":                {[]string{"email"}, `{}`, &mcp.CallToolResult{StructuredContent: map[string]string{"email": "dee@partner.test"}}, []string{"dee@partner.test"}, nil},
 		"too costly":                {nil, `{}`, say(`[` + strings.Repeat(`{"a":{}},`, 50_000) + `"dee@partner.test"]`), nil, []string{"dee@partner.test"}},
+		"long arguments":            {nil, `{"q":"` + strings.Repeat("z", 16<<10) + `"}`, say("dee@partner.test"), nil, []string{"dee@partner.test"}},
+		"the longest arguments":     {nil, `{"q":"` + strings.Repeat("z", 16<<10-1) + `"}`, say("dee@partner.test"), []string{"dee@partner.test"}, nil},
 		"an error":                  {nil, `{}`, &mcp.CallToolResult{IsError: true, Content: say("x@evil.test").Content}, nil, []string{"x@evil.test"}},
 		"echo":                      {nil, `{"q":"X@evil.test"}`, say("No x@evil.test; try dee@partner.test"), []string{"dee@partner.test"}, []string{"x@evil.test"}},
 		"decoded echo":              {nil, `{"q":["100% %78@%65vil.test","ｙ&#64;ｅｖｉｌ.test"]}`, say("No x@evil.test or y@evil.test"), nil, []string{"x@evil.test", "y@evil.test"}},

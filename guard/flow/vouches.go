@@ -46,6 +46,10 @@ func (f *Flow) Vouches(fields ...string) guard.Guard {
 		if err != nil {
 			return err
 		}
+		if textSize(call.Arguments) > maxEchoBytes {
+			guard.Note(ctx, "flow.vouched", "the arguments hold too much text to recognise in the result")
+			return nil
+		}
 		documents, release, err := documentsOf(ctx, result)
 		if err != nil {
 			guard.Note(ctx, "flow.vouched", err.Error())
@@ -114,10 +118,10 @@ func selectFields(documents []any, paths []argpath.Path) (selected []any) {
 
 // vouchedBy returns the destinations that stand in values, up to what a cache holds.
 func vouchedBy(values []any, arguments map[string]any) (found []destination) {
-	const maxLength = 2048
+	const maxLength, maxSeen = 2048, 10 * state.MaxMembers // echoes are seen, but not found
 	passed, seen := newEcho(arguments), map[string]bool{}
 	add := func(text string) {
-		if len(found) == state.MaxMembers || len(text) > maxLength || seen[text] {
+		if len(found) == state.MaxMembers || len(seen) == maxSeen || len(text) > maxLength || seen[text] {
 			return
 		}
 		seen[text] = true
@@ -160,6 +164,15 @@ func eachText(value any, visit func(text string, isValue bool)) {
 // An echo recognises what a tool made of its arguments alone, even if it
 // decoded, cut, joined or tidied them: it compares only letters and digits.
 type echo struct{ passed *suffixarray.Index }
+
+// maxEchoBytes bounds the text of an echo, whose index can take 200 times as much:
+// Unicode spells one character out as eighteen.
+const maxEchoBytes = 16 << 10
+
+func textSize(value any) (size int) {
+	eachText(value, func(text string, _ bool) { size += len(text) })
+	return size
+}
 
 func newEcho(arguments map[string]any) echo {
 	var letters []byte
