@@ -3,6 +3,7 @@ package redact
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -20,6 +21,21 @@ type finder struct {
 type edit struct {
 	Match
 	replacement string
+	// tooMany is set in the only edit of a text with more than maxMatches.
+	tooMany bool
+}
+
+// maxMatches bounds the memory of a search, in which a match takes many times its
+// text. A detector may stop once it is past this, so such a list is never complete.
+const maxMatches = 50_000
+
+// wholeText is the edit of a text with too many matches, of which the first is of kind.
+func wholeText(text, kind string) []edit {
+	replacement := placeholder(kind)
+	if isJSON(text) {
+		replacement = strconv.Quote(replacement)
+	}
+	return []edit{{Match: Match{0, len(text), kind}, replacement: replacement, tooMany: true}}
 }
 
 // maxDepth is how many layers of escapes are decoded. Without a bound, a text that
@@ -33,6 +49,9 @@ func (f *finder) edits(text, key string, depth int) []edit {
 		return editsOf([]Match{{0, len(text), awsSecretKind}})
 	}
 	matches := f.matches(text, depth)
+	if len(matches) > maxMatches {
+		return wholeText(text, matches[0].Kind)
+	}
 	if (len(matches) > 0 || f.anchored) && depth < maxDepth && isJSON(text) {
 		return f.jsonEdits(text, matches, depth)
 	}
@@ -45,7 +64,7 @@ func (f *finder) matches(text string, depth int) (matches []Match) {
 	for _, d := range f.detectors {
 		matches = append(matches, d.Detect(text)...)
 	}
-	for from := 0; depth < maxDepth; {
+	for from := 0; depth < maxDepth && len(matches) <= maxMatches; {
 		backslash := strings.IndexByte(text[from:], '\\')
 		if backslash < 0 {
 			break
@@ -53,8 +72,12 @@ func (f *finder) matches(text string, depth int) (matches []Match) {
 		start := from + strings.LastIndexByte(text[from:from+backslash], '\n') + 1
 		line, _, _ := strings.Cut(text[start:], "\n")
 		if decoded := unescape(line); len(decoded) < len(line) {
+			inner := f.matches(decoded, depth+1)
+			if len(inner) > maxMatches {
+				return inner // merged, they could pass for a complete list
+			}
 			source := cursor{escaped: line}
-			for _, m := range merge(f.matches(decoded, depth+1)) {
+			for _, m := range merge(inner) {
 				matches = append(matches, Match{start + source.seek(m.Start), start + source.seek(m.End), m.Kind})
 			}
 		}
@@ -82,7 +105,7 @@ func merge(matches []Match) (merged []Match) {
 
 func editsOf(matches []Match) (edits []edit) {
 	for _, m := range matches {
-		edits = append(edits, edit{m, placeholder(m.Kind)})
+		edits = append(edits, edit{Match: m, replacement: placeholder(m.Kind)})
 	}
 	return edits
 }

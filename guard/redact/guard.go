@@ -43,15 +43,7 @@ func (r *Redactor) Guard() guard.Guard {
 	return guard.Chain(
 		guard.AuditText(guardName, r.Text),
 		guard.Admit(guardName, r.admit),
-		guard.Results(guardName, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
-			// Searching inside EditText would make the call's goroutine grow its stack,
-			// which costs a small reply several times what the search does.
-			var texts []string
-			if err := reply.EditText(func(text string) string { texts = append(texts, text); return text }); err != nil {
-				return withheld(err)
-			}
-			return r.redact(ctx, call, reply, texts)
-		}),
+		guard.Results(guardName, r.redact),
 	)
 }
 
@@ -105,39 +97,71 @@ func (r *Redactor) forbidden(key string, value any) (kind string) {
 
 func withheld(cause error) error {
 	return &guard.Refusal{Code: CodeWithheld, Err: cause,
-		Message: "The result was withheld, since it could not be redacted and stay valid. Ask for other data, or tell the user."}
+		Message: "The result was withheld, since it could not be redacted and stay valid. Ask for less or other data, or tell the user."}
 }
 
-// search returns what becomes of each text that has a match, and counts the matches.
-func (r *Redactor) search(texts []string) (redacted map[string]string, counts map[string]int) {
-	var previous string // EditText shows a key just before its value
-	for _, text := range texts {
-		if edits := r.replies.edits(text, previous, 0); len(edits) > 0 {
-			if counts == nil {
-				redacted, counts = map[string]string{}, map[string]int{}
+// A search collects the matches in the texts of one reply.
+type search struct {
+	finder *finder
+	// Searching inside EditText would make the call's goroutine grow its stack, which
+	// costs a small reply several times what the search does. So texts wait in batches.
+	waiting  []string
+	previous string // EditText shows a key just before its value
+
+	redacted map[string]string // what becomes of each text that has a match
+	counts   map[string]int    // by kind
+	room     int               // for more matches; below 0 once there are too many
+}
+
+func (s *search) add(text string) string {
+	const batch = 1024
+	if s.waiting = append(s.waiting, text); len(s.waiting) == batch {
+		s.flush()
+	}
+	return text
+}
+
+func (s *search) flush() {
+	for _, text := range s.waiting {
+		if s.room < 0 {
+			break
+		}
+		if edits := s.finder.edits(text, s.previous, 0); len(edits) > 0 {
+			if s.counts == nil {
+				s.redacted, s.counts = map[string]string{}, map[string]int{}
 			}
 			for _, e := range edits {
-				counts[e.Kind]++
+				s.counts[e.Kind]++
 			}
-			redacted[text] = apply(text, edits)
+			s.redacted[text] = apply(text, edits)
+			if s.room -= len(edits); edits[0].tooMany {
+				s.room = -1
+			}
 		}
-		previous = text
+		s.previous = text
 	}
-	return redacted, counts
+	s.waiting = s.waiting[:0]
 }
 
-// redact edits a reply, given all its texts.
-func (r *Redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Reply, texts []string) error {
-	redacted, counts := r.search(texts)
-	if counts == nil {
+func (r *Redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
+	s := search{finder: &r.replies, room: maxMatches}
+	if err := reply.EditText(s.add); err != nil {
+		return withheld(err)
+	}
+	s.flush()
+	if s.room < 0 {
+		return &guard.Refusal{Code: CodeWithheld,
+			Message: fmt.Sprintf("The result was withheld, since it has more than %d things to redact. Ask for less at a time.", maxMatches)}
+	}
+	if s.counts == nil {
 		return nil
 	}
 	note := "redacted"
 	if reply.Shadow {
 		note = "would_redact"
 	}
-	guard.Count(ctx, note, counts)
-	if err := reply.EditText(func(text string) string { return cmp.Or(redacted[text], text) }); err != nil {
+	guard.Count(ctx, note, s.counts)
+	if err := reply.EditText(func(text string) string { return cmp.Or(s.redacted[text], text) }); err != nil {
 		return withheld(err)
 	}
 	if err := r.schemas.check(ctx, call.Tool, reply.Result); err != nil {

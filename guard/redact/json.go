@@ -46,16 +46,19 @@ func (f *finder) jsonEdits(text string, whole []Match, depth int) (edits []edit)
 		if isTakenIn && (spanning.Start < s.start || len(inner) == 0) {
 			inner = editsOf([]Match{{0, len(value), spanning.Kind}})
 		}
+		if len(inner) > 0 && (inner[0].tooMany || len(edits)+len(inner) > maxMatches) {
+			return wholeText(text, inner[0].Kind)
+		}
 		if key = ""; s.isKey {
 			key = value
 		}
 		if isNumber && len(inner) > 0 {
-			edits = append(edits, edit{Match{s.start, s.end, inner[0].Kind}, strconv.Quote(inner[0].replacement)})
+			edits = append(edits, edit{Match: Match{s.start, s.end, inner[0].Kind}, replacement: strconv.Quote(inner[0].replacement)})
 			continue
 		}
 		source := cursor{escaped: text[s.start:s.end]}
 		for _, e := range inner {
-			edits = append(edits, edit{Match{s.start + source.seek(e.Start), s.start + source.seek(e.End), e.Kind}, escapeQuotes.Replace(e.replacement)})
+			edits = append(edits, edit{Match: Match{s.start + source.seek(e.Start), s.start + source.seek(e.End), e.Kind}, replacement: escapeQuotes.Replace(e.replacement)})
 		}
 	}
 	return edits

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/strictjson"
 )
 
 // outputSchemas keeps validators by the text of their schema.
@@ -33,8 +34,19 @@ func (o *outputSchemas) check(ctx context.Context, tool *mcp.Tool, result mcp.Re
 	if err != nil {
 		return fmt.Errorf("output schema: %w", err)
 	}
-	value, err := decoded(toolResult.StructuredContent)
+	data, err := json.Marshal(toolResult.StructuredContent)
 	if err != nil {
+		return err
+	}
+	release, err := strictjson.ReserveForResult(ctx, strictjson.MemoryOf(data))
+	if err != nil {
+		return fmt.Errorf("checking the output schema: %w", err)
+	}
+	defer release()
+	var value any
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
 		return err
 	}
 	problems, err := validate(ctx, value)
@@ -64,16 +76,4 @@ func (o *outputSchemas) validator(source any) (schema.Validator, error) {
 	}
 	o.validators[string(key)] = validate
 	return validate, err
-}
-
-// decoded returns content as a client reads it, with numbers as json.Number.
-func decoded(content any) (value any, _ error) {
-	data, err := json.Marshal(content)
-	if err != nil {
-		return nil, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	err = decoder.Decode(&value)
-	return value, err
 }

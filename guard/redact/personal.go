@@ -48,6 +48,9 @@ func (n numbers) Detect(text string) (matches []Match) {
 		case n.card && (length == 4 || length >= 13):
 			matches = appendIf(matches, "card", start, cardEnd(text, start, end))
 		}
+		if len(matches) > maxMatches {
+			break
+		}
 		start = end
 	}
 	return matches
@@ -220,6 +223,9 @@ func (emails) Detect(text string) (matches []Match) {
 		domain = strings.TrimRight(domain, ".-")
 		if end = at + 1 + len(domain); start < at && isMailDomain(domain) && !isOtherAddress(text, start, at, end) {
 			matches = append(matches, Match{start, end, "email"})
+		}
+		if len(matches) > maxMatches {
+			return matches
 		}
 	}
 }

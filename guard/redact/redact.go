@@ -91,7 +91,7 @@ func New(opts Options) (*Redactor, error) {
 }
 
 // Text returns text with each match replaced, for your own logs and messages. If
-// text is JSON, so is the result.
+// text is JSON, so is the result. A text with more than 50,000 matches is replaced whole.
 func (r *Redactor) Text(text string) string { return apply(text, r.replies.edits(text, "", 0)) }
 
 // LooksSecret reports whether the name of an environment variable or a header
@@ -154,7 +154,7 @@ type pattern struct {
 }
 
 func (p pattern) Detect(text string) (matches []Match) {
-	for _, at := range p.expression.FindAllStringIndex(text, -1) {
+	for _, at := range p.expression.FindAllStringIndex(text, maxMatches+1) {
 		matches = append(matches, Match{at[0], at[1], p.kind})
 	}
 	return matches

@@ -55,7 +55,7 @@ func newScanner(rules []rule) *scanner {
 
 func (s *scanner) Detect(text string) (matches []Match) {
 	var resume []int // by rule
-	for at, bucket := s.next(text, 0); bucket != 0; at, bucket = s.next(text, at+1) {
+	for at, bucket := s.next(text, 0); bucket != 0 && len(matches) <= maxMatches; at, bucket = s.next(text, at+1) {
 		for _, t := range s.buckets[bucket] {
 			if !strings.HasPrefix(text[at:], t.text) {
 				continue
