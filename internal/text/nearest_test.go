@@ -5,7 +5,7 @@ import "testing"
 func TestDidYouMean(t *testing.T) {
 	keys := []string{"when", "confirm", "rate", "max_output", "timeout", "to"}
 	for word, want := range map[string]string{
-		"wehn": "when", "confrim": "confirm", "confirmation": "confirm", "rate_limit": "rate", "maxOutput": "max_output",
+		"whne": "when", "confrim": "confirm", "confirmation": "confirm", "rate_limit": "rate", "maxOutput": "max_output",
 		"max-output": "max_output", "timout": "timeout", "RATE": "rate", "colour": "", "": "", "tools": "",
 	} {
 		if want != "" {
