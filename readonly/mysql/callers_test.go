@@ -120,10 +120,11 @@ func TestRowsLeftOutRaiseNoError(t *testing.T) {
 
 func TestPointQueriesStayIndexedBehindAFence(t *testing.T) {
 	onBothServers(t, func(t *testing.T, f fixture) {
-		f.Exec(t, notes+"; CREATE VIEW theirs AS SELECT id, body FROM notes WHERE org = 'acme'")
+		f.Exec(t, notes+"; CREATE VIEW theirs AS SELECT id, body FROM notes WHERE org = 'acme';"+
+			"CREATE VIEW plain AS SELECT id, email FROM notes; CREATE VIEW renamed (n) AS SELECT id FROM plain")
 		r := f.readerOf(t, readonly.SchemaPolicy{
-			Allow: []string{"notes"}, RowFilters: map[string]string{"notes": "tenant = :claim"},
-			Masks: masks{"notes.email": readonly.MaskEmail}, LookupColumns: []string{"notes.email"},
+			Allow: []string{"notes", "plain", "renamed"}, RowFilters: map[string]string{"notes": "tenant = :claim"},
+			Masks: masks{"notes.email": readonly.MaskEmail}, LookupColumns: []string{"notes.email", "plain.email"},
 		})
 		view := f.readerOf(t, readonly.SchemaPolicy{Allow: []string{"theirs"}})
 		for _, c := range []struct {
@@ -135,6 +136,9 @@ func TestPointQueriesStayIndexedBehindAFence(t *testing.T) {
 			{r, "SELECT id FROM notes WHERE email = 'u77@example.com'", false},
 			{r, "SELECT id FROM notes WHERE email IN ('u77@example.com', 'u1@example.com')", false},
 			{r, "SELECT id FROM notes WHERE id BETWEEN 77 AND 77", false},
+			{r, "SELECT id FROM plain WHERE id = 77", false},
+			{r, "SELECT n FROM renamed WHERE n = 77", false},
+			{r, "SELECT id FROM plain WHERE email = 'u77@example.com'", true},
 			{view, "SELECT id FROM theirs WHERE id = 77", false},
 			{view, "SELECT id FROM theirs WHERE id + 0 = 77", true},
 		} {

@@ -17,6 +17,7 @@ func members(order string) string {
 		CREATE TABLE events (id int PRIMARY KEY, member_id int, body text);
 		INSERT INTO events SELECT g, 1 + g % 3000, 'secret' FROM generate_series(1, 20000) g;
 		CREATE VIEW first_events AS SELECT * FROM events WHERE member_id + 0 = 1;
+		CREATE VIEW roster AS SELECT id, email FROM members; CREATE VIEW renamed (n) AS SELECT id FROM roster;
 		UPDATE events SET body = '0' WHERE member_id = 1;
 		ANALYZE`
 }
@@ -24,7 +25,7 @@ func members(order string) string {
 func membersPolicy(filters map[string]string) readonly.Policy {
 	policy := shopPolicy()
 	policy.Schemas["public"] = readonly.SchemaPolicy{
-		Allow: []string{"members", "events", "first_events"}, RowFilters: filters,
+		Allow: []string{"members", "events", "first_events", "roster", "renamed"}, RowFilters: filters,
 		Masks: masks{"members.email": readonly.MaskRedact}, LookupColumns: []string{"members.email"},
 	}
 	return policy
@@ -46,6 +47,8 @@ func TestIndexesStillServe(t *testing.T) {
 		{plain, `SELECT id FROM members WHERE org = 7`, `Index Scan.* members_org_email_key`},
 		{plain, `SELECT id FROM first_events WHERE id = 3000`, `Index Scan.* events_pkey`},
 		{filtered, `SELECT id FROM members WHERE id = 7`, `Index Scan.* members_pkey`},
+		{filtered, `SELECT * FROM roster WHERE id = 7`, `Index Scan.* members_pkey.*\s+Index Cond: \(id = `},
+		{filtered, `SELECT n FROM renamed WHERE n = 7`, `Scan.* members_pkey.*\s+Index Cond: \(id = `},
 		{filtered, `SELECT id FROM members WHERE email = '0007@example.com'`, `Index Scan.* by_email`},
 	} {
 		before := len(d.Server.Log(t))
