@@ -58,8 +58,32 @@ func TestLookups(t *testing.T) {
 			check{all, "SELECT id FROM users WHERE ssn = '1'", failed},
 			check{all, "SELECT id FROM users WHERE email = 0", "[]"},
 			check{all, "SELECT id FROM orders WHERE total = '5f'", refused + ": The masked column"},
+			check{all, "SELECT id FROM orders WHERE total IN ('5', '5f')", refused + `: The masked column "total" can only be tested against values of its own type, and "5f"`},
 			check{all, "SELECT id FROM users WHERE email IN (0, 'a')", refused + ": The values"},
 		)
+	})
+}
+
+// An optional parameter of a declared tool is NULL when it is left out.
+func TestALookupTakesNull(t *testing.T) {
+	on(t, all, func(t *testing.T, e target) {
+		d := e.newShop(t)
+		r := d.reader(t, d.lookupPolicy())
+		for condition, want := range map[string]string{
+			"email = :a AND :b <> ''":         "[]",
+			"email = :a OR email = :b":        "[[2]]",
+			"email IN (:a, :b)":               "[[2]]",
+			"NOT (email IN (:a, :b))":         "[]",
+			"NOT (email = :a) AND email = :b": "[]",
+		} {
+			stmt, err := r.Declare(t.Context(), "SELECT id FROM users WHERE "+condition, []string{"a", "b"})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := reply(stmt.Query(t.Context(), map[string]any{"b": strings.Trim(bobEmail, "'")})); got != want {
+				t.Errorf("%s: got %s, want %s", condition, got, want)
+			}
+		}
 	})
 }
 
