@@ -190,6 +190,21 @@ func TestPostgresPartitionsAndRowSecurity(t *testing.T) {
 	c.refusedUnasked("UPDATE parts SET tenant = 1", "a trigger or rule")
 }
 
+// Before version 15, PostgreSQL marks a partition's copy of a trigger as internal.
+func TestAPartitionHasItsTablesTriggers(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	d.create(`CREATE TABLE parts (id int PRIMARY KEY, n int, UNIQUE (id, n) DEFERRABLE) PARTITION BY LIST (id);
+		CREATE TABLE first PARTITION OF parts FOR VALUES IN (1); INSERT INTO parts VALUES (1, 1);
+		CREATE FUNCTION act() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'`)
+	c := d.client(plainSetup(map[string]string{"first": "n"}))
+	c.write("UPDATE first SET n = 2", 1)
+	for _, kind := range []string{"TRIGGER", "CONSTRAINT TRIGGER"} {
+		d.exec("CREATE " + kind + " act AFTER UPDATE ON parts FOR EACH ROW EXECUTE FUNCTION act()")
+		c.refusedUnasked("UPDATE first SET n = 3", "a trigger or rule")
+		d.exec("DROP TRIGGER act ON parts")
+	}
+}
+
 func TestMySQLJSONThatWouldNotComeBack(t *testing.T) {
 	d := newDatabase(t, "mysql")
 	d.create(`CREATE TABLE docs (id int PRIMARY KEY, doc json); INSERT INTO docs VALUES (1, JSON_OBJECT('price', 1.50))`)

@@ -32,10 +32,13 @@ const (
 	// pgParts is the table $1 and its partitions.
 	pgParts = `(SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))`
 
+	// Before version 15 tgisinternal is also set on a partition's copy of a trigger, so
+	// the server's own triggers are known by their constraint.
 	pgTableSQL = `
 SELECT c.relkind IN ('r', 'p'), c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
 	(SELECT bit_or(event) FROM (
-		SELECT tgtype::int FROM pg_trigger WHERE tgrelid IN ` + pgParts + ` AND NOT tgisinternal AND tgenabled <> 'D'
+		SELECT tgtype::int FROM pg_trigger WHERE tgrelid IN ` + pgParts + ` AND tgenabled <> 'D'
+			AND NOT (tgisinternal AND EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND k.contype <> 't'))
 		UNION ALL SELECT CASE ev_type WHEN '3' THEN 4 WHEN '4' THEN 8 WHEN '2' THEN 16 END
 		FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled <> 'D') e(event))
 FROM pg_class c WHERE c.oid = $1::regclass`
