@@ -62,6 +62,53 @@ func TestUndoIsForItsCallerUnderTheCurrentPolicy(t *testing.T) {
 	})
 }
 
+// Deleted rows are judged from the journal, where they have no column around them.
+func TestUndoJudgesRowsAsTheirColumnsWould(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, d *database) {
+		if d.Engine == "postgres" && d.read(d.admin, "SELECT count(*) FROM pg_collation WHERE collprovider = 'i'") == "0" {
+			t.Skip("this server is built without ICU")
+		}
+		d.create(`{|CREATE COLLATION anycase (provider = icu, locale = '@colStrength=secondary', deterministic = false);|}
+			CREATE TABLE notes (id int PRIMARY KEY, org varchar(9) {COLLATE NOCASE|COLLATE anycase|}, code varchar(9), level int, body text);
+			INSERT INTO notes VALUES (1, 'ACME', '7', 3, 'a')`)
+		under := func(filter string) *client {
+			s := plainSetup(map[string]string{"notes": "body"})
+			s.access.RowFilters, s.claims = map[string]string{"notes": d.spell(filter)}, map[string]any{"org": "acme"}
+			return d.client(s)
+		}
+		for _, filter := range []string{"org = :org", "level = '3'", "code = {7|'7'|7}"} {
+			c := under(filter)
+			c.undo(c.write("UPDATE notes SET body = 'b'", 1))
+			c.undo(c.write("DELETE FROM notes", 1))
+		}
+		id := under("id = 1").write("DELETE FROM notes", 1)
+		under("NOT (org = :org)").undoRefused(id, "no longer covers")
+		under("level <> '3'").undoRefused(id, "no longer covers")
+	})
+}
+
+// Otherwise a few slow previews of one caller would keep everybody from writing.
+func TestAPreviewsQueryHoldsNoWritingConnection(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	c := d.shop()
+	tx, err := d.admin.Begin()
+	must(t, err)
+	_, err = tx.Exec("LOCK TABLE items")
+	must(t, err)
+	var writing sync.WaitGroup
+	writing.Go(func() { c.try("UPDATE orders SET note = 'x' WHERE id IN (SELECT order_id FROM items)") })
+	sessions := func(user, condition string) string {
+		return d.read(d.admin, "SELECT count(*) FROM pg_stat_activity WHERE usename = '"+user+"' AND "+condition)
+	}
+	eventually(t, func() bool { return sessions(d.reader, "wait_event_type = 'Lock'") != "0" })
+	if held := sessions(d.writer, "state <> 'idle' AND query !~ 'mcpguard_undo|^BEGIN|^ROLLBACK'"); held != "0" { // those are the sweep's
+		t.Errorf("%s writing connections wait for the query", held)
+	}
+	must(t, tx.Rollback())
+	writing.Wait()
+	d.want("SELECT note FROM orders WHERE id = 1", "x")
+}
+
 func TestOnStdioClaimsTellCallersApart(t *testing.T) {
 	d := newDatabase(t, "sqlite")
 	d.create(shopSQL)

@@ -72,9 +72,13 @@ func (s *session) wouldPassFilter(t *target, rows [][]value) (bool, error) {
 			seen[id], distinct = true, append(distinct, row)
 		}
 	}
+	var firstArm string
+	if s.is("sqlite") || s.is("postgres") { // it has no rows, and lends the others its collations
+		firstArm = "SELECT " + joined(namesOf(columns), ", ", s.quote) + " FROM " + s.qualified(t.Name) + " WHERE 1 = 0 UNION ALL "
+	}
 	for some := range slices.Chunk(distinct, keysPerStatement) {
 		if fails, err := s.anyFails(t, func(q *query) string {
-			return "(" + joined(some, " UNION ALL ", func(row []value) string {
+			return "(" + firstArm + joined(some, " UNION ALL ", func(row []value) string {
 				return "SELECT " + joined(columns, ", ", func(c *column) string { return s.standIn(q, c, row[c.index]) + " AS " + s.quote(c.name) })
 			}) + ") AS " + s.quote(t.seen.Alias) + " WHERE"
 		}); fails || err != nil {
@@ -86,7 +90,13 @@ func (s *session) wouldPassFilter(t *target, rows [][]value) (bool, error) {
 
 // standIn returns a value that compares as it would in its column.
 func (s *session) standIn(q *query, c *column, v value) string {
-	if c.collation == "" {
+	hasAffinity := v.kind == textual && c.family == "TEXT" || (v.kind == integer || v.kind == float) && (c.family == "NUMERIC" || c.family == "REAL")
+	switch {
+	case v.kind == null && s.is("sqlite"): // a parameter would take the affinity from the other rows
+		return "NULL"
+	case hasAffinity && s.is("sqlite"):
+		return "CAST(" + s.bind(q, c, v) + " AS " + c.family + ")"
+	case c.collation == "":
 		return s.bind(q, c, v)
 	}
 	return "CONVERT(" + s.bind(q, c, v) + " USING " + s.quote(c.charset) + ") COLLATE " + s.quote(c.collation)

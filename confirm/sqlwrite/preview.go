@@ -97,7 +97,7 @@ func (a *actor) preview(ctx context.Context, req request) (*draft, error) {
 			return nil, err
 		}
 		a.facts.Tables = append(a.facts.Tables, d.String())
-		if err = a.db.within(ctx, looking, a.settings, d.workOut); !errors.Is(err, errRowsChanged) {
+		if err = d.workOut(ctx); !errors.Is(err, errRowsChanged) {
 			return d, err
 		}
 		req.earlier = cmp.Or(req.earlier, &memo{}) // its lookups are paid for
@@ -106,8 +106,13 @@ func (a *actor) preview(ctx context.Context, req request) (*draft, error) {
 		"or the reader is on a replica, or row security differs between the two. Try again, or ask the server's operator.")
 }
 
-func (d *draft) workOut(s *session) error {
-	if err := d.inspect(s, d.change.op); err != nil {
+// workOut holds none of the few writing connections while the Reader works, or one
+// caller's slow queries would keep all others from writing.
+func (d *draft) workOut(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
+	defer cancel()
+	look := func(f func(*session) error) error { return d.db.within(ctx, looking, d.settings, f) }
+	if err := look(func(s *session) error { return d.inspect(s, d.change.op) }); err != nil {
 		return err
 	}
 	if err := d.assign(); err != nil {
@@ -117,23 +122,32 @@ func (d *draft) workOut(s *session) error {
 	if d.change.op == Insert {
 		find = d.computeRows
 	}
-	if err := find(s); err != nil || len(d.change.rows) == 0 {
+	if err := find(ctx); err != nil || len(d.change.rows) == 0 {
 		return err
 	}
-	if err := d.convertValues(s); err != nil {
+	if err := look(func(s *session) error {
+		if d.change.op != Insert {
+			if err := d.addRawRows(s); err != nil {
+				return err
+			}
+		}
+		return d.convertValues(s)
+	}); err != nil {
 		return err
 	}
 	d.keepEarlierValues()
-	if err := d.spendOnMasked(s.ctx); err != nil {
+	if err := d.spendOnMasked(ctx); err != nil {
 		return err
 	}
-	if err := d.checkParents(s.ctx); err != nil {
+	if err := d.checkParents(ctx); err != nil {
 		return err
 	}
-	if _, err := d.checkChildren(s, &d.change); err != nil {
-		return err
-	}
-	return d.checkJournal(s)
+	return look(func(s *session) error {
+		if _, err := d.checkChildren(s, &d.change); err != nil {
+			return err
+		}
+		return d.checkJournal(s)
+	})
 }
 
 // assign pairs columns with expressions: the statement's, and then those of the rules.

@@ -74,7 +74,7 @@ const itemsPerQuery = 500
 
 // computeRows evaluates the rows of an INSERT side by side in one select list. In
 // a UNION, the values of a column would be converted to one type.
-func (d *draft) computeRows(s *session) error {
+func (d *draft) computeRows(ctx context.Context) error {
 	if len(d.cells) > d.target.rules.MaxRows {
 		return d.errTooManyRows(len(d.cells))
 	}
@@ -84,7 +84,7 @@ func (d *draft) computeRows(s *session) error {
 	}
 	var read []any
 	for some := range slices.Chunk(items, itemsPerQuery) {
-		rows, err := d.selectRows(s.ctx, d.query(d.selecting(some, nil), 1, len(some)))
+		rows, err := d.selectRows(ctx, d.query(d.selecting(some, nil), 1, len(some)))
 		if err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func errNotOneValue() error {
 }
 
 // findRows selects the new values and then the visible columns.
-func (d *draft) findRows(s *session) error {
+func (d *draft) findRows(ctx context.Context) error {
 	var cells []cell
 	if d.change.op == Update {
 		cells = d.cells[0]
@@ -123,12 +123,12 @@ func (d *draft) findRows(s *session) error {
 	for i, c := range d.key {
 		order[i] = prefix + d.db.quote(c.name)
 	}
-	found, err := d.selectRows(s.ctx, d.query(d.selecting(items, order), d.target.rules.MaxRows, computed))
+	found, err := d.selectRows(ctx, d.query(d.selecting(items, order), d.target.rules.MaxRows, computed))
 	if err != nil {
 		return err
 	}
 	if found.Truncated {
-		return d.explainTruncation(s.ctx, len(found.Values))
+		return d.explainTruncation(ctx, len(found.Values))
 	}
 	for _, read := range found.Values {
 		if len(read) != len(items) {
@@ -145,7 +145,7 @@ func (d *draft) findRows(s *session) error {
 		}
 		d.change.rows = append(d.change.rows, r)
 	}
-	return d.addRawRows(s)
+	return nil
 }
 
 // explainTruncation counts the rows, of which the preview could hold only some.

@@ -15,7 +15,7 @@ type sqlite struct{}
 
 func (sqlite) begin(s *session) []*query {
 	if s.mode == looking {
-		// Its read lock could hold up a commit, and behind that the preview's own query.
+		// Its read lock could hold up a commit.
 		return nil
 	}
 	return []*query{s.query("BEGIN IMMEDIATE")}
