@@ -3,13 +3,11 @@
 package policyserve
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -24,7 +22,7 @@ import (
 func Run(ctx context.Context, server *mcp.Server, file *policyfile.File, addr string) error {
 	var handler http.Handler
 	if addr != "" {
-		resolved, err := resolve(addr)
+		resolved, err := serve.Resolve(addr)
 		if err != nil {
 			return err
 		}
@@ -44,18 +42,6 @@ func Run(ctx context.Context, server *mcp.Server, file *policyfile.File, addr st
 		return serve.Run(ctx, server, "")
 	}
 	return serve.HTTP(ctx, handler, addr, server)
-}
-
-// resolve reads addr as [serve.Listen] does.
-func resolve(addr string) (*net.TCPAddr, error) {
-	if !strings.Contains(addr, ":") {
-		addr = ":" + addr
-	}
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil {
-		return nil, err
-	}
-	return net.ResolveTCPAddr("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
 }
 
 func authenticate(file *policyfile.File, addr *net.TCPAddr, next http.Handler) (http.Handler, error) {

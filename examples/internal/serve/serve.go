@@ -86,8 +86,8 @@ func Handler(server *mcp.Server) http.Handler {
 	}))
 }
 
-// Listen takes an address without a host to mean loopback.
-func Listen(addr string) (net.Listener, error) {
+// Resolve takes an address without a host to mean loopback.
+func Resolve(addr string) (*net.TCPAddr, error) {
 	if !strings.Contains(addr, ":") {
 		addr = ":" + addr
 	}
@@ -95,7 +95,16 @@ func Listen(addr string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	return net.ResolveTCPAddr("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+}
+
+// Listen listens on an address as [Resolve] reads it.
+func Listen(addr string) (net.Listener, error) {
+	resolved, err := Resolve(addr)
+	if err != nil {
+		return nil, err
+	}
+	return net.Listen("tcp", resolved.String())
 }
 
 // HTTP is [Listen] and [On].
