@@ -29,6 +29,8 @@ type actor struct {
 	owner string
 	// facts are for the audit log.
 	facts trail.SQL
+	// held is the actor's part of db.held.
+	held int64
 }
 
 func (w *Writer) asOperator(ctx context.Context) (*actor, error) {

@@ -57,7 +57,7 @@ type entry struct {
 	writtenAt, expiresAt time.Time
 	table                engine.Name
 	op                   Operation
-	rowCount             int
+	rowCount, size       int
 	undone               bool
 	content              content
 }
@@ -227,6 +227,7 @@ func (e *entry) decode(text string) error {
 		return refuse(readonly.CodeDatabase, "The journal entry has the format %d, and this version of the server reads format %d.", e.format, journalFormat)
 	}
 	c := &e.content
+	e.size = len(text)
 	if json.Unmarshal([]byte(text), c) != nil || !e.op.valid() || len(c.Rows) != e.rowCount || (e.op == Insert) != (len(c.Saved) == 0) ||
 		slices.ContainsFunc(c.Rows, func(r savedRow) bool { return len(r.Key) != len(c.Key) || len(r.Before) != len(c.Saved) }) {
 		return refuse(readonly.CodeDatabase, "The journal entry is damaged.")

@@ -40,6 +40,7 @@ func (w *Writer) Undo(ctx context.Context, id, by string) (rowCount int, err err
 		return 0, err
 	}
 	a.id = by
+	defer a.release()
 	c, err := a.previewUndo(ctx, id)
 	if err == nil {
 		_, err = a.apply(ctx, c)

@@ -40,6 +40,7 @@ func (r *round) argument(name string) string {
 }
 
 func (o *offer) preview(ctx context.Context, r *round, preview previewFunc) (err error) {
+	r.release()
 	r.call = guard.CallFrom(ctx)
 	if ctx, r.actor, err = o.begin(ctx); err != nil {
 		return err
@@ -69,6 +70,7 @@ func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
 		carry := guard.Func("sqlwrite", func(next mcp.ToolHandler) mcp.ToolHandler {
 			return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				r := &round{memos: new(slot)}
+				defer func() { r.release() }()
 				result, err := next(context.WithValue(ctx, roundKey{}, r), req)
 				if refusal, ok := errors.AsType[*guard.Refusal](err); ok && refusal.Code == guard.CodeConfirmDeclined {
 					r.memos.declined(ctx, queued)
@@ -115,6 +117,7 @@ func (s *memoSlot) declined(ctx context.Context, queued bool) {
 func (o *offer) unconfirmed(preview previewFunc) func(*mcp.Tool) {
 	handler := func(ctx context.Context, _ *mcp.CallToolRequest) (result *mcp.CallToolResult, err error) {
 		r := &round{}
+		defer func() { r.release() }()
 		for range attempts {
 			if err = o.preview(ctx, r, preview); err == nil {
 				result, err = r.commit(ctx)

@@ -179,7 +179,7 @@ func (d *draft) addRawRows(s *session) error {
 	if len(distinct) < len(keys) {
 		return errNotOneValue()
 	}
-	raw, err := s.rawRows(d.table, keys)
+	raw, err := d.holdRows(s, d.table, keys, 0)
 	if err != nil {
 		return err
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/readonly"
 )
 
 const (
@@ -22,8 +22,6 @@ const (
 	abandonedAfter = 15 * time.Second
 	// keysPerStatement stays within every engine's bounds on parameters and depth.
 	keysPerStatement = 200
-	// maxRawBytes bounds the raw rows that one write holds in memory.
-	maxRawBytes = 64 << 20
 )
 
 // A database is the writable pool.
@@ -32,6 +30,8 @@ type database struct {
 	dialect
 	engine engine.Engine
 	faults engine.Writable
+	// held counts the bytes of all running calls' rows.
+	held atomic.Int64
 }
 
 func (db *database) is(name string) bool { return db.engine.Dialect().Name == name }
@@ -306,7 +306,7 @@ func (s *session) rawRows(t *table, keys [][]value) ([][]value, error) {
 				size += len(v.text)
 			}
 			if size > maxRawBytes {
-				return refuse(readonly.CodeLimit, "The rows hold more than %d MiB. Write fewer at a time.", maxRawBytes>>20)
+				return errRowsTooLarge()
 			}
 			found[identity(pick(row, t.key))] = row
 			return nil

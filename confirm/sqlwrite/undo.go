@@ -94,7 +94,7 @@ func (a *actor) reverse(s *session, c *change) error {
 	} else if !covered {
 		return errNoLongerAllowed()
 	}
-	raw, err := s.rawRows(c.table, e.keys())
+	raw, err := a.holdRows(s, c.table, e.keys(), e.size)
 	if err != nil {
 		return err
 	}

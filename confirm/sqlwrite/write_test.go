@@ -235,5 +235,31 @@ func TestLimitsOnSize(t *testing.T) {
 		c.undo(c.write("DELETE FROM files WHERE id = 3", 1))
 		c.write("UPDATE files SET shown = 'y' WHERE id = 4", 1)
 		d.want("SELECT id, length(hidden) FROM files ORDER BY id", "2,0; 3,4193304; 4,4194304")
+		d.exec("INSERT INTO files VALUES (5, '', " + repeat(5000) + ")")
+		c.refusedUnasked("UPDATE files SET shown = 'z' WHERE id > 2", "more than 8 MiB")
 	})
+}
+
+func TestLargeWritesShareABoundOnMemory(t *testing.T) {
+	d := newDatabase(t, "sqlite")
+	d.create("CREATE TABLE files (id int PRIMARY KEY, n int, hidden blob); INSERT INTO files SELECT value, 0, zeroblob((value < 5) * 7000000) FROM json_each('[1,2,3,4,5]')")
+	d.tables = nil // too large to dump
+	s := plainSetup(map[string]string{"files": "n"})
+	s.access.Masks = map[string]readonly.Mask{"hidden": readonly.MaskHide}
+	var c *client
+	started := 0
+	count := func(id int) string { return fmt.Sprint("UPDATE files SET n = n + 1 WHERE id = ", id) }
+	// Each write starts the next while it holds its rows.
+	s.tools.Confirm = beforeTheLock(func() {
+		if started++; started < 3 {
+			c.try(count(started + 1))
+		} else if started == 3 {
+			c.refusedUnasked(count(4), "Too many large writes")
+			c.try(count(5))
+		}
+	})
+	c = d.client(s)
+	c.write(count(1), 1)
+	c.write(count(4), 1)
+	d.want("SELECT n FROM files ORDER BY id", "1; 1; 1; 1; 1")
 }

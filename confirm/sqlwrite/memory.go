@@ -1,0 +1,61 @@
+package sqlwrite
+
+import (
+	"slices"
+
+	"github.com/mcpguard/mcpguard/readonly"
+)
+
+// This file bounds the memory for raw rows. They include protected columns, which
+// the caps on a query do not count, and are held while a person decides.
+
+const (
+	// maxRawBytes bounds the raw rows of one write, and maxHeldBytes those of all.
+	maxRawBytes  = 8 << 20
+	maxHeldBytes = 24 << 20
+	// smallBytes is what a write may always hold, so that large ones stop no others.
+	smallBytes = 256 << 10
+)
+
+func errRowsTooLarge() error {
+	return refuse(readonly.CodeLimit, "The rows hold more than %d MiB. Write fewer at a time.", maxRawBytes>>20)
+}
+
+// holdRows is rawRows for a preview. It asks for their size first, since a driver
+// takes in a whole row. besides is what else the change holds.
+func (a *actor) holdRows(s *session, t *table, keys [][]value, besides int) ([][]value, error) {
+	sizes := joined(t.columns, ", ", func(c *column) string {
+		if s.is("sqlite") { // of a bare column, it does not read the value
+			return "sum(octet_length(" + s.quote(c.name) + "))"
+		}
+		return "sum(octet_length(" + s.exact(c, s.quote(c.name)) + "))"
+	})
+	var size int64
+	for some := range slices.Chunk(keys, keysPerStatement) {
+		q := s.query("SELECT " + sizes + " FROM " + s.qualified(t.Name))
+		sums, err := s.records(q.add(" WHERE ", s.hasKey(q, "", t, some)))
+		if err != nil {
+			return nil, err
+		}
+		for i := range t.columns {
+			size += sums[0].number(i)
+		}
+	}
+	if size > maxRawBytes {
+		return nil, errRowsTooLarge()
+	}
+	a.release()
+	if a.held = size + int64(besides); a.db.held.Add(a.held) > maxHeldBytes && a.held > smallBytes {
+		a.release()
+		return nil, refuse(readonly.CodeLimit, "Too many large writes are under way. Try again in a moment, or write fewer rows.")
+	}
+	return s.rawRows(t, keys)
+}
+
+// release ends what holdRows began. a may be nil.
+func (a *actor) release() {
+	if a != nil && a.held > 0 {
+		a.db.held.Add(-a.held)
+		a.held = 0
+	}
+}
