@@ -57,6 +57,8 @@ func Draft(ctx context.Context, address string, opts *readonly.Options) (*Drafte
 
 	surveyed := map[string][]surveyedTable{}
 	for _, schema := range s.catalog.Schemas {
+		// By name, so that a person finds a table and two drafts can be compared.
+		slices.SortFunc(bySchema[schema], func(a, b *engine.Relation) int { return strings.Compare(a.Table, b.Table) })
 		for _, table := range bySchema[schema] {
 			proposals, sampled := s.proposals(ctx, table)
 			surveyed[schema] = append(surveyed[schema], surveyedTable{table, proposals, sampled})

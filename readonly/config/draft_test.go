@@ -75,6 +75,9 @@ func TestDraftOpensAndProtects(t *testing.T) {
 			}
 			wantParts(t, draft.YAML, "accounts.refresh_token: hide # its name suggests a secret",
 				"accounts.origin: redact # 1 of 1 sampled values look like network addresses", `#   accounts: "tenant_id = :tenant"`)
+			if strings.Index(draft.YAML, "- accounts") < strings.Index(draft.YAML, `- "a: `) {
+				t.Errorf("the tables are not in order:\n%s", draft.YAML)
+			}
 			c := read(t, draft.YAML)
 			wantAnswers(t, open(t, c), map[string]string{
 				"SELECT * FROM accounts":  `[[1,1,"a***@example.com","[REDACTED]","gold"]]`,
