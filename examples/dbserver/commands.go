@@ -69,8 +69,21 @@ func writeNew(path, content string, force bool) error {
 	return errors.Join(err, file.Close())
 }
 
+// loadConfig gives a missing file's whole path: a desktop client starts its servers
+// in a directory of its own choice.
+func loadConfig(path string) (*config.Config, error) {
+	cfg, err := config.Load(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if whole, err := filepath.Abs(path); err == nil {
+			path = whole
+		}
+		return nil, fmt.Errorf("there is no configuration at %s; name one with -c, or draft one with init --from-database URL", path)
+	}
+	return cfg, err
+}
+
 func validateConfig(f *flags) error {
-	if _, err := config.Load(f.config); err != nil {
+	if _, err := loadConfig(f.config); err != nil {
 		return err
 	}
 	if f.policy != "" {
@@ -86,7 +99,7 @@ func validateConfig(f *flags) error {
 
 // Open logs its own warnings, such as that the account can write.
 func testConnection(ctx context.Context, path string) error {
-	cfg, err := config.Load(path)
+	cfg, err := loadConfig(path)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/examples/internal/auditcmd"
 	"github.com/mcpguard/mcpguard/examples/internal/serve"
@@ -25,6 +27,7 @@ Commands:
   init [-o FILE] [--force]  write a configuration to start from
     [--from-database URL]   drafted from this database, with masks to review
   validate-config           check the configuration
+    [--policy FILE]         and a policy file
   test-connection           also connect, check it against the database, and look for missing masks
   init-writes [--print]     create the journal that lets writes be undone, or print its SQL
   undo ID                   take back any caller's write
@@ -75,19 +78,42 @@ func notEmpty(target *string) func(string) error {
 	}
 }
 
+// commandsOf names the commands that use a flag. Any other would ignore it, and
+// seem to have checked a file or a signature. The flags of the first release are
+// not here, since they have always been accepted anywhere.
+var commandsOf = map[string][]string{
+	"policy":        {"serve", "validate-config"},
+	"http":          {"serve"},
+	"from-database": {"init"},
+	"print":         {"init-writes"},
+	"public-key":    {"verify-audit"},
+	"all-signed":    {"verify-audit"},
+}
+
+func checkFlags(command string) (err error) {
+	flag.Visit(func(f *flag.Flag) {
+		if commands := commandsOf[f.Name]; commands != nil && !slices.Contains(commands, command) {
+			err = fmt.Errorf("--%s goes with %s, and not with %s", f.Name, strings.Join(commands, " or "), command)
+		}
+	})
+	return err
+}
+
 func run(ctx context.Context) error {
 	var f flags
 	words := f.parse()
 	if len(words) == 0 {
 		words = []string{"serve"}
 	}
+	if err := checkFlags(words[0]); err != nil {
+		return err
+	}
 	switch command, files := words[0], words[1:]; {
 	case command == "verify-audit" && len(files) > 0:
 		return f.verifier.Run(os.Stdout, files)
-	case f.print && command != "init-writes":
 	case command == "undo" && len(files) == 1:
 		return undoWrite(ctx, f.config, files[0])
-	case len(files) > 0, f.database != "" && command != "init":
+	case len(files) > 0:
 	case command == "serve":
 		return serveDatabase(ctx, &f)
 	case command == "init" && f.database != "":

@@ -201,9 +201,24 @@ func TestFaultsStopTheStart(t *testing.T) {
 	wantExit(t, dbserver(t, dir, "test-connection"), 0, "Connected to sqlite. Visible tables: 2. Masked columns: 1.")
 	wantExit(t, dbserver(t, dir, "test-connection", "-c", "typo.yaml"), 1, `"users.emial" (line 6)`)
 	wantExit(t, dbserver(t, dir, "-c", "typo.yaml"), 1, "users.emial")
-	wantExit(t, dbserver(t, dir, "-c", "absent.yaml"), 1, "absent.yaml")
+	wantExit(t, dbserver(t, dir, "-c", "absent.yaml"), 1, filepath.Join(filepath.Base(dir), "absent.yaml"), "init --from-database")
 	wantExit(t, dbserver(t, dir, "AUDIT=shop.db/audit.jsonl"), 1, "audit.path")
 	for _, words := range [][]string{{"start"}, {"verify-audit"}, {"validate-config", "typo.yaml"}} {
 		wantExit(t, dbserver(t, dir, words...), 1, "Usage:")
 	}
+}
+
+func TestFlagOfAnotherCommandIsRefused(t *testing.T) {
+	dir, _ := shopDir(t)
+	testenv.Files(t, dir, map[string]string{"policy.yaml": "version: 1\ntools: {list_tables: {}}"})
+	for _, line := range []string{
+		"test-connection --policy policy.yaml", "undo ID --policy policy.yaml", "validate-config --http 0",
+		"serve --from-database shop.db", "undo ID --print", "serve --all-signed",
+	} {
+		words := strings.Fields(line)
+		wantExit(t, dbserver(t, dir, words...), 1, "and not with "+words[0])
+	}
+	wantExit(t, dbserver(t, dir, "validate-config", "--policy", "policy.yaml"), 0)
+	wantExit(t, dbserver(t, dir, "--policy", "policy.yaml"), 0)
+	wantExit(t, dbserver(t, dir, "--rate", "5", "test-connection"), 0)
 }

@@ -19,7 +19,7 @@ import (
 )
 
 func serveDatabase(ctx context.Context, f *flags) error {
-	cfg, err := config.Load(f.config)
+	cfg, err := loadConfig(f.config)
 	if err != nil {
 		return err
 	}

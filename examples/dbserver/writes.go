@@ -41,7 +41,7 @@ func withWriter(ctx context.Context, cfg *config.Config, f func(*sqlwrite.Writer
 }
 
 func initWrites(ctx context.Context, path string, printOnly bool) error {
-	cfg, err := config.Load(path)
+	cfg, err := loadConfig(path)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func initWrites(ctx context.Context, path string, printOnly bool) error {
 }
 
 func undoWrite(ctx context.Context, path, id string) error {
-	cfg, err := config.Load(path)
+	cfg, err := loadConfig(path)
 	if err != nil {
 		return err
 	}
