@@ -51,8 +51,13 @@ func encodeResult(result mcp.Result) (rawjson.Object, error) {
 	switch r := result.(type) {
 	case *mcp.CallToolResult:
 		shell := *r
-		shell.Content = nil
+		shell.Content, shell.StructuredContent = nil, nil
 		object = e.marshal(&shell).With("content", each(r.Content, func(c mcp.Content) rawjson.Object { return e.block(e.content(c)) }))
+		if r.StructuredContent != nil {
+			structured, err := rawjson.Marshal(r.StructuredContent)
+			e.note(err)
+			object = object.With("structuredContent", structured)
+		}
 	case *mcp.ReadResourceResult:
 		shell := *r
 		shell.Contents = nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/strictjson"
 )
 
@@ -25,8 +26,7 @@ func editJSON(data []byte, edit func(string) string) (edited []byte, changed boo
 			continue
 		}
 		if other := edit(text); other != text {
-			quoted, _ := json.Marshal(other) // a string always encodes
-			edited = append(append(edited, source[copied:start]...), quoted...)
+			edited = append(append(edited, source[copied:start]...), rawjson.Quote(other)...)
 			copied = end
 			keyChanged = keyChanged || strings.HasPrefix(strings.TrimLeft(source[end:], " \t\r\n"), ":")
 		}
