@@ -38,7 +38,7 @@ func (c *change) show() (confirm.Preview, error) {
 		p.Details = pack(lines, len(lines))
 	}
 	if len(p.Details) > maxRowDetails {
-		return p, refuse(readonly.CodeLimit, "The %d rows are too long to show a person whole. Write fewer at a time.", len(lines))
+		return p, refuse(readonly.CodeLimit, "This write is too long to show a person whole. Write fewer or smaller rows at a time.")
 	}
 	if c.rules.AllowTriggers {
 		p.Details = append(p.Details, confirm.Detail{Label: "Triggers", Value: "may do more than is shown here, and an undo does not take that back"})
