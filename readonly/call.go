@@ -84,6 +84,10 @@ func (c *call) admit(v viewpoint) (*plan, error) {
 	return p, nil
 }
 
+// maxTurnedAwayText is the longest query that the audit log describes if it got no
+// turn. Many are turned away at the same moment, and their tokens would add up.
+const maxTurnedAwayText = 4 << 10
+
 func (c *call) attempt(ctx context.Context, s *snapshot) (*Result, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -93,19 +97,26 @@ func (c *call) attempt(ctx context.Context, s *snapshot) (*Result, error) {
 		return nil, err
 	}
 	c.access = v.access
-	p, err := c.admit(v)
-	if err != nil {
-		return nil, err
+	if tooLong := engine.CheckLength(c.sql); tooLong != "" {
+		return nil, &Error{Code: CodeLimit, Message: tooLong}
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.policy.Timeout)
 	defer cancel()
+	// Tokens take many times their text, so a query that waits for its turn has none yet.
 	leave, err := c.ledger.enter(ctx, v.caller, s.policy.MaxConcurrent)
 	if err != nil {
+		if len(c.sql) <= maxTurnedAwayText {
+			c.tokens = v.engine.Tokens(c.sql)
+		}
 		return nil, err
 	}
 	run := &execution{leave: leave}
 	defer run.leaveUnlessStarted()
 
+	p, err := c.admit(v)
+	if err != nil {
+		return nil, err
+	}
 	err = p.prepare(c.claims)
 	if p.tracer != nil {
 		c.tables = p.tracer.relations

@@ -26,6 +26,10 @@ type paperEngine struct {
 	// loads counts the calls of Catalog, which wait for gate if there is one.
 	loads atomic.Int32
 	gate  chan struct{}
+	// tokenized adds up the bytes that Tokens was given.
+	tokenized atomic.Int64
+	// running, if set, holds each query until it is closed.
+	running chan struct{}
 	// row, if set, is the result of each query.
 	row []any
 }
@@ -81,6 +85,11 @@ func (e *paperEngine) Parse(sql string, extra []string) (engine.Statement, error
 	return paperStatement{stmt, e}, err
 }
 
+func (e *paperEngine) Tokens(sql string) []engine.Token {
+	e.tokenized.Add(int64(len(sql)))
+	return e.Engine.Tokens(sql)
+}
+
 type paperStatement struct {
 	engine.Statement
 	engine *paperEngine
@@ -89,6 +98,9 @@ type paperStatement struct {
 func (s paperStatement) Run(_ context.Context, req *engine.Request) ([]string, error) {
 	if req.Catalog != s.engine.catalog.Load() {
 		return nil, engine.ErrStale
+	}
+	if s.engine.running != nil {
+		<-s.engine.running
 	}
 	text, err := s.Text(req)
 	text = req.Bind(text, s.engine.Tokens, func(v engine.Value) string { return "<" + v.Text + ">" })

@@ -29,11 +29,19 @@ func ParseBudget(base, length int) int { return base * (1 + (max(length, 1)-1)/M
 // CheckSize returns the tokens of a model's statement, or a sentence that says
 // which bound it is past.
 func CheckSize(sql string, tokenize func(string) []Token) (tokens []Token, refusal string) {
-	if len(sql) > MaxSQLBytes {
-		return nil, fmt.Sprintf("The query is longer than %d KiB. Send a shorter one.", MaxSQLBytes>>10)
+	if refusal = CheckLength(sql); refusal != "" {
+		return nil, refusal
 	}
 	tokens = tokenize(sql)
 	return tokens, checkDepth(sql, tokens, MaxDepth)
+}
+
+// CheckLength is the part of CheckSize that needs no tokens.
+func CheckLength(sql string) (refusal string) {
+	if len(sql) > MaxSQLBytes {
+		return fmt.Sprintf("The query is longer than %d KiB. Send a shorter one.", MaxSQLBytes>>10)
+	}
+	return ""
 }
 
 // CheckDepth is CheckSize for a handler's statement.
