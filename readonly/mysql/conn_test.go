@@ -243,7 +243,7 @@ func TestOpenErrorsNameTheCauseAndNoPassword(t *testing.T) {
 	onBothServers(t, func(t *testing.T, f fixture) {
 		at := "@" + f.Server.Addr() + "/"
 		for url, want := range map[string]string{
-			"mysql://nobody:hunter2" + at + f.Name:                 "Access denied",
+			"mysql://root:hunter2" + at + f.Name:                   "Access denied",
 			"mysql://root" + at + "absent":                         "Unknown database",
 			"root:hunter2@tcp(" + f.Server.Addr() + ")/shop":       "mysql://",
 			"mysql://root:hunter2#x" + at:                          "percent-encode",

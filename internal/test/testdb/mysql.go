@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -53,8 +54,9 @@ func MySQL(tb testing.TB) *Database {
 		testenv.Missing(tb, "a program mysqld that is MySQL's, not MariaDB's,")
 	}
 	return sharedMySQL.database(tb, func() (*Server, error) {
-		lean := []string{mysqld, "--no-defaults", "--skip-log-bin", "--performance-schema=OFF"}
-		return startMySQL("mysql", append(lean[:4:4], "--initialize-insecure"), append(lean, "--mysqlx=OFF"))
+		// Some builds have another default than MySQL's own utf8mb4.
+		lean := []string{mysqld, "--no-defaults", "--skip-log-bin", "--performance-schema=OFF", "--character-set-server=utf8mb4", "--collation-server=utf8mb4_0900_ai_ci"}
+		return startMySQL("mysql", append(slices.Clip(lean), "--initialize-insecure"), append(lean, "--mysqlx=OFF"))
 	})
 }
 
