@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -71,27 +72,31 @@ func TestLargeRequestsTakeTurns(t *testing.T) {
 	})
 }
 
+// A tally counts the bytes that are written to it.
+type tally struct{ atomic.Int64 }
+
+func (c *tally) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
+}
+
 func TestRequestsThatWaitAreNotAllRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		handler, text := echo(time.Second), strings.Repeat("x", 4<<20)
 		var wg sync.WaitGroup
-		bodies := make([]*strings.Reader, 20)
-		for i := range bodies {
-			bodies[i] = strings.NewReader(text)
+		var read tally
+		for range 20 {
 			wg.Go(func() {
-				w := httptest.NewRecorder()
-				if handler.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", bodies[i])); w.Body.String() != text {
+				w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", io.TeeReader(strings.NewReader(text), &read))
+				r.ContentLength = int64(len(text))
+				if handler.ServeHTTP(w, r); w.Body.String() != text {
 					t.Errorf("status %d with %d bytes", w.Code, w.Body.Len())
 				}
 			})
 		}
 		synctest.Wait()
-		read := 0
-		for _, body := range bodies {
-			read += len(text) - body.Len()
-		}
-		if read > 50<<20 {
-			t.Errorf("%d MiB are held at once", read>>20)
+		if held := read.Load(); held > 50<<20 {
+			t.Errorf("%d MiB are held at once", held>>20)
 		}
 		wg.Wait()
 	})
