@@ -1,10 +1,8 @@
 package policyfile
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"strings"
 
@@ -70,21 +68,11 @@ func holdsOfResult(ctx context.Context, e *condition.Expression, facts condition
 			}
 		}
 	}
-	data, err := json.Marshal(result.StructuredContent)
-	if err != nil {
-		return false, err
-	}
-	release, err := strictjson.ReserveForResult(ctx, strictjson.MemoryOf(data))
+	structured, release, err := strictjson.DecodeResult(ctx, result.StructuredContent)
 	if err != nil {
 		return false, err
 	}
 	defer release()
-	var structured any
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if err := decoder.Decode(&structured); err != nil {
-		return false, err
-	}
 	facts.Result = map[string]any{"text": strings.Join(texts, "\n"), "structuredContent": structured, "isError": result.IsError}
 	return e.Holds(ctx, facts)
 }

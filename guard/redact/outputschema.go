@@ -1,7 +1,6 @@
 package redact
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,21 +33,11 @@ func (o *outputSchemas) check(ctx context.Context, tool *mcp.Tool, result mcp.Re
 	if err != nil {
 		return fmt.Errorf("output schema: %w", err)
 	}
-	data, err := json.Marshal(toolResult.StructuredContent)
-	if err != nil {
-		return err
-	}
-	release, err := strictjson.ReserveForResult(ctx, strictjson.MemoryOf(data))
+	value, release, err := strictjson.DecodeResult(ctx, toolResult.StructuredContent)
 	if err != nil {
 		return fmt.Errorf("checking the output schema: %w", err)
 	}
 	defer release()
-	var value any
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if err := decoder.Decode(&value); err != nil {
-		return err
-	}
 	problems, err := validate(ctx, value)
 	if err == nil && len(problems) > 0 {
 		err = errors.New("the redacted result does not fit the tool's output schema")

@@ -1,7 +1,9 @@
 package strictjson
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"math"
 
@@ -35,4 +37,23 @@ func ReserveForResult(ctx context.Context, memory int64) (release func(), err er
 		return nil, err
 	}
 	return func() { decodedResults.Release(memory) }, nil
+}
+
+// DecodeResult returns structured content as a client reads it, with numbers as
+// json.Number. Its memory stays reserved until release is called.
+func DecodeResult(ctx context.Context, content any) (value any, release func(), err error) {
+	data, err := json.Marshal(content)
+	if err != nil {
+		return nil, nil, err
+	}
+	if release, err = ReserveForResult(ctx, MemoryOf(data)); err != nil {
+		return nil, nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
+		release()
+		return nil, nil, err
+	}
+	return value, release, nil
 }
