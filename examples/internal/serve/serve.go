@@ -107,18 +107,13 @@ func Listen(addr string) (net.Listener, error) {
 	return net.Listen("tcp", resolved.String())
 }
 
-// HTTP is [Listen] and [On].
+// HTTP serves handler on addr until ctx ends, and then ends the calls of the servers
+// behind it as [Run] does.
 func HTTP(ctx context.Context, handler http.Handler, addr string, servers ...*mcp.Server) error {
 	listener, err := Listen(addr)
 	if err != nil {
 		return err
 	}
-	return On(ctx, listener, handler, servers...)
-}
-
-// On serves handler until ctx ends, and then ends the calls of the servers behind
-// it as [Run] does.
-func On(ctx context.Context, listener net.Listener, handler http.Handler, servers ...*mcp.Server) error {
 	slog.Info("listening on http://" + listener.Addr().String())
 	s := &http.Server{Handler: http.NewCrossOriginProtection().Handler(handler), ReadHeaderTimeout: 10 * time.Second}
 	defer s.Close()
