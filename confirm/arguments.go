@@ -1,7 +1,6 @@
 package confirm
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -13,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/approver"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -161,9 +161,6 @@ func isShortList(items []any) bool {
 }
 
 func asJSON(value any) string {
-	var b bytes.Buffer
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(value) // it was decoded from JSON
-	return strings.TrimSuffix(b.String(), "\n")
+	data, _ := rawjson.Marshal(value) // it was decoded from JSON
+	return string(data)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/schema"
 	"github.com/mcpguard/mcpguard/internal/strictjson"
 )
@@ -68,7 +69,7 @@ func (r *round) parse(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 		defaulted = true
 	}
 	if rewritten || defaulted {
-		if raw, err = encode(arguments); err != nil {
+		if raw, err = rawjson.Marshal(arguments); err != nil {
 			return nil, err
 		}
 		req = withParams(req, func(params *mcp.CallToolParamsRaw) { params.Arguments = raw })
@@ -174,20 +175,10 @@ func (r *route) advertise(tool *mcp.Tool, schemas *schemaCache) (*mcp.Tool, erro
 		}
 	}
 	maps.Copy(added, properties)
-	if keywords["properties"], err = encode(added); err != nil {
+	if keywords["properties"], err = rawjson.Marshal(added); err != nil {
 		return nil, err
 	}
 	listed := *tool
-	listed.InputSchema, err = encode(keywords)
+	listed.InputSchema, err = rawjson.Marshal(keywords)
 	return &listed, err
-}
-
-// encode writes JSON with sorted keys. It leaves <, > and & as they are, so the
-// text does not outgrow the limit it was admitted under.
-func encode(value any) (json.RawMessage, error) {
-	var b bytes.Buffer
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(value)
-	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/internal/textedit"
 	"github.com/mcpguard/mcpguard/internal/trail"
@@ -67,13 +68,13 @@ func loggedValue(value any, edit func(string) string) json.RawMessage {
 	}
 	long, isString := value.(string)
 	if !isString {
-		data, _ := encode(value) // it was decoded from JSON
+		data, _ := rawjson.Marshal(value) // it was decoded from JSON
 		if utf8.RuneCount(data) <= maxLoggedValue {
 			return data
 		}
 		long = string(data)
 	}
-	data, _ := encode(text.Clip(long, maxLoggedValue))
+	data, _ := rawjson.Marshal(text.Clip(long, maxLoggedValue))
 	return data
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/authz"
 	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/schema"
 	"github.com/mcpguard/mcpguard/internal/strictjson"
 	"github.com/mcpguard/mcpguard/internal/text"
@@ -81,7 +82,7 @@ func (a *authorizer) checkCall(h *authz.Grants, req mcp.Request) (_ mcp.Request,
 	if p == nil {
 		return nil, refusalFor(verdict)
 	}
-	raw, err := encode(params.Arguments)
+	raw, err := rawjson.Marshal(params.Arguments)
 	if err != nil {
 		return nil, malformed(err)
 	}
@@ -93,7 +94,7 @@ func (a *authorizer) checkCall(h *authz.Grants, req mcp.Request) (_ mcp.Request,
 		return nil, err
 	}
 	if rewritten {
-		raw, err = encode(arguments)
+		raw, err = rawjson.Marshal(arguments)
 	}
 	params.Arguments = raw
 	return &mcp.ClientRequest[mcp.Params]{Session: req.GetSession().(*mcp.ClientSession), Params: &params}, err

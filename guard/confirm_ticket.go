@@ -10,6 +10,7 @@ import (
 	"maps"
 
 	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 )
 
 // A ticket is what the store holds between two rounds. The client holds only a
@@ -75,7 +76,7 @@ func (a *attempt) key(id string) (string, error) {
 	if a.onlyConcerns {
 		depth = -depth // when it lets a call pass, the next guard has the same depth
 	}
-	canonical, err := encode(arguments)
+	canonical, err := rawjson.Marshal(arguments)
 	return digest("%q %d %q %q %q %s", id, depth, a.method, a.call.Caller, a.call.Tool.Name, canonical), err
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/visible"
 )
 
@@ -13,7 +14,7 @@ func (in *Installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest
 	if !in.planner.current().covers(prompts) {
 		return in.host.Forward(ctx, host.GetPrompt, req)
 	}
-	arguments, err := encode(req.Params.Arguments)
+	arguments, err := rawjson.Marshal(req.Params.Arguments)
 	if err != nil {
 		return nil, err
 	}

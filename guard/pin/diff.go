@@ -1,7 +1,6 @@
 package pin
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -11,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -71,11 +71,8 @@ func diffValues(was, is any) string { return "was " + show(was) + ", and is now 
 
 // show writes a value as JSON in ASCII.
 func show(value any) string {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it was decoded from JSON
-	return escape(strings.TrimSuffix(b.String(), "\n"), func(r rune) bool { return r > '~' })
+	data, _ := rawjson.Marshal(value) // it was decoded from JSON
+	return escape(string(data), func(r rune) bool { return r > '~' })
 }
 
 // escapeInvisible keeps the letters of any language readable.

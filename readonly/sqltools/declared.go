@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/internal/schema"
 	"github.com/mcpguard/mcpguard/readonly"
 )
@@ -170,7 +171,7 @@ func (t Tool) definition() (definition, error) {
 			input.Required = append(input.Required, name)
 		}
 	}
-	encoded, err := encode(input)
+	encoded, err := rawjson.Marshal(input)
 	return definition{name: t.Name, description: t.Description, input: string(encoded), output: rowsOutput}, err
 }
 

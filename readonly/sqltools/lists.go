@@ -6,6 +6,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -38,7 +39,7 @@ type policySummary struct {
 func fit[Reply any](s *Set, n int, first func(n int, c cut) Reply) Reply {
 	policy := s.reader.Policy()
 	tooLarge := func(reply Reply) bool {
-		data, _ := encode(reply) // the caller meets the same error
+		data, _ := rawjson.Marshal(reply) // the caller meets the same error
 		return len(data) > policy.MaxBytes
 	}
 	if whole := first(n, cut{}); !policy.Discovery || !tooLarge(whole) {

@@ -19,16 +19,15 @@
 package sqltools
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"sync"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/rawjson"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -109,13 +108,13 @@ func add[Out any](s *Set, d definition, answer func(context.Context, arguments) 
 		if err != nil {
 			return nil, err
 		}
-		data, err := encode(out)
+		data, err := rawjson.Marshal(out)
 		if err != nil {
 			return nil, err
 		}
 		return &mcp.CallToolResult{
 			Content:           []mcp.Content{&mcp.TextContent{Text: string(data)}},
-			StructuredContent: json.RawMessage(data),
+			StructuredContent: data,
 		}, nil
 	}
 	s.server.AddTool(guard.Tool(d.tool(s.prefix), handler, guard.ValidateInput(nil)))
@@ -133,12 +132,4 @@ func (s *Set) callerOf(ctx context.Context, call *guard.Call) (readonly.Caller, 
 		caller.Claims, caller.Alone = s.current.Load().claims, true
 	}
 	return caller, nil
-}
-
-func encode(value any) ([]byte, error) {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false) // a model reads the text as it stands
-	err := encoder.Encode(value)
-	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
 }
