@@ -82,15 +82,15 @@ func TestDefaultAuditLogLeavesAReadOnlyDirectory(t *testing.T) {
 		withoutPath, _, _ := strings.Cut(readFile(t, dir, "safedb.yaml"), "audit:")
 		testenv.Files(t, dir, map[string]string{"default.yaml": withoutPath})
 		home := t.TempDir()
-		var stderr mcptest.Log
-		cmd := unprivileged(t, dir, home, "-c", "default.yaml")
-		cmd.Env, cmd.Stderr = []string{variable + "=" + home}, &stderr
+		stderr := exampletest.NewLog(t)
+		cmd := stderr.Capture(unprivileged(t, dir, home, "-c", "default.yaml"))
+		cmd.Env = []string{variable + "=" + home}
 		c := exampletest.Connect(t, mcptest.New, cmd, nil)
 		useShop(t, c, admin)
 		check(t, c.Close())
 		path := regexp.MustCompile(`path=(` + regexp.QuoteMeta(home) + `\S+)`).FindStringSubmatch(stderr.String())
 		if path == nil {
-			t.Fatalf("the log does not say where the audit log is:\n%s", &stderr)
+			t.Fatalf("the log does not say where the audit log is:\n%s", stderr)
 		}
 		wantIn(t, readFile(t, path[1]), "run_readonly_query")
 

@@ -105,10 +105,8 @@ func TestRulesFollowEdits(t *testing.T) {
 		testenv.Files(t, dir, map[string]string{"safedb.yaml": strings.Replace(original, old, with, 1)})
 	}
 	edit("", "")
-	var stderr mcptest.Log
-	cmd := dbserver(t, dir, "--policy", "policy.yaml")
-	cmd.Stderr = &stderr
-	c := exampletest.Connect(t, mcptest.New, cmd, nil)
+	stderr := exampletest.NewLog(t)
+	c := exampletest.Connect(t, mcptest.New, stderr.Capture(dbserver(t, dir, "--policy", "policy.yaml")), nil)
 	await := func(want string) {
 		t.Helper()
 		for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
@@ -116,7 +114,7 @@ func TestRulesFollowEdits(t *testing.T) {
 			if strings.Contains(got, want) {
 				return
 			} else if time.Now().After(deadline) {
-				t.Fatalf("got %s, want %s\n%s", got, want, &stderr)
+				t.Fatalf("got %s, want %s\n%s", got, want, stderr)
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
 	"github.com/mcpguard/mcpguard/internal/test/upstreamtest"
@@ -98,13 +99,13 @@ type site struct {
 	testing.TB
 	dir string
 	env []string
-	log *mcptest.Log // of every gateway that serves there
+	log *exampletest.Log // of every gateway that serves there
 }
 
 func newSite(tb testing.TB, policy string) *site {
 	self, err := os.Executable()
 	must(tb, err)
-	s := &site{TB: tb, dir: tb.TempDir(), env: append(os.Environ(), "SELF="+self, "MCP_AUDIT_KEY="), log: &mcptest.Log{}}
+	s := &site{TB: tb, dir: tb.TempDir(), env: append(os.Environ(), "SELF="+self, "MCP_AUDIT_KEY="), log: exampletest.NewLog(tb)}
 	if policy != "" {
 		s.write("mcpguard.yaml", "version: 1\n"+policy)
 	}
@@ -150,8 +151,7 @@ func (s *site) run(status int, args ...string) string {
 func (s *site) listen() (*exec.Cmd, string) {
 	s.Helper()
 	listening := regexp.MustCompile(`listening on (\S+)\n`)
-	cmd, earlier := s.command("serve", "--http", ":0"), len(s.log.String())
-	cmd.Stderr = s.log
+	cmd, earlier := s.log.Capture(s.command("serve", "--http", ":0")), len(s.log.String())
 	must(s, cmd.Start())
 	s.Cleanup(func() {
 		if cmd.Process.Signal(syscall.SIGTERM) != nil {
@@ -169,8 +169,7 @@ func (s *site) connect(link mcptest.Link, opts *mcptest.Options) (*exec.Cmd, *mc
 		cmd, url := s.listen()
 		return cmd, mcptest.Dial(s, link, mcptest.HTTPTransport(url, opts), opts)
 	}
-	cmd := s.command()
-	cmd.Stderr = s.log
+	cmd := s.log.Capture(s.command())
 	return cmd, mcptest.Dial(s, link, &mcp.CommandTransport{Command: cmd}, opts)
 }
 
