@@ -18,8 +18,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/examples/internal/exampletest"
+	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
 	"github.com/mcpguard/mcpguard/internal/test/upstreamtest"
