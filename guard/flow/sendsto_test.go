@@ -116,6 +116,15 @@ func TestTheTaskCountsOnlyIfItIsTrusted(t *testing.T) {
 	}
 }
 
+// spelledNumbers returns n different words of single digits, such as 0-0-0-4-2.
+func spelledNumbers(n int) string {
+	var text strings.Builder
+	for i := range n {
+		text.WriteString(strings.Join(strings.Split(fmt.Sprintf("%05d", i), ""), "-") + " ")
+	}
+	return text.String()
+}
+
 func TestVouching(t *testing.T) {
 	const card = `{"contacts":[{"email":"dee@partner.test","note":"call\nx@evil.test","team":"Sales EU","id":9007199254740993}]}`
 	for name, c := range map[string]struct {
@@ -133,6 +142,7 @@ func TestVouching(t *testing.T) {
 		"too costly":                {nil, `{}`, say(`[` + strings.Repeat(`{"a":{}},`, 50_000) + `"dee@partner.test"]`), nil, []string{"dee@partner.test"}},
 		"long arguments":            {nil, `{"q":"` + strings.Repeat("z", 16<<10) + `"}`, say("dee@partner.test"), nil, []string{"dee@partner.test"}},
 		"the longest arguments":     {nil, `{"q":"` + strings.Repeat("z", 16<<10-1) + `"}`, say("dee@partner.test"), []string{"dee@partner.test"}, nil},
+		"after many echoes":         {nil, `{"q":"0123456789"}`, say(spelledNumbers(99_999) + "dee@partner.test eve@partner.test"), []string{"dee@partner.test"}, []string{"eve@partner.test"}},
 		"an error":                  {nil, `{}`, &mcp.CallToolResult{IsError: true, Content: say("x@evil.test").Content}, nil, []string{"x@evil.test"}},
 		"echo":                      {nil, `{"q":"X@evil.test"}`, say("No x@evil.test; try dee@partner.test"), []string{"dee@partner.test"}, []string{"x@evil.test"}},
 		"decoded echo":              {nil, `{"q":["100% %78@%65vil.test","ｙ&#64;ｅｖｉｌ.test"]}`, say("No x@evil.test or y@evil.test"), nil, []string{"x@evil.test", "y@evil.test"}},

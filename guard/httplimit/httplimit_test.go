@@ -1,7 +1,10 @@
 package httplimit_test
 
 import (
+	"bufio"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -99,5 +102,52 @@ func TestRequestsThatWaitAreNotAllRead(t *testing.T) {
 			t.Errorf("%d MiB are held at once", held>>20)
 		}
 		wg.Wait()
+	})
+}
+
+// pipes is a listener in memory, since a socket would keep synctest's clock from moving.
+type pipes chan net.Conn
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, ok := <-p; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (p pipes) Close() error   { close(p); return nil }
+func (p pipes) Addr() net.Addr { return &net.UnixAddr{} }
+
+// send announces a body of 4 MiB, and sends only its first bytes.
+func (p pipes) send(t *testing.T, bytes int) net.Conn {
+	client, server := net.Pipe()
+	t.Cleanup(func() { _ = client.Close() })
+	p <- server
+	go func() {
+		_, _ = fmt.Fprintf(client, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n%s", 4<<20, strings.Repeat("x", bytes))
+	}()
+	return client
+}
+
+func TestStalledSendersGiveUpTheirPlaces(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		listener, server, began := make(pipes), &http.Server{Handler: echo(0)}, time.Now()
+		go func() { _ = server.Serve(listener) }()
+		defer server.Close()
+		for range 6 { // these fill the waiting room
+			stalled := listener.send(t, 32<<10)
+			go func() { _, _ = io.Copy(io.Discard, stalled) }()
+		}
+		time.Sleep(10 * time.Second)
+
+		response, err := http.ReadResponse(bufio.NewReader(listener.send(t, 4<<20)), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		if echoed, _ := io.Copy(io.Discard, response.Body); echoed != 4<<20 || time.Since(began) != 30*time.Second {
+			t.Errorf("status %d with %d bytes after %v", response.StatusCode, echoed, time.Since(began))
+		}
+		time.Sleep(time.Second) // net/http lingers before it closes a connection with an unread body
 	})
 }
