@@ -20,8 +20,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/follow"
-	"github.com/mcpguard/mcpguard/internal/window"
+	"github.com/mcpguard/mcpguard/internal/file/follow"
+	"github.com/mcpguard/mcpguard/internal/file/window"
 )
 
 // refreshEvery is how stale a list's view of its file and windows may get.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 
-	"github.com/mcpguard/mcpguard/internal/follow"
+	"github.com/mcpguard/mcpguard/internal/file/follow"
 )
 
 // FileOptions configures [File].

@@ -7,7 +7,7 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/mcpguard/mcpguard/internal/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 // An Approver says who must agree before a tool runs. The zero Approver is a

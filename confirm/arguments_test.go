@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/internal/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 type previewFunc func(context.Context, map[string]json.RawMessage) (confirm.Preview, error)

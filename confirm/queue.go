@@ -3,7 +3,7 @@ package confirm
 import (
 	"context"
 
-	"github.com/mcpguard/mcpguard/internal/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 // A Queue holds calls until someone outside the client decides on them, which

@@ -12,9 +12,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/rawjson"
-	"github.com/mcpguard/mcpguard/internal/schema"
-	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 )
 
 // parsedArguments are the other forms of Call.Arguments.
@@ -25,8 +26,6 @@ type parsedArguments struct {
 	given   map[string]any  // before defaults
 	visible map[string]any  // without the defaults of properties that a view took away
 	raw     json.RawMessage // as the handler gets them
-
-	memory int64 // reserved in argumentMemory
 }
 
 // parse reads the arguments once for all guards, and returns a request from
@@ -94,12 +93,10 @@ func (p *parsedArguments) decode(ctx context.Context, raw json.RawMessage, limit
 		return nil, false, tooLarge("The arguments are %d bytes long; send at most %d.", len(raw), limits.MaxArgumentBytes)
 	}
 	opts := strictjson.Options{MaxDepth: limits.MaxArgumentDepth, MaxValues: limits.MaxArgumentValues, BigIntegers: bigIntegers}
-	decoded, err := p.reserveMemory(ctx, raw, opts)
-	if err == nil {
-		defer decoded()
-		arguments, rewritten, err = strictjson.Object(raw, opts)
-	}
+	arguments, rewritten, err = memory.DecodeArguments(ctx, raw, opts)
 	switch {
+	case errors.Is(err, memory.ErrBusy):
+		err = &Refusal{Code: CodeBusy, Message: "Too many calls with large arguments are running; retry when one has finished."}
 	case errors.Is(err, strictjson.ErrTooDeep):
 		err = tooLarge("The arguments are nested too deeply; use at most %d levels.", limits.MaxArgumentDepth)
 	case errors.Is(err, strictjson.ErrTooMany):

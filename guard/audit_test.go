@@ -20,9 +20,9 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/test/benchpair"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
-	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
 // An auditFile is a real log that can be made to fail.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/audit"
-	"github.com/mcpguard/mcpguard/internal/pending"
+	"github.com/mcpguard/mcpguard/guard/internal/pending"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 

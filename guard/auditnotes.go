@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/trail"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 )
 
 // Count adds counts to a tally in the running call's audit record, where it

@@ -10,10 +10,10 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/authz"
-	"github.com/mcpguard/mcpguard/internal/host"
-	"github.com/mcpguard/mcpguard/internal/rawjson"
-	"github.com/mcpguard/mcpguard/internal/schema"
-	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 

@@ -19,9 +19,9 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/policy"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
-	"github.com/mcpguard/mcpguard/internal/trail"
 )
 
 const pathSchema = `{"type":"object","properties":{"path":{"type":"string"}}}`

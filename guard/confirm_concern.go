@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/internal/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 // A Concern is a guard's reason to want a person's approval of a call.

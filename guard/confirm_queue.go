@@ -8,7 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/internal/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 // CodeConfirmPending refuses a call that waits in a [confirm.Queue].

@@ -10,7 +10,7 @@ import (
 	"maps"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/internal/rawjson"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 )
 
 // A ticket is what the store holds between two rounds. The client holds only a

@@ -4,7 +4,7 @@ import (
 	"context"
 	"io/fs"
 
-	"github.com/mcpguard/mcpguard/internal/scopefs"
+	"github.com/mcpguard/mcpguard/internal/authz/scopefs"
 )
 
 // An FS is the files under a policy's Root that the caller may use in the

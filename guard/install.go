@@ -8,9 +8,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/host"
-	"github.com/mcpguard/mcpguard/internal/host/gosdk"
-	"github.com/mcpguard/mcpguard/internal/visible"
+	"github.com/mcpguard/mcpguard/internal/mcp/gosdk"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
 // An Installation is the guards of one server.
@@ -136,7 +135,7 @@ func (in *Installation) greet(ctx context.Context, method string, req mcp.Reques
 	case *mcp.DiscoverResult:
 		edited := *r
 		if edited.Instructions = p.editInstructions(ctx, r.Instructions); len(p.instructions) > 0 {
-			edited.Cacheable = visible.Private
+			edited.Cacheable = host.Private
 		}
 		return &edited, nil
 	}

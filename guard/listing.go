@@ -8,9 +8,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/host"
-	"github.com/mcpguard/mcpguard/internal/visible"
-	"github.com/mcpguard/mcpguard/internal/wire"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
 // applyViews returns the tool as the caller sees it, or the refusal of a tool
@@ -137,10 +136,11 @@ func (in *Installation) listTools(ctx context.Context, req *mcp.ListToolsRequest
 	in.reviewNamesOnce(ctx)
 	p := in.planner.current()
 	return p.withViewer(ctx, host.ListTools, req, tools, func(v *viewer) (mcp.Result, error) {
-		list, err := host.AllTools(ctx, in.host.Forward, req)
+		all, err := host.Tools.All(ctx, in.host.Forward, req)
 		if err != nil {
 			return nil, err
 		}
+		list := all.(*mcp.ListToolsResult)
 		listed := []*mcp.Tool{}
 		for _, registered := range list.Tools {
 			seen := v.see(registered)
@@ -154,7 +154,7 @@ func (in *Installation) listTools(ctx context.Context, req *mcp.ListToolsRequest
 			listed = append(listed, seen)
 		}
 		if list.Tools = listed; p.listVaries {
-			list.Cacheable = visible.Private
+			list.Cacheable = host.Private
 		}
 		return list, nil
 	})

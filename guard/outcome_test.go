@@ -15,8 +15,8 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
-	"github.com/mcpguard/mcpguard/internal/trail"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

@@ -5,9 +5,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/host"
-	"github.com/mcpguard/mcpguard/internal/rawjson"
-	"github.com/mcpguard/mcpguard/internal/visible"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/visible"
 )
 
 func (in *Installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest) (mcp.Result, error) {
@@ -35,11 +35,12 @@ func (in *Installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest
 
 func (in *Installation) listPrompts(ctx context.Context, req *mcp.ListPromptsRequest) (mcp.Result, error) {
 	return in.filtered(ctx, host.ListPrompts, req, prompts, func(v *viewer) (mcp.Result, error) {
-		list, err := host.AllPrompts(v.ctx, in.host.Forward, req)
+		all, err := host.Prompts.All(v.ctx, in.host.Forward, req)
 		if err != nil {
 			return nil, err
 		}
-		list.Cacheable, list.Prompts = visible.Private, visible.Without(list.Prompts, func(p *mcp.Prompt) bool { return v.hides(p.Name) })
+		list := all.(*mcp.ListPromptsResult)
+		list.Cacheable, list.Prompts = host.Private, visible.Without(list.Prompts, func(p *mcp.Prompt) bool { return v.hides(p.Name) })
 		return list, nil
 	})
 }

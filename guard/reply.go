@@ -7,8 +7,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/textedit"
-	"github.com/mcpguard/mcpguard/internal/wire"
+	"github.com/mcpguard/mcpguard/internal/mcp/textedit"
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
 // A Reply is one message on its way to the client, for a [Results] guard. One of

@@ -8,9 +8,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/host"
-	"github.com/mcpguard/mcpguard/internal/schema"
-	"github.com/mcpguard/mcpguard/internal/visible"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/visible"
 )
 
 // A standInSchema is the input schema of a tool that stands in for a resource, a
@@ -103,7 +103,7 @@ func (in *Installation) forward(v *viewer, method string, req mcp.Request) (mcp.
 
 func (in *Installation) listResources(ctx context.Context, req *mcp.ListResourcesRequest) (mcp.Result, error) {
 	return in.filtered(ctx, host.ListResources, req, resources, func(v *viewer) (mcp.Result, error) {
-		list, err := host.AllResources(v.ctx, in.host.Forward, req)
+		list, err := host.Resources.All(v.ctx, in.host.Forward, req)
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +113,7 @@ func (in *Installation) listResources(ctx context.Context, req *mcp.ListResource
 
 func (in *Installation) listTemplates(ctx context.Context, req *mcp.ListResourceTemplatesRequest) (mcp.Result, error) {
 	return in.filtered(ctx, host.ListTemplates, req, resources, func(v *viewer) (mcp.Result, error) {
-		list, err := host.AllTemplates(v.ctx, in.host.Forward, req)
+		list, err := host.Templates.All(v.ctx, in.host.Forward, req)
 		if err != nil {
 			return nil, err
 		}

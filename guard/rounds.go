@@ -6,9 +6,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/garbage"
-	"github.com/mcpguard/mcpguard/internal/host"
-	"github.com/mcpguard/mcpguard/internal/wire"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
 // maxRounds ends a call whose questions never do.
@@ -83,8 +83,8 @@ func lackOfInput(cause error, handlerRan bool) error {
 }
 
 func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned *abandonment) Outcome {
-	defer call.parsed.releaseMemory()
-	defer garbage.Watch(len(call.Request.Params.Arguments))()
+	ctx, release := memory.Begin(ctx, call.original)
+	defer release()
 	r := pl.newRound(call, t)
 	r.limits = r.plan.settings()
 	if abandoned != nil {

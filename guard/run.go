@@ -11,8 +11,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 	"github.com/mcpguard/mcpguard/internal/text"
-	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // A target is what a round guards: a tool, a resource or a prompt.

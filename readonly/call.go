@@ -10,9 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/stack"
-	"github.com/mcpguard/mcpguard/internal/trail"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // A call is one query on its way through the checks.
@@ -206,7 +205,6 @@ func (e *execution) run(ctx context.Context, stmt engine.Statement, req *engine.
 		defer func() { done <- err }()
 		defer e.leave()
 		defer recoverInto(&err)
-		stack.Reserve()
 		columns, err = stmt.Run(ctx, req)
 	}
 	if _, ok := stmt.(engine.Punctual); ok {

@@ -3,7 +3,7 @@ package readonly
 import (
 	"slices"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // This file finds the conditions of a query that may be repeated inside a derived

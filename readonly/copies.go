@@ -1,6 +1,6 @@
 package readonly
 
-import "github.com/mcpguard/mcpguard/internal/engine"
+import "github.com/mcpguard/mcpguard/internal/sql/engine"
 
 // warnOfCopies finds protected columns whose values the catalog shows to be
 // readable in another place.

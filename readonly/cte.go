@@ -3,7 +3,7 @@ package readonly
 import (
 	"slices"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // This file scopes CTEs as the engine does. A name that is taken for a CTE

@@ -14,7 +14,7 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // DB is a pool of connections that refuse every write. It embeds a *sql.DB, so

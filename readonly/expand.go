@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // This file writes out a view that reads filtered tables, with their filters inside.

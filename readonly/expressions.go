@@ -3,7 +3,7 @@ package readonly
 import (
 	"slices"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // This file follows columns through clauses and expressions, and reports each use

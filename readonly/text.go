@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/trail"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // explainOptions are the words that some engine takes after EXPLAIN.

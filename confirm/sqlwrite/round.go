@@ -13,8 +13,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/approver"
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // This file is one round of a call that writes: preview, confirm, apply.

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/abspath"
-	"github.com/mcpguard/mcpguard/internal/pending"
+	"github.com/mcpguard/mcpguard/guard/internal/pending"
+	"github.com/mcpguard/mcpguard/internal/file/abspath"
 )
 
 // FileOptions configures [Open].

@@ -8,8 +8,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 	"github.com/mcpguard/mcpguard/internal/text"
-	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // CodePrivateData refuses a public write by a caller who has read private data.

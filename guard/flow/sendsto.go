@@ -12,8 +12,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/argpath"
-	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
 )
 
 const maxDestinations = 1000 // of one call, repeats included

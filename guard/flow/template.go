@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/argpath"
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
 )
 
 // A template is a destination with holes for arguments.

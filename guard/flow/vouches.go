@@ -17,8 +17,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/argpath"
-	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
+	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 )
 
 // Vouches makes every word in a tool's successful results a known destination

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
 )
 
 // letThrough describes a reply that shows that bad arguments were not stopped.

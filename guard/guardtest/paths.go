@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/abspath"
+	"github.com/mcpguard/mcpguard/internal/file/abspath"
 )
 
 // An escape is a way to spell a directory outside the root. It returns nothing

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
 // addHooks covers the methods for which mcp-go has no middleware. A hook can edit

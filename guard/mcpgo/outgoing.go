@@ -7,7 +7,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
 // watchOutgoing shows result guards what a handler sends ahead of its result.

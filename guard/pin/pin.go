@@ -17,7 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/follow"
+	"github.com/mcpguard/mcpguard/internal/file/follow"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 

@@ -21,7 +21,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/pin"
 	"github.com/mcpguard/mcpguard/guard/redact"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/window"
+	"github.com/mcpguard/mcpguard/internal/file/window"
 )
 
 // A builder turns rules into guards.

@@ -14,8 +14,8 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/condition"
-	"github.com/mcpguard/mcpguard/internal/schema"
+	"github.com/mcpguard/mcpguard/internal/file/condition"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/authz"
-	"github.com/mcpguard/mcpguard/internal/condition"
-	"github.com/mcpguard/mcpguard/internal/resource"
-	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/authz/resource"
+	"github.com/mcpguard/mcpguard/internal/file/condition"
+	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 )
 
 // dataFlow opens the state, so only a rule that needs it calls this.

@@ -31,8 +31,8 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/document"
-	"github.com/mcpguard/mcpguard/internal/follow"
+	"github.com/mcpguard/mcpguard/internal/file/document"
+	"github.com/mcpguard/mcpguard/internal/file/follow"
 )
 
 // Guard is [Load] and [File.Guard] in one call, for a file that stays open until

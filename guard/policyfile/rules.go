@@ -8,8 +8,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/guard/redact"
-	"github.com/mcpguard/mcpguard/internal/condition"
-	"github.com/mcpguard/mcpguard/internal/document"
+	"github.com/mcpguard/mcpguard/internal/file/condition"
+	"github.com/mcpguard/mcpguard/internal/file/document"
 )
 
 // rules is the content of one version of the file. Reading it opens nothing.

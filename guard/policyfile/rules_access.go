@@ -7,8 +7,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/authz"
-	"github.com/mcpguard/mcpguard/internal/document"
-	"github.com/mcpguard/mcpguard/internal/resource"
+	"github.com/mcpguard/mcpguard/internal/authz/resource"
+	"github.com/mcpguard/mcpguard/internal/file/document"
 )
 
 var accessKeys = []string{"capability", "operation", "resources", "filtered", "refuse"}

@@ -9,7 +9,7 @@ import (
 	"unicode"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/document"
+	"github.com/mcpguard/mcpguard/internal/file/document"
 )
 
 // callers says who may connect over HTTP.

@@ -10,8 +10,8 @@ import (
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/redact"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/condition"
-	"github.com/mcpguard/mcpguard/internal/document"
+	"github.com/mcpguard/mcpguard/internal/file/condition"
+	"github.com/mcpguard/mcpguard/internal/file/document"
 )
 
 type redactRules struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpguard/mcpguard/guard/redact"
-	"github.com/mcpguard/mcpguard/internal/document"
+	"github.com/mcpguard/mcpguard/internal/file/document"
 )
 
 // A Server is one entry of servers, which only the gateway reads. It has either

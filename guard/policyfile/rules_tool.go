@@ -10,9 +10,9 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/bucket"
-	"github.com/mcpguard/mcpguard/internal/condition"
-	"github.com/mcpguard/mcpguard/internal/document"
-	"github.com/mcpguard/mcpguard/internal/window"
+	"github.com/mcpguard/mcpguard/internal/file/condition"
+	"github.com/mcpguard/mcpguard/internal/file/document"
+	"github.com/mcpguard/mcpguard/internal/file/window"
 )
 
 // A tool is one entry of tools.

@@ -12,8 +12,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/host"
-	"github.com/mcpguard/mcpguard/internal/host/gosdk"
+	"github.com/mcpguard/mcpguard/internal/mcp/gosdk"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
 // front is the guards' host. An empty SDK server does the sessions, transports

@@ -20,7 +20,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/host/gosdk"
+	"github.com/mcpguard/mcpguard/internal/mcp/gosdk"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/schema"
-	"github.com/mcpguard/mcpguard/internal/strictjson"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 )
 
 // outputSchemas keeps validators by the text of their schema.

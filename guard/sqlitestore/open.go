@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/abspath"
+	"github.com/mcpguard/mcpguard/internal/file/abspath"
 )
 
 const (

@@ -21,11 +21,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
-	"github.com/mcpguard/mcpguard/internal/abspath"
-	"github.com/mcpguard/mcpguard/internal/argpath"
-	"github.com/mcpguard/mcpguard/internal/resource"
-	"github.com/mcpguard/mcpguard/internal/schema"
-	"github.com/mcpguard/mcpguard/internal/scopefs"
+	"github.com/mcpguard/mcpguard/internal/authz/resource"
+	"github.com/mcpguard/mcpguard/internal/authz/scopefs"
+	"github.com/mcpguard/mcpguard/internal/file/abspath"
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
 )
 
 // A Policy is a checked copy of a policy.Policy.

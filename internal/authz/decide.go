@@ -12,9 +12,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
-	"github.com/mcpguard/mcpguard/internal/argpath"
-	"github.com/mcpguard/mcpguard/internal/resource"
-	"github.com/mcpguard/mcpguard/internal/scopefs"
+	"github.com/mcpguard/mcpguard/internal/authz/resource"
+	"github.com/mcpguard/mcpguard/internal/authz/scopefs"
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
 )
 
 // A Verdict is a decision and the rule that gave it. The zero Verdict denies.

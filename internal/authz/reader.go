@@ -7,9 +7,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
-	"github.com/mcpguard/mcpguard/internal/resource"
-	"github.com/mcpguard/mcpguard/internal/scopefs"
-	"github.com/mcpguard/mcpguard/internal/visible"
+	"github.com/mcpguard/mcpguard/internal/authz/resource"
+	"github.com/mcpguard/mcpguard/internal/authz/scopefs"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/visible"
 )
 
 // A Reader is what one policy lets a caller read through the resources/* methods.
@@ -76,7 +77,7 @@ func RequestedResources(method string, params mcp.Params) (uris []string, ok boo
 // FilterTools returns a copy of list without the tools that are hidden from the caller.
 func (held *Grants) FilterTools(list *mcp.ListToolsResult) *mcp.ListToolsResult {
 	out := *list
-	out.Cacheable, out.Tools = visible.Private, visible.Without(list.Tools, func(t *mcp.Tool) bool {
+	out.Cacheable, out.Tools = host.Private, visible.Without(list.Tools, func(t *mcp.Tool) bool {
 		permit, _ := held.Permit(t.Name)
 		return permit == nil
 	})

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
-	"github.com/mcpguard/mcpguard/internal/argpath"
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
 )
 
 // A rule is an entry of a tool's Refuse or Require.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/rawjson"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 )
 
 // ParamHeaders are the arguments that a tool's schema wants repeated in HTTP

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/mcpguard/mcpguard/internal/child"
+	"github.com/mcpguard/mcpguard/internal/upstream/child"
 )
 
 // A stdioLink is a child process.

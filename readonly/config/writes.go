@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
-	"github.com/mcpguard/mcpguard/internal/document"
+	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // Both servers send a computed BIT value, such as max(flags), either as bits or

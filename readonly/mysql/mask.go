@@ -1,6 +1,6 @@
 package mysql
 
-import "github.com/mcpguard/mcpguard/internal/engine"
+import "github.com/mcpguard/mcpguard/internal/sql/engine"
 
 // emailPattern is engine.EmailPattern without its group and backtracking, on
 // which a long value would exhaust the matcher and raise an error. It lists the

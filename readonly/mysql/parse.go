@@ -10,7 +10,7 @@ import (
 	"github.com/sqlc-dev/marino/ast"
 	"github.com/sqlc-dev/marino/parser"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // maxRechecks is how many definitions a reload of the catalog reads on suspicion

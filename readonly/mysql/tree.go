@@ -3,7 +3,7 @@ package mysql
 import (
 	"github.com/sqlc-dev/marino/ast"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
 

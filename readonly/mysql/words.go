@@ -1,6 +1,6 @@
 package mysql
 
-import "github.com/mcpguard/mcpguard/internal/engine"
+import "github.com/mcpguard/mcpguard/internal/sql/engine"
 
 // wordSet has upper-case keys, as tokens do.
 func wordSet(words string) map[string]bool { return engine.WordSet(upperASCII(words)) }

@@ -1,6 +1,6 @@
 package postgres
 
-import "github.com/mcpguard/mcpguard/internal/engine"
+import "github.com/mcpguard/mcpguard/internal/sql/engine"
 
 // functions are the built-ins whose result follows from their arguments, the
 // clock or chance. None sleeps, locks, reads a file or a catalog, runs SQL or

@@ -6,7 +6,7 @@ import (
 
 	"github.com/sqlc-dev/oliphant/ast"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // condition is nil only for a clause that is absent.

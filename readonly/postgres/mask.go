@@ -3,7 +3,7 @@ package postgres
 import (
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // saltSetting holds the salt for the length of one transaction.

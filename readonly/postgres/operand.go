@@ -5,7 +5,7 @@ import (
 
 	"github.com/sqlc-dev/oliphant/ast"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // The parser says where each node starts, but not where it ends. This file finds

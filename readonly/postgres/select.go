@@ -8,7 +8,7 @@ import (
 
 	"github.com/sqlc-dev/oliphant/ast"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 func (w *walker) subquery(n *ast.Node) *engine.Query {

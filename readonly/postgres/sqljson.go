@@ -3,7 +3,7 @@ package postgres
 import (
 	"github.com/sqlc-dev/oliphant/ast"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // jsonExpr handles the SQL/JSON syntax of PostgreSQL 16 and later.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/sqlc-dev/meyer/ast"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 var comparisons = map[ast.Operator]engine.Op{

@@ -16,8 +16,8 @@ import (
 
 	modernc "modernc.org/sqlite"
 
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
-	"github.com/mcpguard/mcpguard/internal/trail"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqlite"
 )

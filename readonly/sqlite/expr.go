@@ -5,7 +5,7 @@ import (
 
 	"github.com/sqlc-dev/meyer/ast"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // expr reduces an expression to its neutral form, and refuses unknown nodes.

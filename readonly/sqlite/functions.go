@@ -1,6 +1,6 @@
 package sqlite
 
-import "github.com/mcpguard/mcpguard/internal/engine"
+import "github.com/mcpguard/mcpguard/internal/sql/engine"
 
 // functions are the built-ins that a query may call. Left out are those that
 // load code, tell of the connection or the build, or expose a table's storage.

@@ -8,8 +8,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/mcpguard/mcpguard/internal/stack"
 )
 
 // The times of a shutdown.
@@ -50,7 +48,6 @@ func (t *tracker) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		if strings.HasPrefix(method, "notifications/") || method == "subscriptions/listen" {
 			return next(ctx, method, req)
 		}
-		stack.Reserve() // the SDK gives each request a new goroutine
 		draining := t.begin()
 		// The SDK ends a request's context after it has written the reply.
 		defer func() { context.AfterFunc(ctx, t.end) }()

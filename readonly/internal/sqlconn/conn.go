@@ -6,8 +6,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/mcpguard/mcpguard/internal/engine"
-	"github.com/mcpguard/mcpguard/internal/trail"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 

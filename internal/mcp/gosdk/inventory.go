@@ -1,0 +1,121 @@
+package gosdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+)
+
+// Inventory implements [host.Host]. It holds what is registered, even if earlier
+// middleware lists that to some clients only, and what such middleware adds.
+func (h *Host) Inventory(ctx context.Context) (host.Inventory, error) {
+	h.dropIndex()
+	// The server may notify this session too, and must not wait for a reader.
+	silence, _ := io.Pipe()
+	session, err := h.server.Connect(ctx, &mcp.IOTransport{Reader: silence, Writer: discard{io.Discard}}, nil)
+	if err != nil {
+		return host.Inventory{}, err
+	}
+	defer session.Close()
+
+	found := offers{tools: map[string]*mcp.Tool{}}
+	if err := found.add(ctx, withoutMiddleware(), session); err != nil {
+		return host.Inventory{}, err
+	}
+	if !h.FixedTools {
+		_ = found.add(ctx, h.next, session) // middleware may refuse a request that comes from no client
+	}
+	delete(found.tools, placeholderTool)
+	inventory := host.Inventory{Resources: distinct(found.resources), Prompts: distinct(found.prompts), Methods: customMethods(h.server)}
+	for _, name := range slices.Sorted(maps.Keys(found.tools)) {
+		inventory.Tools = append(inventory.Tools, found.tools[name])
+	}
+	return inventory, nil
+}
+
+// Describe returns what a server without guards tells the model. The tools are the
+// server's own values, since the SDK's client would round their numbers.
+func Describe(ctx context.Context, server *mcp.Server) (tools []*mcp.Tool, instructions string, err error) {
+	h := New(server)
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler { h.next = next; return next })
+	offered, err := h.Inventory(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	serverSide, clientSide := mcp.NewInMemoryTransports()
+	serving, err := server.Connect(ctx, serverSide, nil)
+	if err != nil {
+		return nil, "", err
+	}
+	defer serving.Close()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "mcpguard"}, nil).Connect(ctx, clientSide, nil)
+	if err != nil {
+		return nil, "", err
+	}
+	defer session.Close()
+	return offered.Tools, session.InitializeResult().Instructions, nil
+}
+
+type discard struct{ io.Writer }
+
+func (discard) Close() error { return nil }
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+type offers struct {
+	tools              map[string]*mcp.Tool
+	resources, prompts []string
+}
+
+func (o *offers) add(ctx context.Context, server mcp.MethodHandler, session *mcp.ServerSession) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	req := &mcp.ListToolsRequest{Session: session}
+	tools, err := host.Tools.All(ctx, server, req)
+	if err != nil {
+		return err
+	}
+	for _, tool := range host.Tools.Items(tools) {
+		o.tools[tool.Name] = tool
+	}
+	return errors.Join(
+		appendNames(ctx, &o.resources, host.Resources, server, req),
+		appendNames(ctx, &o.resources, host.Templates, server, req),
+		appendNames(ctx, &o.prompts, host.Prompts, server, req),
+	)
+}
+
+func appendNames[T any](ctx context.Context, names *[]string, list host.List[T], server mcp.MethodHandler, req mcp.Request) error {
+	all, err := list.All(ctx, server, req)
+	for _, item := range list.Items(all) {
+		*names = append(*names, list.Name(item))
+	}
+	return err
+}
+
+// customMethods reads the keys of a private map, since nothing public lists
+// them. It only serves to report them early: a strict set-up refuses a request
+// for an unknown method whether or not it is found here.
+func customMethods(server *mcp.Server) (methods []string) {
+	registered := reflect.ValueOf(server).Elem().FieldByName("receiveMethods")
+	if registered.Kind() != reflect.Map {
+		return nil
+	}
+	for _, key := range registered.MapKeys() {
+		if !host.IsStandard(key.String()) {
+			methods = append(methods, key.String())
+		}
+	}
+	return distinct(methods)
+}

@@ -1,0 +1,79 @@
+package gosdk
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+)
+
+// Lookup implements [host.Host]. The SDK has no getter, so it lists the tools.
+func (h *Host) Lookup(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
+	name := req.Params.Name
+	if name == placeholderTool {
+		return nil, nil
+	}
+	if h.FixedTools {
+		return h.index.Load().find(ctx, req.Session, name)
+	}
+	return findListed(ctx, h.next, req)
+}
+
+// Registered is [Host.Lookup] past all middleware: it returns the very pointer that AddTool got.
+func Registered(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
+	return findListed(ctx, withoutMiddleware(), req)
+}
+
+func findListed(ctx context.Context, server mcp.MethodHandler, req *mcp.CallToolRequest) (*mcp.Tool, error) {
+	name := req.Params.Name
+	list, err := host.Tools.All(ctx, server, req)
+	if err != nil {
+		return nil, err
+	}
+	tools := host.Tools.Items(list)
+	// The SDK sorts the list, but other middleware may have reordered it.
+	i, found := slices.BinarySearchFunc(tools, name, func(t *mcp.Tool, name string) int { return strings.Compare(t.Name, name) })
+	if !found {
+		i = slices.IndexFunc(tools, func(t *mcp.Tool) bool { return t.Name == name })
+	}
+	if i < 0 {
+		return nil, nil
+	}
+	return tools[i], nil
+}
+
+// A toolIndex is the registered tools by name, as they were at its first use.
+type toolIndex struct {
+	once  sync.Once
+	tools map[string]*mcp.Tool
+	err   error
+}
+
+func (h *Host) dropIndex() { h.index.Store(&toolIndex{}) }
+
+func (x *toolIndex) find(ctx context.Context, session *mcp.ServerSession, name string) (*mcp.Tool, error) {
+	x.once.Do(func() {
+		list, err := host.Tools.All(context.WithoutCancel(ctx), withoutMiddleware(), &mcp.ListToolsRequest{Session: session})
+		x.tools, x.err = map[string]*mcp.Tool{}, err
+		for _, tool := range host.Tools.Items(list) {
+			x.tools[tool.Name] = tool
+		}
+	})
+	return x.tools[name], x.err
+}
+
+// withoutMiddleware returns a handler that reaches any server's own lists. The
+// SDK's innermost handler serves the server of the request's session, so an empty
+// server's will do. If that ever changed, the lists would be empty, and no tool
+// could be called through the index.
+var withoutMiddleware = sync.OnceValue(func() (innermost mcp.MethodHandler) {
+	mcp.NewServer(&mcp.Implementation{}, nil).AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		innermost = next
+		return next
+	})
+	return innermost
+})

@@ -1,0 +1,69 @@
+package textedit
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+)
+
+var errKeysCollide = errors.New("after the edit, two keys of one object are the same")
+
+// editJSON applies edit to each key, string and number. All other bytes stay, so
+// numbers keep their digits. A number that edit changes becomes a string.
+func editJSON(data []byte, edit func(string) string) (edited []byte, changed bool, err error) {
+	if !json.Valid(data) {
+		return nil, false, errors.New("the value is not valid JSON")
+	}
+	source := string(data)
+	copied, keyChanged := 0, false
+	for start := 0; start < len(source); {
+		text, end := scalarAt(source, start)
+		if end == start {
+			start++
+			continue
+		}
+		if other := edit(text); other != text {
+			edited = append(append(edited, source[copied:start]...), rawjson.Quote(other)...)
+			copied = end
+			keyChanged = keyChanged || strings.HasPrefix(strings.TrimLeft(source[end:], " \t\r\n"), ":")
+		}
+		start = end
+	}
+	if copied == 0 {
+		return data, false, nil
+	}
+	edited = append(edited, source[copied:]...)
+	if keyChanged && strictjson.Duplicate(edited, func(key string) string { return key }) != nil {
+		return nil, false, errKeysCollide
+	}
+	return edited, true, nil
+}
+
+// scalarAt reads the string or number that begins at start in valid JSON. If
+// none does, end is start.
+func scalarAt(source string, start int) (text string, end int) {
+	switch c := source[start]; {
+	case c == '-' || '0' <= c && c <= '9':
+		end = len(source) - len(strings.TrimLeft(source[start:], "0123456789+-.eE"))
+		return source[start:end], end
+	case c != '"':
+		return "", start
+	}
+	escaped := false
+	for end = start + 1; source[end] != '"'; end++ {
+		if source[end] == '\\' {
+			escaped = true
+			end++
+		}
+	}
+	end++
+	if !escaped {
+		return source[start+1 : end-1], end
+	}
+	var unescaped string
+	_ = json.Unmarshal([]byte(source[start:end]), &unescaped) // the whole was found valid
+	return unescaped, end
+}

@@ -1,0 +1,69 @@
+// Package policyview is what package sqlwrite needs of a readonly.Reader beyond
+// its exported methods: exact values, and a table's masks and row filter.
+package policyview
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
+)
+
+// Of returns the database as the context's caller sees it now. reader is a
+// *readonly.Reader, whose package sets this variable.
+var Of func(ctx context.Context, reader any) (View, error)
+
+// A View is one caller's policy. Its errors are fit for the model.
+type View interface {
+	Engine() engine.Engine
+	// Pool is the read-only one.
+	Pool() *sql.DB
+	// Find returns the relation that the operator means by "table" or
+	// "schema.table", whoever may see it.
+	Find(name string) (*engine.Relation, error)
+	// Table finds a table as a query names it.
+	Table(schema, name string) (*Table, error)
+	// UsesClaim reports whether the policy knows a claim by this name.
+	UsesClaim(name string) bool
+	// Claim converts one of the caller's claims strictly to a column's type.
+	Claim(name string, column *engine.Column) (engine.Value, error)
+	// Settings are those that carry the caller's claims to PostgreSQL.
+	Settings() (map[string]string, error)
+	// Select runs a query under the policy, and leaves nothing for the audit log.
+	Select(ctx context.Context, query Query) (*Rows, error)
+	// SpendLookups draws on the caller's lookup budget.
+	SpendLookups(ctx context.Context, count int) error
+	// WithoutData returns a statement as the audit log has it.
+	WithoutData(sql string) string
+}
+
+// A Table is a relation as the caller sees it.
+type Table struct {
+	*engine.Binding
+	// Claims holds what each placeholder in the Filter stands for.
+	Claims map[engine.Placeholder][]engine.Value
+}
+
+// A Query is a SELECT.
+type Query struct {
+	SQL string
+	// Arguments, unless nil, makes :name in the text one of these, or else a claim.
+	Arguments map[string]any
+	// MaxRows takes the place of the policy's default, up to its maximum.
+	MaxRows int
+	// ClearItems is how many items at the start of the select list may not hold
+	// anything of a masked column.
+	ClearItems int
+	// Repeat says that the caller has paid for the query's lookups already.
+	Repeat bool
+}
+
+// Rows holds values as [engine.Request.Row] gets them.
+type Rows struct {
+	Values [][]any
+	// Truncated says that a cap on rows or bytes left some out.
+	Truncated bool
+	// Facts has the tables that were read, and the lookups.
+	Facts trail.SQL
+}
