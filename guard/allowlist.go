@@ -11,7 +11,7 @@ import (
 // Allowlist hides every tool that list does not enable: it is absent from
 // tools/list, and calling it gives the error of a tool that never existed.
 // Clients get tools/list_changed when the list's file is edited and when a
-// window opens or closes.
+// window opens or closes. Inside [Resources] or [Prompts] it lists those.
 func Allowlist(list *allowlist.List) Guard {
 	if list == nil {
 		return misconfigured("Allowlist", "the list is nil")

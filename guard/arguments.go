@@ -1,167 +1,213 @@
 package guard
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
 	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 	"github.com/mcpguard/mcpguard/internal/mcp/memory"
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
-// parsedArguments are the other forms of Call.Arguments.
-type parsedArguments struct {
+// arguments are the other forms of Call.Arguments.
+type arguments struct {
 	schema *schema.Schema // of Call.Tool
 	// sent has the top level as the caller sent it, before any guard took or added anything.
-	sent    map[string]any
-	given   map[string]any  // before defaults
-	visible map[string]any  // without the defaults of properties that a view took away
-	raw     json.RawMessage // as the handler gets them
+	sent map[string]any
+	// given and raw are what the handler gets.
+	given map[string]any
+	raw   json.RawMessage
 }
 
 // parse reads the arguments once for all guards, and returns a request from
 // which any handler reads the same values.
 func (r *round) parse(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolRequest, error) {
-	registered, err := r.schemas.of(r.registered)
-	seen := registered
-	if err == nil && r.call.Tool != r.registered {
-		seen, err = schema.Parse(r.call.Tool.InputSchema)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("input schema: %w", err)
-	}
-	raw, parsed := req.Params.Arguments, &r.call.parsed
-	given, rewritten, err := r.decode(ctx, raw)
-	if err != nil {
+	if err := r.try(core, func() error { return r.readArguments(ctx, req.Params.Arguments) }); err != nil {
 		return nil, err
 	}
-	if parsed.sent == nil {
-		parsed.sent = given
+	return withParams(req, func(params *mcp.CallToolParamsRaw) { params.Arguments = r.arguments.raw }), nil
+}
+
+func (r *round) readArguments(ctx context.Context, raw json.RawMessage) error {
+	handlers := r.tool.inspect().handlers
+	seen, err := r.seenSchema()
+	if err != nil {
+		return inSchema(err)
 	}
-	if rewrites := r.rewrites(); len(r.route.owned)+len(rewrites) > 0 {
-		given = maps.Clone(given)
-		rewritten = r.route.rewrite(given, rewrites, registered, seen) || rewritten
+	bigIntegers := r.route.has(func(s *step) bool { return s.parse != nil && s.parse.bigIntegers })
+	sent, respelled, err := decodeArguments(ctx, raw, r.options, bigIntegers)
+	if err != nil {
+		return err
 	}
+	given, rewritten := r.route.rewrite(sent, handlers, seen)
+
 	// A preview's decoder ignores letter case, and a typed handler's does not.
-	err = registered.Twins(given, r.route.preview != "")
-	if err == nil && seen != registered {
+	err = handlers.Twins(given, r.route.hasTrait(asks))
+	if err == nil && seen != handlers {
 		err = seen.Twins(given, false)
 	}
 	if err != nil {
-		return nil, malformed(err)
+		return malformed(err)
 	}
-	// Written into the arguments, defaults reach raw handlers as they do typed ones.
-	visible, defaulted := seen.WithDefaults(given, nil)
-	arguments := visible
-	if seen != registered {
-		visible, _ = registered.WithDefaults(visible, seen)
-		arguments, _ = registered.WithDefaults(visible, nil)
-		defaulted = true
+
+	withDefaults, err := fillInDefaults(given, handlers, seen)
+	if err != nil {
+		return err
 	}
-	if rewritten || defaulted {
-		if raw, err = rawjson.Marshal(arguments); err != nil {
-			return nil, err
+	given, completed := schema.CopyDefaults(given, withDefaults, r.route.defaultsToSend(r.call.Name()))
+	if respelled || rewritten || completed {
+		raw, err = rawjson.Marshal(given)
+		if err != nil {
+			return err
 		}
-		req = withParams(req, func(params *mcp.CallToolParamsRaw) { params.Arguments = raw })
 	}
-	r.call.Arguments, parsed.given, parsed.visible, parsed.raw, parsed.schema = arguments, given, visible, raw, seen
-	return req, nil
+	if r.arguments.sent != nil {
+		sent = r.arguments.sent // these are a wrapper's
+	}
+	r.call.Arguments, r.arguments = withDefaults, arguments{schema: seen, sent: sent, given: given, raw: raw}
+	return nil
 }
 
-func (r *round) decode(ctx context.Context, raw json.RawMessage) (arguments map[string]any, rewritten bool, err error) {
-	_, bigIntegers := r.registered.InputSchema.(bigIntegerSchema)
-	// What an enclosing Install admitted may hold the schema's own defaults.
-	admitted := r.call.parsed.raw != nil && bytes.Equal(raw, r.call.parsed.raw)
-	return r.call.parsed.decode(ctx, raw, r.limits, bigIntegers || admitted || r.route.bigIntegers)
+// seenSchema returns the very value that inspect found, unless a view has changed the schema.
+func (r *round) seenSchema() (*schema.Schema, error) {
+	listed := r.tool.inspect().listed
+	if r.call.Tool == r.tool.definition {
+		return listed, nil
+	}
+	seen, err := schema.Parse(r.call.Tool.InputSchema)
+	if err == nil && seen.Text == listed.Text {
+		return listed, nil
+	}
+	return seen, err
 }
 
-// decode refuses what is past the limits or could be read in two ways.
-func (p *parsedArguments) decode(ctx context.Context, raw json.RawMessage, limits Options, bigIntegers bool) (arguments map[string]any, rewritten bool, err error) {
-	tooLarge := func(format string, args ...any) error {
-		return &Refusal{Code: CodeArgumentsTooLarge, Message: fmt.Sprintf(format, args...)}
+// fillInDefaults refuses to go without an argument for which the caller was shown
+// another default than the handler has.
+func fillInDefaults(given map[string]any, handlers, seen *schema.Schema) (map[string]any, error) {
+	filled := handlers.WithDefaults(given)
+	if seen == handlers {
+		return filled, nil
 	}
+	filled, expected := seen.WithDefaults(filled), handlers.WithDefaults(seen.WithDefaults(given))
+	for _, name := range slices.Sorted(maps.Keys(expected)) {
+		if !reflect.DeepEqual(filled[name], expected[name]) {
+			message := fmt.Sprintf("Correct the arguments and call again: send %s in full, since the tool does not use the default that is listed.", text.Name(name))
+			return nil, &Refusal{Code: CodeInvalidArguments, Message: message}
+		}
+	}
+	return filled, nil
+}
+
+// decodeArguments refuses what is past the limits or could be read in two ways.
+func decodeArguments(ctx context.Context, raw json.RawMessage, limits Options, bigIntegers bool) (_ map[string]any, respelled bool, _ error) {
 	if len(raw) > limits.MaxArgumentBytes {
 		return nil, false, tooLarge("The arguments are %d bytes long; send at most %d.", len(raw), limits.MaxArgumentBytes)
 	}
 	opts := strictjson.Options{MaxDepth: limits.MaxArgumentDepth, MaxValues: limits.MaxArgumentValues, BigIntegers: bigIntegers}
-	arguments, rewritten, err = memory.DecodeArguments(ctx, raw, opts)
+	decoded, respelled, err := memory.DecodeArguments(ctx, raw, opts)
 	switch {
+	case err == nil:
+		return decoded, respelled, nil
 	case errors.Is(err, memory.ErrBusy):
-		err = &Refusal{Code: CodeBusy, Message: "Too many calls with large arguments are running; retry when one has finished."}
+		return nil, false, &Refusal{Code: CodeBusy, Message: "Too many calls with large arguments are running; retry when one has finished."}
 	case errors.Is(err, strictjson.ErrTooDeep):
-		err = tooLarge("The arguments are nested too deeply; use at most %d levels.", limits.MaxArgumentDepth)
+		return nil, false, tooLarge("The arguments are nested too deeply; use at most %d levels.", limits.MaxArgumentDepth)
 	case errors.Is(err, strictjson.ErrTooMany):
-		err = tooLarge("The arguments hold too many values; send at most %d, and at most half as many objects.", limits.MaxArgumentValues)
-	case err != nil && !isOurs(err):
-		err = malformed(err)
+		return nil, false, tooLarge("The arguments hold too many values; send at most %d, and at most half as many objects.", limits.MaxArgumentValues)
 	}
-	return arguments, rewritten, err
+	return nil, false, malformed(err)
+}
+
+func tooLarge(format string, args ...any) *Refusal {
+	return &Refusal{Code: CodeArgumentsTooLarge, Message: fmt.Sprintf(format, args...)}
 }
 
 func malformed(cause error) *Refusal {
 	return &Refusal{Code: CodeMalformedArguments, Message: "The arguments cannot be read safely because " + cause.Error() + "; correct that and call again."}
 }
 
-// rewrites includes those of a Tool under this Install, or the guards here would
-// judge other values than its handler gets.
-func (r *round) rewrites() []named[rewriteFunc] {
-	if r.inner == nil {
-		return r.route.rewrites
-	}
-	return slices.Concat(r.route.rewrites, r.inner.current().routeFor(tools, r.call.Name()).rewrites)
-}
-
 // rewrite applies the guards' edits. The arguments that guards own are out of the
 // way meanwhile, and come back only in a spelling that the tool declares.
-func (r *route) rewrite(arguments map[string]any, rewrites []named[rewriteFunc], registered, seen *schema.Schema) (changed bool) {
-	declared := map[string]any{}
-	for _, own := range r.owned {
-		for key, value := range arguments {
-			if !strings.EqualFold(key, own.name) {
-				continue
-			}
-			delete(arguments, key)
-			if registered.Declares(key) || registered.Declares(own.name) {
-				declared[key] = value // a twin of a declared name is refused later
-			} else {
-				changed = true
-			}
+func (r route) rewrite(sent map[string]any, handlers, seen *schema.Schema) (given map[string]any, changed bool) {
+	if !r.has(func(s *step) bool { return s.parse != nil }) {
+		return sent, false
+	}
+	given, declared := map[string]any{}, map[string]any{}
+	for key, value := range sent {
+		own := r.ownArgumentLike(key)
+		switch {
+		case own == "":
+			given[key] = value
+		case handlers.Declares(key) || handlers.Declares(own):
+			declared[key] = value // a twin of a declared name is refused later
+		default:
+			changed = true
 		}
 	}
-	for _, rewrite := range rewrites {
-		changed = rewrite.do(seen, arguments) || changed
+	for _, s := range r {
+		if s.parse != nil && s.parse.rewrite != nil {
+			changed = s.parse.rewrite(seen, given) || changed
+		}
 	}
-	maps.Copy(arguments, declared)
-	return changed
+	maps.Copy(given, declared)
+	return given, changed
+}
+
+// ownArgumentLike returns the guard's argument that key spells in any letter case, or "".
+func (r route) ownArgumentLike(key string) string {
+	for _, s := range r {
+		if s.parse != nil && s.parse.own != "" && strings.EqualFold(key, s.parse.own) {
+			return s.parse.own
+		}
+	}
+	return ""
+}
+
+func (r route) defaultsToSend(tool string) (paths []argpath.Path) {
+	for _, s := range r {
+		if s.parse != nil && s.parse.sendDefaults != nil {
+			paths = append(paths, s.parse.sendDefaults(tool)...)
+		}
+	}
+	return paths
 }
 
 // advertise returns the tool as it is listed, with the arguments that guards own.
-func (r *route) advertise(tool *mcp.Tool, schemas *schemaCache) (*mcp.Tool, error) {
-	if !slices.ContainsFunc(r.owned, func(own ownArgument) bool { return own.property != nil }) {
-		return tool, nil
-	}
-	s, err := schemas.of(tool)
-	if err != nil {
-		return nil, err
-	}
+func (r route) advertise(tool *mcp.Tool) (*mcp.Tool, error) {
 	added := map[string]json.RawMessage{}
-	for _, own := range r.owned {
-		if own.property != nil && !s.Declares(own.name) {
-			added[own.name] = own.property
+	for _, s := range r {
+		if s.parse != nil && s.parse.ownSchema != nil {
+			added[s.parse.own] = s.parse.ownSchema
 		}
 	}
 	if len(added) == 0 {
 		return tool, nil
 	}
+	s, err := schema.Parse(tool.InputSchema)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(added, func(name string, _ json.RawMessage) bool { return s.Declares(name) })
+	if len(added) == 0 {
+		return tool, nil
+	}
+	listed := *tool
+	listed.InputSchema, err = withProperties(s, added)
+	return &listed, err
+}
+
+func withProperties(s *schema.Schema, added map[string]json.RawMessage) (json.RawMessage, error) {
 	var keywords, properties map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(s.Text), &keywords); err != nil || keywords == nil {
 		return nil, errors.New("the input schema is not an object")
@@ -172,10 +218,10 @@ func (r *route) advertise(tool *mcp.Tool, schemas *schemaCache) (*mcp.Tool, erro
 		}
 	}
 	maps.Copy(added, properties)
-	if keywords["properties"], err = rawjson.Marshal(added); err != nil {
+	encoded, err := rawjson.Marshal(added)
+	if err != nil {
 		return nil, err
 	}
-	listed := *tool
-	listed.InputSchema, err = rawjson.Marshal(keywords)
-	return &listed, err
+	keywords["properties"] = encoded
+	return rawjson.Marshal(keywords)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
@@ -69,26 +70,57 @@ func TestAmbiguousArgumentsNeverReachTheHandler(t *testing.T) {
 	}
 }
 
-func TestGuardsSeeDefaultsAsTheHandlerWill(t *testing.T) {
+func TestGuardsSeeDefaultsAndTheHandlerGetsWhatWasSent(t *testing.T) {
 	const schema = `{"type":"object","properties":{
-		"force":{"type":"boolean","default":true},
+		"archived":{"type":"boolean","default":true},
+		"note":{"anyOf":[{"type":"string"},{"type":"null"}],"default":null},
 		"page":{"type":"object","properties":{"size":{"type":"integer","default":20}}}}}`
 	eachMount(t, func(t *testing.T, f *fixture, mount mount) {
 		var seen []byte
-		mount(f, schema, f.echo, before("spy", func(ctx context.Context, _ *mcp.CallToolRequest) (err error) {
+		mount(f, schema, func(ctx context.Context, req *mcp.CallToolRequest) (_ *mcp.CallToolResult, err error) {
 			seen, err = json.Marshal(guard.CallFrom(ctx).Arguments)
-			return err
-		}))
+			wantEqual(t, err, nil)
+			return f.echo(ctx, req)
+		}, guard.ValidateInput(nil))
 		client := f.connect(mcptest.New)
 		for sent, want := range map[string]string{
-			`null`:                      `{"force":true,"page":{"size":20}}`,
-			`{"force":false,"page":{}}`: `{"force":false,"page":{"size":20}}`,
-			`{"page":{"size":1}}`:       `{"force":true,"page":{"size":1}}`,
+			`{}`:                           `{"archived":true}`,
+			`{"page":{},"archived":false}`: `{"archived":false,"page":{"size":20}}`,
+			`{"page":{"size":1}}`:          `{"archived":true,"page":{"size":1}}`,
 		} {
-			wantEqual(t, client.OK("act", sent), want)
+			wantEqual(t, client.OK("act", sent), sent)
 			wantEqual(t, string(seen), want)
 		}
+		wantEqual(t, client.OK("act", `null`), `{}`)
 	})
+}
+
+func TestDefaultsDoNotMakeAnHonestCallInvalid(t *testing.T) {
+	f := newFixture(t)
+	mounts["raw"](f, `{"type":"object","properties":{"all":{"default":true},"id":{"type":"integer"}},"not":{"required":["all","id"]}}`, f.echo, guard.ValidateInput(nil))
+	client := f.connect(mcptest.New)
+	wantRefusal(t, client.Call("act", `{"all":true,"id":7}`), guard.CodeInvalidArguments)
+	wantEqual(t, client.OK("act", `{"id":7}`), `{"id":7}`)
+}
+
+func TestOnlyADefaultThatWasJudgedAsAResourceIsHandedOn(t *testing.T) {
+	const schema = `{"type":"object","properties":{"archived":{"default":true},"schema":{"default":"shop"},
+		"from":{"type":"object","properties":{"table":{"default":"orders"},"limit":{"default":9}}}}}`
+	authorize := guard.Authorize(policy.Policy{
+		Tools:  map[string]policy.Tool{"act": {Capability: "c", Operation: policy.Read, Resources: []string{"db:{schema}/{from.table}"}}},
+		Grants: []policy.Grant{{Capabilities: []string{"c"}, Operations: []policy.Operation{policy.Read}, Resources: []string{"db:shop/orders"}}},
+	})
+	eachMount(t, func(t *testing.T, f *fixture, mount mount) {
+		mount(f, schema, f.echo, authorize)
+		client := f.connect(mcptest.New)
+		wantRefusal(t, client.Call("act", `{"schema":"hr","from":{}}`), guard.CodeResourceDenied)
+		wantRefusal(t, client.Call("act", `{}`), guard.CodeInvalidArguments, "from.table")
+		f.wantRuns(0)
+		wantEqual(t, client.OK("act", `{"from":{}}`), `{"from":{"table":"orders"},"schema":"shop"}`)
+	})
+	f := newFixture(t)
+	mounts["raw"](f, schema, f.echo, guard.UnsafeShadow(authorize))
+	wantEqual(t, f.connect(mcptest.New).OK("act", `{"from":{}}`), `{"from":{}}`)
 }
 
 func TestArgumentLimits(t *testing.T) {

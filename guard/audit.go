@@ -27,7 +27,7 @@ type AuditOptions struct {
 // Audit records every call in sink, wherever it is listed. A start record comes
 // just before the handler, which does not run if that fails, and an end record
 // after it. A call that a guard refuses has an end record only. Results are
-// never recorded. List it in [Resources] and [Prompts] too, to record those.
+// never recorded. Reads of resources and prompts are recorded as calls are.
 //
 // A flood of refusals is counted rather than written call by call. The counts
 // are written within ten seconds, and when the [audit.File] or the
@@ -41,7 +41,15 @@ func Audit(sink audit.Sink, opts *AuditOptions) Guard {
 		a.logValues[tool] = slices.Clone(arguments)
 	}
 	names := &toolNames{list: func() []string { return slices.Collect(maps.Keys(a.logValues)) }}
-	return Chain(newGuard(auditName, observeFunc(a.begin), closeFunc(a.flood.Flush)), namesTools(auditName, names))
+	flushAtClose := func(p *plan) error {
+		p.closers = append(p.closers, a.flood.Flush)
+		return nil
+	}
+	records := newGuard(auditName,
+		step{scope: allRequests, hooks: hooks{observe: a.begin}},
+		step{scope: allRequests, hooks: hooks{declare: flushAtClose}},
+	)
+	return Chain(records, namesTools(auditName, names))
 }
 
 type auditor struct {
@@ -53,22 +61,22 @@ type auditor struct {
 // An auditedCall is one round of a call, on its way to the log.
 type auditedCall struct {
 	*auditor
-	call    *Call
+	round   *round
 	record  audit.Record // what its records have in common, once it has one
 	started bool
 }
 
-func (a *auditor) begin(ctx context.Context, call *Call) (context.Context, func(Outcome), error) {
-	c := &auditedCall{auditor: a, call: call}
-	call.progress.onStart = append(call.progress.onStart, named[hook]{actor{name: auditName}, c.start})
+func (a *auditor) begin(ctx context.Context, r *round) (context.Context, observation, error) {
+	c := &auditedCall{auditor: a, round: r}
 	// A call that was canceled still needs its end record.
-	return ctx, func(outcome Outcome) { c.end(context.WithoutCancel(ctx), outcome) }, nil
+	ended := func(outcome Outcome) { c.end(context.WithoutCancel(ctx), outcome) }
+	return ctx, observation{starting: c.start, ended: ended}, nil
 }
 
 func (c *auditedCall) start(ctx context.Context) error {
 	if err := writeRecord(ctx, c.sink, c.newRecord(ctx, audit.PhaseStart)); err != nil {
 		// Not classified: whatever the sink's error is, it is not for the caller.
-		return &Refusal{Code: CodeGuardError, Guard: auditName, Err: err,
+		return &Refusal{Code: CodeGuardError, Err: err,
 			Message: "The server could not record this call, so it did not run; try again later or tell the user."}
 	}
 	c.started = true
@@ -77,8 +85,8 @@ func (c *auditedCall) start(ctx context.Context) error {
 
 func (c *auditedCall) end(ctx context.Context, outcome Outcome) {
 	refusedEarly := outcome.Refusal != nil && !c.started
-	if refusedEarly && !c.flood.admits(ctx, c.call, outcome.Code) {
-		c.flood.count(c.call, outcome)
+	if refusedEarly && !c.flood.admits(ctx, c.round.call.Caller, outcome.Code) {
+		c.flood.count(c.round, outcome)
 		return
 	}
 	record := c.newRecord(ctx, audit.PhaseEnd)
@@ -88,9 +96,9 @@ func (c *auditedCall) end(ctx context.Context, outcome Outcome) {
 		record.Code = "input_required"
 	}
 	if err := writeRecord(ctx, c.sink, record); err != nil {
-		c.call.log(ctx, slog.LevelError, "audit record not written", auditName, fmt.Errorf("end of call %s: %w", record.ID, err))
+		c.round.log(ctx, slog.LevelError, "audit record not written", auditName, fmt.Errorf("end of call %s: %w", record.ID, err))
 		if refusedEarly {
-			c.flood.count(c.call, outcome) // so that the log shows the outage once it is over
+			c.flood.count(c.round, outcome) // so that the log shows the outage once it is over
 		}
 	}
 }
@@ -98,27 +106,35 @@ func (c *auditedCall) end(ctx context.Context, outcome Outcome) {
 // newRecord returns a record of what is known about the call by now.
 func (c *auditedCall) newRecord(ctx context.Context, phase audit.Phase) audit.Record {
 	if c.record.ID == "" {
-		c.record = audit.Record{ID: rand.Text(), Caller: text.Clip(c.call.Caller, maxLoggedCaller), Tool: clipName(c.call.Name())}
-		var withValues []string
-		edit := stateOf[auditEdits](c.call).apply
-		if c.record.Method = loggedMethod(c.call); c.record.Method != "" {
-			c.record.Tool = text.Clip(edit(c.call.Name()), maxLoggedValue)
-		} else if withValues = c.logValues[c.call.Name()]; c.call.Tool == nil {
-			c.record.Tool = clipName(edit(c.call.Name())) // the caller may have made it up
-		}
-		c.record.Params, c.record.ParamsOmitted = loggedParams(ctx, c.call, withValues)
+		c.record = c.describeCall(ctx)
 	}
-	r, facts := c.record, c.call.trail.Facts()
+	r, facts := c.record, c.round.trail.Facts()
 	r.Phase, r.Timestamp = phase, time.Now().UTC()
 	r.CapabilitiesUsed, r.Approver, r.Answer = clipNames(facts.Capabilities), facts.Approver, facts.Answer
 	r.Notes = loggedNotes(facts)
 	if sql := facts.SQL; sql != nil {
 		r.Statement, r.Tables, r.RowCount = text.Clip(sql.Statement, maxLoggedStatement), clipNames(sql.Tables), new(sql.RowCount)
 	}
-	for _, would := range c.call.progress.shadowed[:min(len(c.call.progress.shadowed), maxLoggedShadowed)] {
+	for _, would := range c.round.shadowed[:min(len(c.round.shadowed), maxLoggedShadowed)] {
 		r.Shadowed = append(r.Shadowed, audit.Shadowed{Code: clipName(string(would.Code)), Guard: clipName(would.Guard)})
 	}
 	return r
+}
+
+func (c *auditedCall) describeCall(ctx context.Context) audit.Record {
+	call, edit := &c.round.call, c.round.trail.Facts().Edit
+	record := audit.Record{ID: rand.Text(), Caller: text.Clip(call.Caller, maxLoggedCaller), Method: loggedMethod(call)}
+	var withValues []string
+	switch {
+	case call.subject() != tools:
+		record.Tool = text.Clip(edit(call.Name()), maxLoggedValue)
+	case call.Tool == nil:
+		record.Tool, withValues = clipName(edit(call.Name())), c.logValues[call.Name()] // the caller may have made it up
+	default:
+		record.Tool, withValues = clipName(call.Name()), c.logValues[call.Name()]
+	}
+	record.Params, record.ParamsOmitted = loggedParams(ctx, c.round, withValues)
+	return record
 }
 
 func writeRecord(ctx context.Context, sink audit.Sink, record audit.Record) (err error) {

@@ -15,6 +15,7 @@ import (
 )
 
 func ExampleAudit() {
+	ctx := context.Background()
 	check := func(err error) {
 		if err != nil {
 			panic(err)
@@ -32,13 +33,12 @@ func ExampleAudit() {
 	log, err := audit.Open(path, &audit.FileOptions{Key: []byte(os.Getenv("MCP_AUDIT_KEY"))})
 	check(err)
 	defer log.Close()
-	_, err = guard.Install(server,
+	_, err = guard.Protect(ctx, server,
 		guard.Audit(log, &guard.AuditOptions{LogValues: map[string][]string{"read_file": {"path"}}}),
 		guard.RateLimit(guard.PerMinute(1), nil),
 	)
 	check(err)
 
-	ctx := context.Background()
 	serverEnd, clientEnd := mcp.NewInMemoryTransports()
 	_, err = server.Connect(ctx, serverEnd, nil)
 	check(err)

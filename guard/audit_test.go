@@ -272,7 +272,7 @@ func TestAuditRecordsTheApprover(t *testing.T) {
 		preview := func(context.Context, struct{}) (confirm.Preview, error) {
 			return confirm.Preview{Summary: "SECRET"}, nil
 		}
-		f.install(guard.RequireConfirm(confirm.Ask(), preview, nil), guard.Audit(log, nil))
+		f.install(guard.RequireConfirm(confirm.AskToTick(), preview, nil), guard.Audit(log, nil))
 		for _, action := range []string{"decline", "accept"} {
 			mcptest.Connect(t, link, f.server, &mcptest.Options{ClientOptions: mcp.ClientOptions{
 				ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
@@ -280,8 +280,8 @@ func TestAuditRecordsTheApprover(t *testing.T) {
 				},
 			}}).Call("act", `{}`)
 		}
-		log.want("end act input_required ask pending", "end act rejected confirmation_declined RequireConfirm ask decline",
-			"end act input_required ask pending", "start act ask accept", "end act ask accept")
+		log.want("end act input_required ask_to_tick pending", "end act rejected confirmation_declined RequireConfirm ask_to_tick decline",
+			"end act input_required ask_to_tick pending", "start act ask_to_tick accept", "end act ask_to_tick accept")
 		wantEqual(t, strings.Contains(log.text(), "SECRET"), false)
 	}
 }

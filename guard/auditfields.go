@@ -32,17 +32,17 @@ const (
 
 // loggedParams returns a call's arguments with all values but the named ones
 // redacted, and how many did not fit.
-func loggedParams(ctx context.Context, call *Call, named []string) (params map[string]json.RawMessage, omitted int) {
-	arguments := call.Arguments
+func loggedParams(ctx context.Context, r *round, named []string) (params map[string]json.RawMessage, omitted int) {
+	arguments := r.call.Arguments
 	if arguments == nil {
 		// The call ended before parsing, as that of a hidden tool does.
-		arguments, _, _ = call.parsed.decode(ctx, call.Request.Params.Arguments, call.options, true)
+		arguments, _, _ = decodeArguments(ctx, r.call.Request.Params.Arguments, r.options, true)
 	}
 	if arguments == nil {
 		return nil, 0
 	}
 	params = map[string]json.RawMessage{}
-	edit := stateOf[auditEdits](call).apply
+	edit := r.trail.Facts().Edit
 	// The named ones go first, so that a caller cannot crowd them out.
 	for _, name := range named {
 		if value, ok := arguments[name]; ok && len(params) < maxLoggedEntries {
@@ -53,7 +53,8 @@ func loggedParams(ctx context.Context, call *Call, named []string) (params map[s
 		if len(params) == maxLoggedEntries {
 			break
 		}
-		if name = text.Clip(edit(name), maxLoggedParamName); params[name] == nil {
+		name = text.Clip(edit(name), maxLoggedParamName)
+		if params[name] == nil {
 			params[name] = json.RawMessage(strconv.Quote(audit.Redacted))
 		}
 	}

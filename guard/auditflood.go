@@ -57,27 +57,28 @@ func newFlood(sink audit.Sink) *flood {
 	}
 }
 
-func (f *flood) admits(ctx context.Context, call *Call, code Code) bool {
+func (f *flood) admits(ctx context.Context, caller string, code Code) bool {
 	a := f.other
 	if code == CodeRateLimited || code == CodeBusy {
 		a = f.throttled
 	}
-	wait, _ := a.each.Take(ctx, string(code)+" "+call.Caller) // these limiters never fail
+	wait, _ := a.each.Take(ctx, string(code)+" "+caller) // these limiters never fail
 	if wait == 0 {
 		wait, _ = a.all.Take(ctx, "")
 	}
 	return wait == 0
 }
 
-func (f *flood) count(call *Call, outcome Outcome) {
+func (f *flood) count(r *round, outcome Outcome) {
+	call := &r.call
 	key := tallyKey{caller: text.Clip(call.Caller, maxLoggedCaller), method: loggedMethod(call), code: clipName(string(outcome.Code)), guard: clipName(outcome.Guard)}
 	if call.Tool != nil {
-		key.tool = clipName(stateOf[auditEdits](call).apply(call.Tool.Name))
+		key.tool = clipName(r.trail.Facts().Edit(call.Tool.Name))
 	}
 	now := time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.logger = call.options.Logger
+	f.logger = r.options.Logger
 	f.add(key, tally{1, now, now})
 	f.schedule()
 }
@@ -121,10 +122,11 @@ func (f *flood) flush(retry bool) (err error) {
 	oldestFirst := func(a, b tallyKey) int { return tallies[a].first.Compare(tallies[b].first) }
 	for _, key := range slices.SortedFunc(maps.Keys(tallies), oldestFirst) {
 		t := tallies[key]
-		if err = writeRecord(context.Background(), f.sink, audit.Record{
+		err = writeRecord(context.Background(), f.sink, audit.Record{
 			ID: rand.Text(), Phase: audit.PhaseCount, Timestamp: t.first.UTC(), DurationMS: milliseconds(t.last.Sub(t.first)),
 			Caller: key.caller, Method: key.method, Tool: key.tool, Rejected: true, Code: key.code, Guard: key.guard, Count: t.calls,
-		}); err != nil {
+		})
+		if err != nil {
 			break
 		}
 		delete(tallies, key)

@@ -22,7 +22,8 @@ func Count(ctx context.Context, name string, counts map[string]int) {
 		}
 		tallies := map[string]map[string]int{}
 		maps.Copy(tallies, f.Tallies)
-		tallies[name], f.Tallies = tally, tallies
+		tallies[name] = tally
+		f.Tallies = tallies
 	})
 }
 
@@ -52,19 +53,9 @@ func AuditText(name string, edit func(text string) string) Guard {
 		return misconfigured(name, nilFunction)
 	}
 	// Observers are the only steps that run in every round that Audit records.
-	register := observeFunc(func(ctx context.Context, call *Call) (context.Context, func(Outcome), error) {
-		edits := stateOf[auditEdits](call)
-		*edits = append(*edits, edit)
-		return ctx, nil, nil
-	})
-	return Guard{[]step{{name: name, action: register, enforcesNothing: true}}}
-}
-
-type auditEdits []func(string) string
-
-func (edits auditEdits) apply(text string) string {
-	for _, edit := range edits {
-		text = edit(text)
+	register := func(ctx context.Context, _ *round) (context.Context, observation, error) {
+		trail.Note(ctx, func(f *trail.Facts) { f.Edits = append(f.Edits, edit) })
+		return ctx, observation{}, nil
 	}
-	return text
+	return newGuard(name, step{scope: allRequests, traits: keptInShadow, hooks: hooks{observe: register}})
 }

@@ -24,8 +24,11 @@ const authorizeName = "Authorize"
 
 // Authorize enforces a policy. It hides the tools that a caller's grants do not
 // cover, and refuses a call that names a resource outside them or breaks an
-// argument rule. Under [Install] and outside [For] it also guards the server's
-// resources: one that the caller may not read is not listed and not found.
+// argument rule. Under [Protect] and outside [For] it also opens the server's
+// resources, to those who may read them: to others they are not listed and not found.
+//
+// If an absent argument's default was judged as a resource, the handler gets that
+// default, so that it cannot fall back on another.
 //
 // A file is judged by its path and by where its links lead when the call
 // arrives. Only a handler that reads through [FSFrom] is also safe from a link
@@ -33,28 +36,25 @@ const authorizeName = "Authorize"
 func Authorize(p policy.Policy) Guard {
 	compiled, err := authz.Local(p)
 	if err != nil {
-		return Faulty(authorizeName, err)
+		return faulty(authorizeName, err)
 	}
 	a := &authorizer{compiled}
 	hasNamedArguments := func(tool *mcp.Tool, s *schema.Schema) error { return a.CheckSchema(tool.Name, s) }
-	return Guard{[]step{
-		{name: authorizeName, action: &toolNames{list: a.ToolNames}},
-		{name: authorizeName, action: toolCheck{run: hasNamedArguments}},
-		{name: authorizeName, action: prepareFunc(a.prepare)},
-		{name: authorizeName, action: viewFunc(a.view)},
-		{name: authorizeName, action: authorizeFunc(a.admit), inShadow: authorizeFunc(a.shadowAdmit)},
-
-		{name: authorizeName, subject: resources, action: prepareFunc(a.prepareReader), inShadow: prepareFunc(a.prepareShadowReader)},
-		{name: authorizeName, subject: resources, action: viewFunc(a.viewResource)},
-	}}.reaching(ownSubject)
+	guards := newGuard(authorizeName,
+		step{scope: partFor(tools), traits: vets | onlyWarns, hooks: hooks{check: hasNamedArguments, prepare: a.prepare, view: a.view, admit: a.admit}},
+		step{scope: partFor(tools), traits: droppedInShadow, hooks: hooks{parse: &parsing{sendDefaults: a.ResourceArguments}}},
+		step{scope: partFor(resources), traits: opens, hooks: hooks{prepare: a.prepareReader, view: a.viewResource}},
+	)
+	return Chain(guards, namesTools(authorizeName, &toolNames{list: a.ToolNames}))
 }
 
 type grantsKey struct{ *authorizer }
 
 // prepare lets all phases of a request, and all tools of a list, share one look
 // at the caller's grants.
-func (a *authorizer) prepare(ctx context.Context, caller string) (context.Context, error) {
-	return context.WithValue(ctx, grantsKey{a}, sync.OnceValues(func() (*authz.Grants, error) { return a.collectGrants(ctx, caller, TokenFrom(ctx)) })), nil
+func (a *authorizer) prepare(ctx context.Context, caller string, _ bool) (context.Context, error) {
+	grants := sync.OnceValues(func() (*authz.Grants, error) { return a.collectGrants(ctx, caller, TokenFrom(ctx)) })
+	return context.WithValue(ctx, grantsKey{a}, grants), nil
 }
 
 func (a *authorizer) preparedGrants(ctx context.Context) (*authz.Grants, error) {
@@ -85,60 +85,62 @@ func (a *authorizer) view(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.T
 	return tool, nil
 }
 
-func (a *authorizer) admit(ctx context.Context, call *Call) (context.Context, error) {
-	p, err := a.permit(ctx, call.Name())
-	if p == nil {
-		return ctx, unknownTool(authorizeName, err)
+func (a *authorizer) admit(ctx context.Context, r *round) (context.Context, error) {
+	p, err := a.permit(ctx, r.call.Name())
+	if r.acting.shadow {
+		return a.admitInShadow(ctx, p, &r.call)
 	}
+	if p == nil {
+		return ctx, unknownTool(r.acting, err)
+	}
+	if err := judgeArguments(ctx, p, &r.call); err != nil {
+		return ctx, err
+	}
+	return withFS(ctx, p.Files()), nil
+}
+
+// admitInShadow gives the handler the whole root, whatever the verdict: a shadowed
+// policy must not change what a call does.
+func (a *authorizer) admitInShadow(ctx context.Context, p *authz.Permit, call *Call) (context.Context, error) {
+	ctx = a.withUnfilteredFS(ctx)
+	if p == nil {
+		return ctx, nil // the view has reported it
+	}
+	return ctx, judgeArguments(ctx, p, call)
+}
+
+func judgeArguments(ctx context.Context, p *authz.Permit, call *Call) error {
 	verdict := p.Check(call.Arguments)
 	if err := refusalFor(verdict); err != nil {
 		if verdict.Rule != "" {
 			Note(ctx, "grant_rule", verdict.Rule)
 		}
-		return ctx, err
+		return err
 	}
 	trail.Note(ctx, func(f *trail.Facts) {
 		if !slices.Contains(f.Capabilities, p.Capability()) {
 			f.Capabilities = append(f.Capabilities, p.Capability())
 		}
 	})
-	return withFS(ctx, p.Files()), nil
-}
-
-// shadowAdmit gives the handler the whole root, whatever the verdict: a shadowed
-// policy must not change what a call does.
-func (a *authorizer) shadowAdmit(ctx context.Context, call *Call) (context.Context, error) {
-	unfiltered := a.withUnfilteredFS(ctx)
-	if p, _ := a.permit(ctx, call.Name()); p == nil {
-		return unfiltered, nil // the view has reported it
-	}
-	_, err := a.admit(ctx, call)
-	return unfiltered, err
+	return nil
 }
 
 type readerKey struct{ *authorizer }
 
-// withReader finds what the caller may read through the resources/* methods.
-func (a *authorizer) withReader(ctx context.Context, caller string) (context.Context, *authz.Reader, error) {
+// prepareReader finds what the caller may read through the resources/* methods.
+func (a *authorizer) prepareReader(ctx context.Context, caller string, shadow bool) (context.Context, error) {
+	if shadow {
+		ctx = a.withUnfilteredFS(ctx)
+	}
 	grants, err := a.collectGrants(ctx, caller, TokenFrom(ctx))
 	if err != nil {
-		return ctx, nil, errors.New(err.Error()) // not a Refusal, whose text would be sent
+		return ctx, errors.New(err.Error()) // not a Refusal, whose text would be sent
 	}
 	reader := grants.Reader()
-	return context.WithValue(ctx, readerKey{a}, reader), reader, nil
-}
-
-func (a *authorizer) prepareReader(ctx context.Context, caller string) (context.Context, error) {
-	ctx, reader, err := a.withReader(ctx, caller)
-	if err != nil {
-		return ctx, err
+	if !shadow {
+		ctx = withFS(ctx, reader.Files())
 	}
-	return withFS(ctx, reader.Files()), nil
-}
-
-func (a *authorizer) prepareShadowReader(ctx context.Context, caller string) (context.Context, error) {
-	ctx, _, err := a.withReader(a.withUnfilteredFS(ctx), caller)
-	return ctx, err
+	return context.WithValue(ctx, readerKey{a}, reader), nil
 }
 
 func (a *authorizer) viewResource(ctx context.Context, _ string, standIn *mcp.Tool) (*mcp.Tool, error) {

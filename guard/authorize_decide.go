@@ -34,6 +34,6 @@ func refusalFor(v authz.Verdict) error {
 	case authz.Ambiguous:
 		return malformed(errors.New(v.Message))
 	default:
-		return unknownTool(authorizeName, nil)
+		return unknownTool(&step{name: authorizeName}, nil)
 	}
 }

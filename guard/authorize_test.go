@@ -454,7 +454,7 @@ func TestPolicyMistakesFailTheSetUp(t *testing.T) {
 		wantIn(t, fmt.Sprint(err), "Authorize", c.cause)
 		wantRefusal(t, f.connect(mcptest.New).Call("act", `{}`), guard.CodeGuardError)
 	}
-	_, err := guard.Install(newFixture(t).server, guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil), guard.Authorize(policy.Policy{}))
+	_, err := guard.Install(newFixture(t).server, guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil), guard.Authorize(policy.Policy{}))
 	wantIn(t, fmt.Sprint(err), "list Authorize before RequireConfirm")
 }
 

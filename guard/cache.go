@@ -1,69 +1,35 @@
 package guard
 
-import (
-	"sync"
-	"weak"
+import "sync"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/mcpguard/mcpguard/internal/json/schema"
-)
-
-// A server may keep inventing tools, so a cache starts afresh once its schemas add
-// up to this much text. Ten thousand ordinary ones fit.
+// A server may keep inventing tools, so a cache starts afresh once its definitions
+// add up to this much text. Ten thousand ordinary ones fit.
 const (
 	maxCachedBytes = 8 << 20
 	entryBytes     = 256
 )
 
-// A cache remembers what is costly to derive from a schema.
+// A cache remembers what is costly to derive from a tool's definition.
 type cache[K comparable, V any] struct {
 	mu      sync.RWMutex
-	entries map[K]func() (V, error)
+	entries map[K]V
 	bytes   int
 }
 
-func (c *cache[K, V]) get(key K, derive func() (V, error)) (V, error) {
+func (c *cache[K, V]) get(key K) (value V, ok bool) {
 	c.mu.RLock()
-	entry := c.entries[key]
-	c.mu.RUnlock()
-	if entry == nil {
-		entry = sync.OnceValues(derive)
-		c.mu.Lock()
-		if c.entries == nil || c.bytes >= maxCachedBytes {
-			c.entries, c.bytes = map[K]func() (V, error){}, 0
-		}
-		c.entries[key] = entry
-		c.bytes += entryBytes
-		c.mu.Unlock()
-	}
-	return entry()
+	defer c.mu.RUnlock()
+	value, ok = c.entries[key]
+	return value, ok
 }
 
-// charge counts the schema that a new entry holds.
-func (c *cache[K, V]) charge(s *schema.Schema) {
+// put takes the size of the text that the entry keeps alive.
+func (c *cache[K, V]) put(key K, value V, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.bytes += len(s.Text)
-}
-
-// A toolKey stands for one definition, since a host keeps one pointer for as long
-// as a tool is unchanged. It is weak so that a replaced definition can be freed.
-type toolKey = weak.Pointer[mcp.Tool]
-
-type schemaCache struct {
-	cache[toolKey, *schema.Schema]
-}
-
-func (c *schemaCache) of(tool *mcp.Tool) (*schema.Schema, error) {
-	if _, ok := tool.InputSchema.(standInSchema); ok {
-		return anyArguments() // a stand-in is new for each request
+	if c.entries == nil || c.bytes >= maxCachedBytes {
+		c.entries, c.bytes = map[K]V{}, 0
 	}
-	return c.get(weak.Make(tool), func() (*schema.Schema, error) {
-		s, err := schema.Parse(tool.InputSchema)
-		if err == nil {
-			c.charge(s)
-		}
-		return s, err
-	})
+	c.entries[key] = value
+	c.bytes += entryBytes + size
 }

@@ -25,14 +25,15 @@ func MaxConcurrent(limit int, opts *ConcurrencyOptions) Guard {
 		keyOf = opts.Key
 	}
 	s := &slots{limit: limit, running: map[string]int{}}
-	return newGuard(name, wrapFunc(func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
-		key := keyOf(call)
+	wrap := func(ctx context.Context, r *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
+		key := keyOf(&r.call)
 		if !s.acquire(key) {
 			return nil, &Refusal{Code: CodeBusy, Message: "Too many calls are running; retry when one has finished."}
 		}
 		defer s.release(key)
 		return next(ctx, req)
-	}))
+	}
+	return newGuard(name, step{scope: allRequests, hooks: hooks{wrap: wrap}})
 }
 
 type slots struct {
@@ -54,7 +55,8 @@ func (s *slots) acquire(key string) bool {
 func (s *slots) release(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.running[key]--; s.running[key] == 0 {
+	s.running[key]--
+	if s.running[key] == 0 {
 		delete(s.running, key)
 	}
 }

@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
-	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
-	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 // ConfirmOptions configures [RequireConfirm].
@@ -35,57 +31,57 @@ type ConfirmOptions struct {
 // is asked again. To tell the model why there is no preview, return a
 // [*Refusal]. [confirm.ShowArguments] suits any tool.
 //
+// A field of In that the tool's schema lacks is a set-up error. An argument that In
+// has no field for is shown beside the preview, which then cannot skip the question.
+//
 // A "confirm" argument is removed unless the tool declares one, and is added to
 // the listed schema if who may use it. opts may be nil.
 func RequireConfirm[In any](who confirm.Approver, preview func(context.Context, In) (confirm.Preview, error), opts *ConfirmOptions) Guard {
-	return newConfirmation(who, preview, opts, false)
+	if preview == nil {
+		return misconfigured(confirmName, "the preview function is nil")
+	}
+	return newConfirmation(confirmName, who, typedPreview(preview), opts, asks)
 }
 
-func newConfirmation[In any](who confirm.Approver, preview func(context.Context, In) (confirm.Preview, error), opts *ConfirmOptions, onlyConcerns bool) Guard {
-	c := &confirmation{who: approver.Spec[confirm.Request, confirm.Queue](who), onlyConcerns: onlyConcerns, ConfirmOptions: *cmp.Or(opts, &ConfirmOptions{})}
-	switch {
-	case c.who.Method(true) == approver.None:
-		return misconfigured(confirmName, "there is no approver")
-	case preview == nil:
-		return misconfigured(confirmName, "the preview function is nil")
-	case c.Timeout < 0:
-		return misconfigured(confirmName, "the time-out is negative")
-	}
-	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)
-	if c.Store == nil {
-		c.Store = &confirm.MemoryStore{}
-	}
-	c.preview = func(ctx context.Context, arguments json.RawMessage) (confirm.Preview, error) {
-		var in In
-		if err := json.Unmarshal(arguments, &in); err != nil {
-			return confirm.Preview{}, undecodable(err)
-		}
-		p, err := preview(ctx, in)
-		if errors.Is(err, approver.ErrTooLong) {
-			err = &Refusal{Code: CodeArgumentsTooLarge, Message: "Nothing was done, because " + err.Error() + "; send less."}
-		}
-		return p, err
-	}
-	return newGuard(confirmName, c.argument(), toolCheck{run: c.checkTool}, previewFunc(c.wrap)).reaching(toolsOnly)
+// ConfirmConcerns asks who about a call only if a guard has called [NeedApproval]
+// and no [RequireConfirm] has asked since. List it after all of those; it is a
+// set-up error where no guard can raise a concern. The preview is the concerns and
+// the call's arguments, as [confirm.ShowLongArguments] shows them. opts may be nil.
+func ConfirmConcerns(who confirm.Approver, opts *ConfirmOptions) Guard {
+	return newConfirmation("ConfirmConcerns", who, typedPreview(confirm.ShowLongArguments), opts, asks|awaitsConcerns)
 }
 
 const confirmName = "RequireConfirm"
 
-// undecodable is the refusal of arguments that do not fit a preview's input type.
-func undecodable(cause error) *Refusal {
-	message := "The arguments do not fit the tool's schema; correct them and call again."
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](cause); ok {
-		message = fmt.Sprintf("Correct the arguments and call again: %s cannot be this %s.", text.Name(mismatch.Field), text.Clip(mismatch.Value, 40))
-	}
-	return &Refusal{Code: CodeInvalidArguments, Message: message}
-}
-
+// A confirmation is the one step that asks.
 type confirmation struct {
 	ConfirmOptions
 	who     approver.Spec[confirm.Request, confirm.Queue]
-	preview func(context.Context, json.RawMessage) (confirm.Preview, error)
+	preview previewer
 	// onlyConcerns lets a call pass unasked unless another guard wants an approval.
 	onlyConcerns bool
+}
+
+func newConfirmation(name string, who confirm.Approver, preview previewer, opts *ConfirmOptions, traits trait) Guard {
+	c := &confirmation{
+		ConfirmOptions: *cmp.Or(opts, &ConfirmOptions{}),
+		who:            approver.Spec[confirm.Request, confirm.Queue](who),
+		preview:        preview,
+		onlyConcerns:   traits&awaitsConcerns != 0,
+	}
+	switch {
+	case c.who.Method(true) == approver.None:
+		return misconfigured(name, "there is no approver")
+	case c.Timeout < 0:
+		return misconfigured(name, "the time-out is negative")
+	}
+	c.Timeout = cmp.Or(c.Timeout, approver.DefaultTimeout)
+	if c.Store == nil {
+		c.Store = &confirm.MemoryStore{}
+	}
+	return newGuard(name, step{scope: toolsOnly, traits: traits, hooks: hooks{
+		check: c.checkTool, observe: collectConcerns, parse: c.argument(), wrap: c.wrap,
+	}})
 }
 
 // An approval is what a passed confirmation leaves in the context.
@@ -104,116 +100,97 @@ func ApprovedFrom(ctx context.Context) (preview confirm.Preview, ok bool) {
 	return a.preview, ok
 }
 
-// An attempt is one round of a call at one RequireConfirm.
+// An attempt is one round of a call at one confirmation.
 type attempt struct {
 	*confirmation
-	call *Call
-	// The call's arguments as they reach this guard; later ones may rewrite them.
+	round *round
+	req   *mcp.CallToolRequest
+	// arguments are the call's as they reach this guard; later ones may rewrite them.
 	arguments map[string]any
-	raw       json.RawMessage
 	method    approver.Method
-	spent     *confirm.Decision // the queue's approval, once it is used up
-	approval
+	depth     int
+	concerns  concerns
+
+	redeemed *ticket // that came back with the call, if it was good
+	raw      json.RawMessage
+	shown    confirm.Preview
+	spent    *confirm.Decision // the queue's approval, once it is used up
 }
 
 // wrap is the whole of a confirmation: read the answer if there is one, preview,
 // and then either ask or go on.
-func (c *confirmation) wrap(ctx context.Context, call *Call, req *mcp.CallToolRequest, next handler) (_ mcp.Result, err error) {
+func (c *confirmation) wrap(ctx context.Context, r *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 	outer, _ := ctx.Value(approvalKey{}).(approval)
 	a := &attempt{
-		confirmation: c, call: call, arguments: call.Arguments, raw: call.parsed.raw,
-		method: c.who.Method(call.client.CanAsk(ctx, req)), approval: approval{depth: outer.depth + 1},
+		confirmation: c, round: r, req: req, arguments: r.call.Arguments, depth: outer.depth + 1,
+		method: c.who.Method(r.from.client.CanAsk(ctx, req)), concerns: takeConcerns(ctx),
 	}
-	concerns := takeConcerns(call)
-
 	// Any retry spends its ticket, before anything else can fail.
-	var redeemed *ticket
-	state := req.Params.RequestState
-	if state != "" {
-		if redeemed, err = a.take(ctx, state); err != nil {
-			return nil, err
-		}
-	}
-	unconcerned := c.onlyConcerns && len(concerns) == 0
-	if unconcerned && redeemed == nil {
-		return next(ctx, req) // any state belongs to something further in
-	}
-	agreed := redeemed != nil && redeemed.Approved
-	if state != "" && !agreed {
-		if agreed, err = a.readAnswer(ctx, redeemed, req.Params.InputResponses); err != nil {
-			return nil, err
-		}
-	}
-	if err := a.makePreview(ctx, concerns); err != nil {
+	if err := a.redeem(ctx); err != nil {
 		return nil, err
 	}
-	inner := func(params *mcp.CallToolParamsRaw) { params.RequestState, params.InputResponses = "", nil }
-	switch current := agreed && (unconcerned || redeemed.Preview == a.previewDigest()); {
-	case current && redeemed.Approved:
-		a.note(ctx, a.answerGiven())
-		inner = func(params *mcp.CallToolParamsRaw) { params.RequestState = redeemed.InnerState }
-		if err := a.resumeQueued(ctx, redeemed); err != nil {
-			return nil, err
-		}
-	case a.method == approver.Queue && !a.approval.preview.Skip:
-		if waiting, err := a.consultQueue(ctx, redeemed != nil); waiting != nil || err != nil {
-			return waiting, err
-		}
-	case current:
-		a.note(ctx, answerAccept)
-	case a.approval.preview.Skip:
-		a.note(ctx, answerSkipped)
-	case a.method == approver.Argument:
-		if err := a.checkArgument(ctx, redeemed != nil); err != nil {
-			return nil, err
-		}
-	default:
-		return a.ask(ctx, req, redeemed)
+	if a.unconcerned() && a.redeemed == nil {
+		return next(ctx, req) // any state belongs to something further in
 	}
-	concerns.approve(a.method != approver.Argument)
-	result, err := next(context.WithValue(ctx, approvalKey{}, a.approval), withParams(req, inner))
+	agreed, err := a.readAnswer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.makePreview(ctx); err != nil {
+		return nil, err
+	}
+	// An answer holds only for the preview that it was given to.
+	agreed = agreed && (a.unconcerned() || a.redeemed.Preview == a.previewDigest())
+	if agreed && a.redeemed.Approved {
+		return a.resume(ctx, next)
+	}
+	question, err := a.seekApproval(ctx, agreed)
+	if question != nil || err != nil {
+		return question, err
+	}
+	return a.goOn(ctx, next, "", nil)
+}
+
+func (a *attempt) unconcerned() bool { return a.onlyConcerns && len(a.concerns) == 0 }
+
+// seekApproval returns neither a question nor an error if the call may run.
+func (a *attempt) seekApproval(ctx context.Context, agreed bool) (question mcp.Result, _ error) {
+	switch {
+	case a.shown.Skip:
+		a.note(ctx, answerSkipped)
+		return nil, nil
+	case a.method == approver.Queue:
+		return a.consultQueue(ctx)
+	case agreed:
+		a.note(ctx, answerAccept)
+		return nil, nil
+	case a.method == approver.Argument:
+		return nil, a.checkArgument(ctx)
+	}
+	return a.ask(ctx)
+}
+
+// resume goes on with a call that had passed, and was waiting for another party's answer.
+func (a *attempt) resume(ctx context.Context, next handler) (mcp.Result, error) {
+	if a.shown.Skip {
+		a.note(ctx, answerSkipped)
+	} else if err := a.resumeApproved(ctx); err != nil {
+		return nil, err
+	}
+	return a.goOn(ctx, next, a.redeemed.InnerState, a.req.Params.InputResponses)
+}
+
+// goOn runs the rest of an approved call, with the state and the answers that are meant for it.
+func (a *attempt) goOn(ctx context.Context, next handler, state string, answers mcp.InputResponseMap) (mcp.Result, error) {
+	a.concerns.approve(a.method != approver.Argument)
+	req := withParams(a.req, func(params *mcp.CallToolParamsRaw) { params.RequestState, params.InputResponses = state, answers })
+	result, err := next(context.WithValue(ctx, approvalKey{}, approval{a.shown, a.depth}), req)
 	if err != nil || !wire.Unfinished(result) {
 		return result, err
 	}
-	// Something further in needs another round. A fresh ticket carries
-	// the approval, and that party's state, to that round.
+	// Something further in needs another round. A fresh ticket carries the approval,
+	// and that party's state, to that round.
 	_, innerState := wire.Pending(result)
-	state, err = a.issue(ctx, ticket{Approved: true, InnerState: innerState, Spent: a.spent})
-	return wire.WithState(result, state), err
-}
-
-func (a *attempt) request() confirm.Request {
-	return confirm.Request{Caller: a.call.Caller, Tool: a.call.Tool.Name, Arguments: a.raw, Preview: a.approval.preview}
-}
-
-func (a *attempt) makePreview(ctx context.Context, concerns openConcerns) error {
-	preview, err := a.confirmation.preview(ctx, a.raw)
-	if err == nil {
-		a.approval.preview, err = concerns.addTo(preview)
-	}
-	return err
-}
-
-// How an approver answered, as the audit log records it. The first three are
-// also the actions of an elicitation.
-const (
-	answerAccept  = "accept"
-	answerDecline = "decline"
-	answerCancel  = "cancel"
-	answerTimeout = "timeout"
-	answerError   = "error"
-	answerInvalid = "invalid"
-	answerPending = "pending"
-	answerSkipped = "skipped"
-)
-
-func (a *attempt) note(ctx context.Context, answer string) {
-	trail.Note(ctx, func(f *trail.Facts) { f.Approver, f.Answer = string(a.method), answer })
-}
-
-func (a *attempt) answerGiven() string {
-	if a.approval.preview.Skip {
-		return answerSkipped
-	}
-	return answerAccept
+	id, err := a.issue(ctx, ticket{Approved: true, InnerState: innerState, Spent: a.spent})
+	return wire.WithState(result, id), err
 }

@@ -27,6 +27,8 @@ type person struct {
 	asked     []string
 }
 
+var ticked = map[string]any{"approve": true}
+
 func (p *person) options() *mcptest.Options {
 	return &mcptest.Options{ClientOptions: mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 		p.asked = append(p.asked, req.Params.Message)
@@ -36,7 +38,7 @@ func (p *person) options() *mcptest.Options {
 		if p.action == "" {
 			return nil, errors.New("the dialog crashed")
 		}
-		return &mcp.ElicitResult{Action: p.action}, nil
+		return &mcp.ElicitResult{Action: p.action, Content: ticked}, nil
 	}}}
 }
 
@@ -108,7 +110,7 @@ func TestPreviewFirst(t *testing.T) {
 
 func TestConfirmByAsking(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture, mount mount, link mcptest.Link) {
-		mount(f, idSchema, f.echo, guard.ValidateInput(nil), guard.RequireConfirm(confirm.Ask(), previewID, nil))
+		mount(f, idSchema, f.echo, guard.ValidateInput(nil), guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 		mute := f.connect(link)
 		wantEqual(t, strings.Contains(listedSchema(t, mute), "confirm"), false)
 		wantRefusal(t, mute.Call("act", `{"id":7,"confirm":true}`), guard.CodeConfirmUnavailable)
@@ -140,7 +142,7 @@ func TestConfirmByAsking(t *testing.T) {
 func TestAskOrFallsBackOnlyWhereNobodyCanBeAsked(t *testing.T) {
 	mcptest.Each(t, func(t *testing.T, link mcptest.Link) {
 		f := newFixture(t, "act")
-		f.install(guard.RequireConfirm(confirm.AskOr(confirm.Argument()), previewID, nil))
+		f.install(guard.RequireConfirm(confirm.AskToTickOr(confirm.Argument()), previewID, nil))
 		if link.CanAsk() {
 			wantRefusal(t, f.connectAs(link, &person{action: "decline"}).Call("act", `{"id":7,"confirm":true}`), guard.CodeConfirmDeclined)
 		}
@@ -154,7 +156,7 @@ func TestAskOrFallsBackOnlyWhereNobodyCanBeAsked(t *testing.T) {
 func TestURLOnlyClientCannotBeAsked(t *testing.T) {
 	for _, link := range generations {
 		f := newFixture(t, "act")
-		f.install(guard.RequireConfirm(confirm.Ask(), previewID, nil))
+		f.install(guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 		opts := (&person{action: "accept"}).options()
 		opts.Capabilities = &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}}}
 		wantRefusal(t, mcptest.Connect(t, link, f.server, opts).Call("act", `{"id":7}`), guard.CodeConfirmUnavailable)
@@ -186,7 +188,7 @@ func (m manual) ticket(arguments string) string {
 func (m manual) answer(tool, arguments, ticket, action string) *mcp.CallToolResult {
 	result, err := m.CallTool(m.t.Context(), &mcp.CallToolParams{
 		Name: tool, Arguments: json.RawMessage(arguments), RequestState: ticket,
-		InputResponses: mcp.InputResponseMap{"mcpguard-confirm": &mcp.ElicitResult{Action: action}},
+		InputResponses: mcp.InputResponseMap{"mcpguard-confirm": &mcp.ElicitResult{Action: action, Content: ticked}},
 	})
 	if err != nil {
 		m.t.Error(err)
@@ -196,7 +198,7 @@ func (m manual) answer(tool, arguments, ticket, action string) *mcp.CallToolResu
 
 func TestTicketsAreBoundAndSingleUse(t *testing.T) {
 	f := newFixture(t, "act", "other")
-	f.install(guard.RequireConfirm(confirm.Ask(), func(context.Context, idInput) (confirm.Preview, error) {
+	f.install(guard.RequireConfirm(confirm.AskToTick(), func(context.Context, idInput) (confirm.Preview, error) {
 		return confirm.Preview{Summary: "the same for all calls"}, nil
 	}, nil))
 	a, b := f.manual(mcptest.HTTP, "a"), f.manual(mcptest.HTTP, "b")
@@ -224,7 +226,7 @@ func TestAnswerThatComesTooLate(t *testing.T) {
 	for link, code := range map[mcptest.Link]guard.Code{mcptest.Old: guard.CodeConfirmUnavailable, mcptest.New: guard.CodeConfirmInvalid} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t, "act")
-			f.install(guard.RequireConfirm(confirm.Ask(), previewID, &guard.ConfirmOptions{Timeout: time.Minute}))
+			f.install(guard.RequireConfirm(confirm.AskToTick(), previewID, &guard.ConfirmOptions{Timeout: time.Minute}))
 			delay := time.Minute + time.Second
 			p := &person{action: "accept", meanwhile: func(context.Context) { time.Sleep(delay) }}
 			client := f.connectAs(link, p)
@@ -247,7 +249,7 @@ func TestChangedPreviewIsAskedAgain(t *testing.T) {
 			approved, _ := guard.ApprovedFrom(ctx)
 			return textResult(approved.Version), nil
 		})
-		f.install(guard.RequireConfirm(confirm.Ask(), func(context.Context, idInput) (confirm.Preview, error) {
+		f.install(guard.RequireConfirm(confirm.AskToTick(), func(context.Context, idInput) (confirm.Preview, error) {
 			return confirm.Preview{Version: fmt.Sprint(version.Load())}, nil
 		}, nil))
 		p := &person{action: "accept", meanwhile: func(context.Context) { version.Store(1) }}
@@ -266,7 +268,7 @@ func TestChangedPreviewIsAskedAgain(t *testing.T) {
 // waiters gives each approver that makes a call wait, with meanwhile run during the wait.
 func eachWait(t *testing.T, test func(t *testing.T, who confirm.Approver, link mcptest.Link, p *person)) {
 	for _, link := range generations {
-		t.Run("ask/"+link.Protocol, func(t *testing.T) { test(t, confirm.Ask(), link, &person{action: "accept"}) })
+		t.Run("ask/"+link.Protocol, func(t *testing.T) { test(t, confirm.AskToTick(), link, &person{action: "accept"}) })
 		t.Run("function/"+link.Protocol, func(t *testing.T) {
 			p := &person{}
 			test(t, confirm.Func(func(ctx context.Context, _ confirm.Request) (bool, error) { p.meanwhile(ctx); return true, nil }), link, p)
@@ -337,7 +339,7 @@ func TestConfirmNestsWithOtherQuestions(t *testing.T) {
 			return
 		}
 		var decided atomic.Int64
-		ask := guard.RequireConfirm(confirm.Ask(), previewID, nil)
+		ask := guard.RequireConfirm(confirm.AskToTick(), previewID, nil)
 		function := guard.RequireConfirm(confirm.Func(func(context.Context, confirm.Request) (bool, error) { decided.Add(1); return true, nil }), previewID, nil)
 		mount(f, idSchema, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			if req.Params.RequestState == "" && len(req.Params.InputResponses) == 0 {
@@ -347,7 +349,7 @@ func TestConfirmNestsWithOtherQuestions(t *testing.T) {
 				return nil, fmt.Errorf("the handler got %q and %v", req.Params.RequestState, req.Params.InputResponses)
 			}
 			return f.echo(ctx, req)
-		}, ask, function, ask)
+		}, ask, function, guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 		p := &person{action: "accept"}
 		f.connectAs(link, p).OK("act", `{"id":7}`)
 		f.wantRuns(1)
@@ -402,7 +404,7 @@ func TestStackedGuardsKeepTheirTicketsApartInOneStore(t *testing.T) {
 func TestApprovalBehindAToolsQuestionIsSingleUse(t *testing.T) {
 	f := newFixture(t)
 	f.server.AddTool(rawTool("act", idSchema), f.askWhy)
-	f.install(guard.RequireConfirm(confirm.Ask(), previewID, nil))
+	f.install(guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 	m := f.manual(mcptest.New, "")
 	wantRefusal(t, m.answer("act", `{"id":1}`, "own", "accept"), guard.CodeConfirmInvalid)
 	approved := m.answer("act", `{"id":1}`, m.ticket(`{"id":1}`), "accept").RequestState
@@ -428,7 +430,7 @@ func (s *brokenStore) Take(ctx context.Context, caller, key string) ([]byte, boo
 func TestFailingStoreApprovesNothing(t *testing.T) {
 	f := newFixture(t, "act")
 	store := &brokenStore{}
-	f.install(guard.RequireConfirm(confirm.Ask(), previewID, &guard.ConfirmOptions{Store: store}))
+	f.install(guard.RequireConfirm(confirm.AskToTick(), previewID, &guard.ConfirmOptions{Store: store}))
 	client := f.connectAs(mcptest.New, &person{action: "accept"})
 	client.OK("act", `{"id":1}`)
 	store.down.Store(true)
@@ -438,7 +440,7 @@ func TestFailingStoreApprovesNothing(t *testing.T) {
 
 func TestArgumentsCannotFakeLinesOfThePrompt(t *testing.T) {
 	f := newFixture(t, "act")
-	f.install(guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil))
+	f.install(guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
 	p := &person{action: "decline"}
 	f.connectAs(mcptest.New, p).Call("act", `{"a\nb":"x\"\n  rows: \"0\u2028\u202e\u001b[2K"}`)
 	wantEqual(t, p.asked[0], "act needs confirmation.\nRun with these arguments\n  "+`"a\nb": "x\"\n  rows: \"0\u2028\u202e\x1b[2K"`)

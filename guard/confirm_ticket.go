@@ -27,13 +27,23 @@ type ticket struct {
 	Spent *confirm.Decision `json:"spent,omitempty"`
 }
 
+// previewShown is the id of the ticket which records that a preview was shown. No
+// client can send it back.
+const previewShown = ""
+
+// redeem spends the ticket that the call came back with, if it has one.
+func (a *attempt) redeem(ctx context.Context) (err error) {
+	if id := a.req.Params.RequestState; id != "" {
+		a.redeemed, err = a.take(ctx, id)
+	}
+	return err
+}
+
 func (a *attempt) issue(ctx context.Context, t ticket) (id string, err error) {
 	id = rand.Text()
 	return id, a.put(ctx, id, t)
 }
 
-// put stores a ticket. The empty id, which no client can send back, records
-// that the preview was shown.
 func (a *attempt) put(ctx context.Context, id string, t ticket) error {
 	key, err := a.key(id)
 	if err != nil {
@@ -44,7 +54,7 @@ func (a *attempt) put(ctx context.Context, id string, t ticket) error {
 	if err != nil {
 		return err
 	}
-	return a.Store.Put(ctx, a.call.Caller, key, value, a.Timeout)
+	return a.Store.Put(ctx, a.round.call.Caller, key, value, a.Timeout)
 }
 
 // take returns nil if there is no such ticket for this call.
@@ -53,7 +63,7 @@ func (a *attempt) take(ctx context.Context, id string) (*ticket, error) {
 	if err != nil {
 		return nil, err
 	}
-	value, ok, err := a.Store.Take(ctx, a.call.Caller, key)
+	value, ok, err := a.Store.Take(ctx, a.round.call.Caller, key)
 	if err != nil || !ok {
 		return nil, err
 	}
@@ -67,7 +77,7 @@ func (a *attempt) take(ctx context.Context, id string) (*ticket, error) {
 // key binds an id to guard, approver, caller, tool and arguments.
 func (a *attempt) key(id string) (string, error) {
 	arguments := a.arguments
-	if id == "" {
+	if id == previewShown {
 		// The preview is shown to one call and confirmed by another.
 		arguments = maps.Clone(arguments)
 		delete(arguments, confirmArgument)
@@ -77,11 +87,16 @@ func (a *attempt) key(id string) (string, error) {
 		depth = -depth // when it lets a call pass, the next guard has the same depth
 	}
 	canonical, err := rawjson.Marshal(arguments)
-	return digest("%q %d %q %q %q %s", id, depth, a.method, a.call.Caller, a.call.Tool.Name, canonical), err
+	return digest("%q %d %q %q %q %s", id, depth, a.method, a.round.call.Caller, a.round.call.Name(), canonical), err
+}
+
+func (a *attempt) queueKey() (string, error) {
+	key, err := a.key("queue")
+	return digest("%s %s", key, a.previewDigest()), err
 }
 
 func (a *attempt) previewDigest() string {
-	p := a.approval.preview
+	p := a.shown
 	return digest("%q %q %q %t", p.Summary, p.Details, p.Version, p.Skip)
 }
 

@@ -326,7 +326,7 @@ func TestStateOutlivesServersBuiltPerRequest(t *testing.T) {
 	guards := f.logged([]guard.Guard{
 		guard.Allowlist(allowlist.Of("act", "typo")),
 		guard.RateLimit(guard.PerMinute(2), nil),
-		guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil),
+		guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil),
 	})
 	url := mcptest.Serve(t, mcptest.HTTP, func() *mcp.Server {
 		server := mcptest.NewServer(nil)

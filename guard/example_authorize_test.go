@@ -28,10 +28,11 @@ func readDocument(ctx context.Context, _ *mcp.CallToolRequest, in document) (*mc
 }
 
 func ExampleAuthorize() {
+	ctx := context.Background()
 	server := mcp.NewServer(&mcp.Implementation{Name: "docs"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "read_file"}, readDocument)
 
-	_, err := guard.Install(server, guard.Authorize(policy.Policy{
+	_, err := guard.Protect(ctx, server, guard.Authorize(policy.Policy{
 		Root: "testdata/docs",
 		Tools: map[string]policy.Tool{
 			"read_file": {Capability: "file:read", Operation: policy.Read, Resources: []string{"file:{path}"}},

@@ -11,6 +11,7 @@ import (
 
 // A policy is first tried on live traffic, and then enforced.
 func Example_rollout() {
+	ctx := context.Background()
 	tools := allowlist.Of("export")
 	// In production: guard.Audit and otelguard.Observe.
 	observers := guard.Observe("printer", func(ctx context.Context, _ *guard.Call) (context.Context, func(guard.Outcome), error) {
@@ -22,7 +23,7 @@ func Example_rollout() {
 	})
 
 	server := newShop()
-	_, err := guard.Install(server,
+	_, err := guard.Protect(ctx, server,
 		observers,
 		guard.UnsafeShadow(
 			guard.Allowlist(tools),
@@ -34,7 +35,7 @@ func Example_rollout() {
 	model(server, "delete_order", `{"id": 7}`)
 
 	server = newShop()
-	_, err = guard.Install(server,
+	_, err = guard.Protect(ctx, server,
 		observers,
 		guard.Allowlist(tools),
 		guard.UnsafeShadow(guard.RateLimit(guard.PerMinute(600), nil)), // still on trial

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,7 +123,26 @@ func ExampleProtect() {
 	// 1
 }
 
+// A server that is built for each request has the same guards installed each time.
+func ExampleInstall() {
+	guards := guard.Chain(guard.RateLimit(guard.PerMinute(1), nil), guard.ValidateInput(nil))
+	check(guard.Protect(context.Background(), newShop(), guards)) // checks the set-up once
+
+	serverFor := func(*http.Request) *mcp.Server {
+		server := newShop()
+		_, _ = guard.Install(server, guards) // after an error the server refuses every call
+		return server
+	}
+
+	model(serverFor(nil), "delete_order", `{"id": 7}`)
+	model(serverFor(nil), "delete_order", `{"id": 8}`)
+	// Output:
+	// deleted order 7
+	// refused: rate_limited
+}
+
 func ExampleAdmit() {
+	ctx := context.Background()
 	server := newShop()
 	signedIn := guard.Admit("signed-in", func(_ context.Context, call *guard.Call) error {
 		if call.Caller == guard.Anonymous {
@@ -133,7 +153,7 @@ func ExampleAdmit() {
 	noNumbers := guard.Results("no-numbers", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {
 		return reply.EditText(func(text string) string { return strings.ReplaceAll(text, "7", "#") })
 	})
-	check(guard.Install(server, guard.Except([]string{"delete_order"}, signedIn), noNumbers))
+	check(guard.Protect(ctx, server, guard.Except([]string{"delete_order"}, signedIn), noNumbers))
 
 	model(server, "export", `{}`)
 	model(server, "delete_order", `{"id": 7}`)
@@ -143,6 +163,7 @@ func ExampleAdmit() {
 }
 
 func ExampleResources() {
+	ctx := context.Background()
 	ctx, server := context.Background(), newShop()
 	server.AddResource(&mcp.Resource{Name: "prices", URI: "shop:prices"}, nil)
 	server.AddPrompt(&mcp.Prompt{Name: "greeting"}, nil)
@@ -170,18 +191,20 @@ func ExampleTool() {
 }
 
 func ExampleAllowlist() {
+	ctx := context.Background()
 	server := newShop()
-	check(guard.Install(server, guard.Allowlist(allowlist.Of("export"))))
+	check(guard.Protect(ctx, server, guard.Allowlist(allowlist.Of("export"))))
 
 	model(server, "delete_order", `{"id": 7}`)
 	// Output: calling "tools/call": unknown tool "delete_order"
 }
 
 func ExampleReadOnlyConn() {
+	ctx := context.Background()
 	server := newShop()
 	db, cleanup := openShopDatabase()
 	defer cleanup()
-	check(guard.Install(server, guard.ReadOnlyConn(db)))
+	check(guard.Protect(ctx, server, guard.ReadOnlyConn(db)))
 
 	model(server, "run_sql", `{"sql": "WITH t AS (SELECT 1) DELETE FROM orders"}`)
 	model(server, "run_sql", `{"sql": "SELECT id FROM orders"}`)
@@ -191,8 +214,9 @@ func ExampleReadOnlyConn() {
 }
 
 func ExampleRequireConfirm() {
+	ctx := context.Background()
 	server := newShop()
-	check(guard.Install(server, guard.For("delete_order", guard.RequireConfirm(confirm.Ask(), previewOrder, nil))))
+	check(guard.Protect(ctx, server, guard.For("delete_order", guard.RequireConfirm(confirm.AskToTick(), previewOrder, nil))))
 
 	model(server, "delete_order", `{"id": 7, "confirm": true}`)
 	// Output:
@@ -203,8 +227,9 @@ func ExampleRequireConfirm() {
 }
 
 func ExampleRequireConfirm_argument() {
+	ctx := context.Background()
 	server := newShop()
-	check(guard.Install(server, guard.For("delete_order", guard.RequireConfirm(confirm.Argument(), previewOrder, nil))))
+	check(guard.Protect(ctx, server, guard.For("delete_order", guard.RequireConfirm(confirm.Argument(), previewOrder, nil))))
 
 	model(server, "delete_order", `{"id": 7}`)
 	model(server, "delete_order", `{"id": 7, "confirm": true}`)
@@ -214,12 +239,13 @@ func ExampleRequireConfirm_argument() {
 }
 
 func ExampleRequireConfirm_function() {
+	ctx := context.Background()
 	server := newShop()
 	onCall := confirm.Func(func(_ context.Context, r confirm.Request) (bool, error) {
 		fmt.Printf("to the on-call channel: %s\n", r.Preview.Summary)
 		return true, nil
 	})
-	check(guard.Install(server, guard.For("delete_order", guard.RequireConfirm(onCall, previewOrder, nil))))
+	check(guard.Protect(ctx, server, guard.For("delete_order", guard.RequireConfirm(onCall, previewOrder, nil))))
 
 	model(server, "delete_order", `{"id": 7}`)
 	// Output:
@@ -228,8 +254,9 @@ func ExampleRequireConfirm_function() {
 }
 
 func ExampleValidateInput() {
+	ctx := context.Background()
 	server := newShop()
-	check(guard.Install(server, guard.ValidateInput(&guard.ValidateOptions{RefuseUndeclared: true})))
+	check(guard.Protect(ctx, server, guard.ValidateInput(&guard.ValidateOptions{RefuseUndeclared: true})))
 
 	model(server, "delete_order", `{"id": "7 OR 1=1"}`)
 	model(server, "export", `{"to": "somewhere"}`)
@@ -239,8 +266,9 @@ func ExampleValidateInput() {
 }
 
 func ExampleRateLimit() {
+	ctx := context.Background()
 	server := newShop()
-	check(guard.Install(server, guard.RateLimit(guard.Per(1, time.Hour), &guard.RateLimitOptions{Key: guard.ByTool})))
+	check(guard.Protect(ctx, server, guard.RateLimit(guard.Per(1, time.Hour), &guard.RateLimitOptions{Key: guard.ByTool})))
 
 	model(server, "delete_order", `{"id": 7}`)
 	model(server, "delete_order", `{"id": 8}`)
@@ -250,24 +278,26 @@ func ExampleRateLimit() {
 }
 
 func ExampleTimeout() {
+	ctx := context.Background()
 	server := newShop()
 	mcp.AddTool(server, &mcp.Tool{Name: "hang"}, func(ctx context.Context, _ *mcp.CallToolRequest, _ any) (*mcp.CallToolResult, any, error) {
 		<-ctx.Done()
 		return nil, nil, ctx.Err()
 	})
-	check(guard.Install(server, guard.Timeout(500*time.Millisecond)))
+	check(guard.Protect(ctx, server, guard.Timeout(500*time.Millisecond)))
 
 	model(server, "hang", `{}`)
 	// Output: The tool did not finish within 500ms. The action may have happened; check before you repeat it.
 }
 
 func ExampleMaxConcurrent() {
+	ctx := context.Background()
 	server := newShop()
 	mcp.AddTool(server, &mcp.Tool{Name: "slow"}, func(context.Context, *mcp.CallToolRequest, any) (*mcp.CallToolResult, any, error) {
 		model(server, "delete_order", `{"id": 7}`) // another call, while this one runs
 		return say("done"), nil, nil
 	})
-	check(guard.Install(server, guard.MaxConcurrent(1, nil)))
+	check(guard.Protect(ctx, server, guard.MaxConcurrent(1, nil)))
 
 	model(server, "slow", `{}`)
 	// Output:
@@ -276,21 +306,24 @@ func ExampleMaxConcurrent() {
 }
 
 func ExampleMaxOutput() {
+	ctx := context.Background()
 	server := newShop()
-	check(guard.Install(server, guard.MaxOutput(1024)))
+	check(guard.Protect(ctx, server, guard.MaxOutput(1024)))
 
 	model(server, "export", `{}`)
 	// Output: The result is 6063 bytes, over the limit of 1024, and was withheld; ask for less. The action may have happened; check before you repeat it.
 }
 
 func ExampleFor() {
-	guards := check(guard.Install(newShop(), guard.For("Delete_Order", guard.Timeout(time.Minute))))
+	ctx := context.Background()
+	_, err := guard.Protect(ctx, newShop(), guard.For("Delete_Order", guard.Timeout(time.Minute)))
 
-	fmt.Println(guards.Check(context.Background()))
+	fmt.Println(err)
 	// Output: guard: For names "Delete_Order", but the server has no such tool: likely a typo for "delete_order"
 }
 
 func ExampleFunc() {
+	ctx := context.Background()
 	server := newShop()
 	signedIn := guard.Func("signed-in", func(next mcp.ToolHandler) mcp.ToolHandler {
 		return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -300,13 +333,14 @@ func ExampleFunc() {
 			return next(ctx, req)
 		}
 	})
-	check(guard.Install(server, signedIn))
+	check(guard.Protect(ctx, server, signedIn))
 
 	model(server, "export", `{}`)
 	// Output: refused: sign_in
 }
 
 func ExampleView() {
+	ctx := context.Background()
 	server := newShop()
 	noDeletes := guard.View("no-deletes", func(_ context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
 		if strings.HasPrefix(tool.Name, "delete_") {
@@ -314,18 +348,19 @@ func ExampleView() {
 		}
 		return tool, nil
 	})
-	check(guard.Install(server, noDeletes))
+	check(guard.Protect(ctx, server, noDeletes))
 
 	model(server, "delete_order", `{"id": 7}`)
 	// Output: calling "tools/call": unknown tool "delete_order"
 }
 
 func ExampleObserve() {
+	ctx := context.Background()
 	server := newShop()
 	printer := guard.Observe("printer", func(ctx context.Context, call *guard.Call) (context.Context, func(guard.Outcome), error) {
 		return ctx, func(o guard.Outcome) { fmt.Println(call.Caller, o.Guard, o.Code) }, nil
 	})
-	check(guard.Install(server, guard.ValidateInput(nil), printer))
+	check(guard.Protect(ctx, server, guard.ValidateInput(nil), printer))
 
 	model(server, "delete_order", `{}`)
 	// Output:
@@ -334,11 +369,12 @@ func ExampleObserve() {
 }
 
 func ExampleUnsafeShadow() {
+	ctx := context.Background()
 	server := newShop()
 	printer := guard.Observe("printer", func(ctx context.Context, _ *guard.Call) (context.Context, func(guard.Outcome), error) {
 		return ctx, func(o guard.Outcome) { fmt.Println("would be refused by", o.Shadowed[0].Guard) }, nil
 	})
-	check(guard.Install(server, printer, guard.UnsafeShadow(guard.Allowlist(allowlist.Of("export")))))
+	check(guard.Protect(ctx, server, printer, guard.UnsafeShadow(guard.Allowlist(allowlist.Of("export")))))
 
 	model(server, "delete_order", `{"id": 7}`)
 	// Output:
@@ -347,8 +383,9 @@ func ExampleUnsafeShadow() {
 }
 
 func ExampleConfigure() {
+	ctx := context.Background()
 	server := newShop()
-	check(guard.Install(server, guard.Configure(guard.Options{MaxArgumentBytes: 16})))
+	check(guard.Protect(ctx, server, guard.Configure(guard.Options{MaxArgumentBytes: 16})))
 
 	model(server, "run_sql", `{"sql": "SELECT count(*) FROM orders"}`)
 	// Output: refused: arguments_too_large

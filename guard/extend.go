@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"weak"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -20,19 +20,21 @@ var errLostContext = errors.New("a guard did not pass on its context")
 // to tell the model why not; any other error refuses too, but is logged and not
 // sent. Since it only decides, it can run inside [UnsafeShadow]. It must be
 // listed before [RequireConfirm], so that no preview shows what it would refuse.
+//
+// Outside [For] it judges resources and prompts too; [Call.Method] tells them apart.
 func Admit(name string, decide func(context.Context, *Call) error) Guard {
 	if decide == nil {
 		return misconfigured(name, nilFunction)
 	}
-	return newGuard(name, authorizeFunc(func(ctx context.Context, call *Call) (context.Context, error) {
-		return ctx, decide(ctx, call)
-	}))
+	admit := func(ctx context.Context, r *round) (context.Context, error) { return ctx, decide(ctx, &r.call) }
+	return newGuard(name, step{scope: allRequests, traits: vets | raisesConcerns, hooks: hooks{admit: admit}})
 }
 
 // Results makes a guard that sees, and may edit, all that a call sends back: its
-// result or error, a refusal, the tool's own questions, and under [Install] its
+// result or error, a refusal, the tool's own questions, and under [Protect] its
 // progress and log notifications. It does not see other guards' questions, nor
-// the error of a tool that does not exist for this caller.
+// the error of a tool that does not exist for this caller. Outside [For] it also
+// sees resources, prompts and their completions.
 //
 // Result guards run after all wrappers, in the order written. An error withholds
 // the reply. A notification that was sent without a call's context comes with a
@@ -41,10 +43,10 @@ func Results(name string, judge func(context.Context, *Call, *Reply) error) Guar
 	if judge == nil {
 		return misconfigured(name, nilFunction)
 	}
-	return newGuard(name, resultFunc(judge))
+	return newGuard(name, step{scope: allRequests, hooks: hooks{result: judge}})
 }
 
-// Func makes a wrapper of your own. wrap is called once, and its handler must
+// Func makes a wrapper of your own for tools. wrap is called once, and its handler must
 // pass on the context it is given, or one derived from it. Return a [*Refusal]
 // to tell the model why a call is refused, or a [*Failure] once next has run.
 // Any other error ends the call too, but is logged and not sent.
@@ -63,21 +65,23 @@ func Func(name string, wrap func(next mcp.ToolHandler) mcp.ToolHandler) Guard {
 		toolResult, _ := result.(*mcp.CallToolResult)
 		return toolResult, err
 	})
-	return newGuard(name, wrapFunc(func(ctx context.Context, _ *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
+	around := func(ctx context.Context, _ *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		return asResult(wrapper(context.WithValue(ctx, key, next), req))
-	})).reaching(toolsOnly)
+	}
+	return newGuard(name, step{scope: toolsOnly, traits: editsArguments | raisesConcerns, hooks: hooks{wrap: around}})
 }
 
 type nextKey struct{ guard string }
 
 // View makes a guard that decides how a caller sees a tool, in tools/list and
 // tools/call alike. view returns the tool, an edited copy of it, or nil to hide
-// it. An error hides it too, and is logged.
+// it. An error hides it too, and is logged. It sees resources and prompts only
+// inside [Resources] and [Prompts].
 func View(name string, view func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error)) Guard {
 	if view == nil {
 		return misconfigured(name, nilFunction)
 	}
-	return newGuard(name, viewFunc(view))
+	return newGuard(name, step{scope: toolsByDefault, hooks: hooks{view: view}})
 }
 
 // Observe makes a guard that sees every call and how it ended, wherever it is
@@ -88,25 +92,22 @@ func Observe(name string, begin func(ctx context.Context, call *Call) (_ context
 	if begin == nil {
 		return misconfigured(name, nilFunction)
 	}
-	return newGuard(name, observeFunc(begin))
+	observe := func(ctx context.Context, r *round) (context.Context, observation, error) {
+		ctx, end, err := begin(ctx, &r.call)
+		return ctx, observation{ended: end}, err
+	}
+	return newGuard(name, step{scope: allRequests, hooks: hooks{observe: observe}})
 }
 
 // CheckTools makes a guard that needs something of a tool's definition, such as
-// an argument. An error from check fails [Installation.Check], and refuses that
-// tool's calls. check runs once for a definition, not for each call.
+// an argument. An error from check fails [Installation.Check], and that tool
+// does not exist. check runs once for a definition, not for each call.
 func CheckTools(name string, check func(*mcp.Tool) error) Guard {
 	if check == nil {
 		return misconfigured(name, nilFunction)
 	}
-	var checked cache[toolKey, struct{}]
-	return newGuard(name,
-		toolCheck{run: func(tool *mcp.Tool, _ *schema.Schema) error { return check(tool) }},
-		admitFunc(func(ctx context.Context, call *Call) (context.Context, error) {
-			tool := call.Tool
-			_, err := checked.get(weak.Make(tool), func() (struct{}, error) { return struct{}{}, check(tool) })
-			return ctx, err
-		}),
-	).reaching(ownSubject)
+	checkDefinition := func(tool *mcp.Tool, _ *schema.Schema) error { return check(tool) }
+	return newGuard(name, step{scope: partFor(tools), hooks: hooks{check: checkDefinition}})
 }
 
 // Instructions makes a guard that edits the text which a server gives each client
@@ -115,7 +116,15 @@ func Instructions(name string, edit func(ctx context.Context, instructions strin
 	if edit == nil {
 		return misconfigured(name, nilFunction)
 	}
-	return newGuard(name, instructionsFunc(edit))
+	e := &instructionsEdit{name, edit}
+	declare := func(p *plan) error {
+		if !slices.Contains(p.instructions, e) {
+			p.instructions = append(p.instructions, e)
+		}
+		p.closes = true
+		return nil
+	}
+	return newGuard(name, step{scope: wholeServer, traits: droppedInShadow, hooks: hooks{declare: declare}})
 }
 
 // Note adds a fact to the running call's audit record, in place of an earlier one
@@ -124,6 +133,7 @@ func Note(ctx context.Context, name, value string) {
 	trail.Note(ctx, func(f *trail.Facts) {
 		notes := map[string]string{}
 		maps.Copy(notes, f.Notes)
-		notes[name], f.Notes = value, notes
+		notes[name] = value
+		f.Notes = notes
 	})
 }

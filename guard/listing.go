@@ -1,5 +1,8 @@
 package guard
 
+// This file answers the requests that name things without using them: lists,
+// subscriptions and completions.
+
 import (
 	"context"
 	"errors"
@@ -9,49 +12,52 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
-	"github.com/mcpguard/mcpguard/internal/mcp/wire"
+	"github.com/mcpguard/mcpguard/internal/mcp/visible"
 )
 
-// applyViews returns the tool as the caller sees it, or the refusal of a tool
-// that does not exist: a failing view must not show that it does.
-func (r *route) applyViews(ctx context.Context, caller string, tool *mcp.Tool, shadowed func(*Refusal)) (*mcp.Tool, error) {
-	for _, view := range r.views {
-		var seen *mcp.Tool
-		err := safely(func() (err error) {
-			if seen, err = view.do(ctx, caller, tool); err == nil && seen != nil && seen.Name != tool.Name {
-				return errors.New("a view cannot rename a tool")
-			}
-			return err
-		})
-		switch hidden := err != nil || seen == nil; {
-		case hidden && view.shadow:
-			shadowed(unknownTool(view.name, err))
-		case hidden:
-			return nil, unknownTool(view.name, err)
-		case !view.shadow:
-			tool = seen
+// A lister is the viewer of such a request. It leaves out what fails, and logs why.
+type lister struct {
+	viewer
+	plan *plan
+}
+
+func newLister(ctx context.Context, p *plan, caller string) *lister {
+	l := &lister{viewer: viewer{ctx: ctx, caller: caller}, plan: p}
+	l.shadowed = func(by *step, err error) {
+		if !isOurs(err) {
+			p.settings().Logger.ErrorContext(ctx, "guard failed", "guard", by.name, "caller", clipName(caller), "error", err)
 		}
 	}
-	return tool, nil
+	return l
 }
 
-func (r *route) hides() bool {
-	return slices.ContainsFunc(r.views, func(view named[viewFunc]) bool { return !view.shadow })
-}
-
-func unknownTool(guard string, cause error) *Refusal {
-	return &Refusal{Code: CodeUnknownTool, Guard: guard, Message: "There is no such tool.", Err: cause}
-}
-
-// notFound is the SDK's own error for what does not exist, byte for byte.
-func notFound(about subject, name string) error {
-	switch about {
-	case resources:
-		return mcp.ResourceNotFoundError(name)
-	case prompts:
-		return wire.UnknownPrompt(name)
+// visible returns the tool as the caller sees it, or nil.
+func (l *lister) visible(t *tool) *mcp.Tool {
+	seen, err := l.see(t)
+	if cause := causeOf(err); cause != nil {
+		l.leftOut(t, cause)
 	}
-	return wire.UnknownTool(name)
+	return seen
+}
+
+func (l *lister) leftOut(t *tool, cause error) {
+	l.plan.settings().Logger.ErrorContext(l.ctx, "tool left out of the list", "tool", clipName(t.definition.Name), "error", cause)
+}
+
+func (l *lister) hidesResource(uri string) bool {
+	return l.visible(standIn(l.plan.resources, uri, false)) == nil
+}
+
+func (l *lister) hidesTemplate(template string) bool {
+	return l.visible(standIn(l.plan.resources, template, true)) == nil
+}
+
+func (l *lister) hidesPrompt(name string) bool {
+	return l.visible(standIn(l.plan.prompts, name, false)) == nil
+}
+
+func (l *lister) resources() visible.Resources {
+	return visible.Resources{Hides: l.hidesResource, HidesAll: l.hidesTemplate}
 }
 
 var cannotCheck = map[subject]string{
@@ -60,21 +66,23 @@ var cannotCheck = map[subject]string{
 	prompts:   "the server cannot check access to its prompts",
 }
 
-// A viewer applies the views to a request that is not a call, such as a list.
-type viewer struct {
-	ctx    context.Context
-	plan   *plan
-	about  subject
-	caller string
-}
-
-// withViewer identifies the sender of req, and runs answer with their viewer.
-func (p *plan) withViewer(ctx context.Context, method string, req mcp.Request, about subject, answer func(*viewer) (mcp.Result, error)) (result mcp.Result, err error) {
-	v := &viewer{ctx: context.WithValue(ctx, listingKey{}, req), plan: p, about: about}
-	err = safely(func() (err error) {
-		if err = v.prepare(req); err == nil {
-			result, err = answer(v)
+// withLister identifies the sender of req, and runs answer with their lister.
+func (p *plan) withLister(ctx context.Context, method string, req mcp.Request, about subject, answer func(*lister) (mcp.Result, error)) (mcp.Result, error) {
+	ctx = context.WithValue(ctx, requestKey{}, req)
+	var result mcp.Result
+	err := safely(func() error {
+		if p.err != nil {
+			return p.err
 		}
+		caller, err := p.settings().identify(ctx, req)
+		if err != nil {
+			return err
+		}
+		l := newLister(ctx, p, caller)
+		if _, err := l.prepare(p.routeFor(about, "")); err != nil {
+			return err
+		}
+		result, err = answer(l)
 		return err
 	})
 	if err == nil {
@@ -90,72 +98,131 @@ func (p *plan) withViewer(ctx context.Context, method string, req mcp.Request, a
 	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: cannotCheck[about]}
 }
 
-func (v *viewer) prepare(req mcp.Request) (err error) {
-	if v.plan.err != nil {
-		return v.plan.err
+// forward is the host's Forward for a lister's answer, which sends its error as it is.
+func (in *Installation) forward(l *lister, method string, req mcp.Request) (mcp.Result, error) {
+	result, err := in.host.Forward(l.ctx, method, req)
+	if err != nil {
+		return nil, &host.ServerError{Err: err}
 	}
-	settings := v.plan.settings()
-	if v.caller, err = settings.identify(v.ctx, req); err != nil {
-		return err
-	}
-	for _, prepare := range v.plan.preparers[v.about] {
-		if v.ctx, err = prepare.do(v.ctx, v.caller); err != nil && !prepare.shadow {
-			return err
-		} else if err != nil {
-			settings.Logger.ErrorContext(v.ctx, "guard failed", "guard", prepare.name, "caller", clipName(v.caller), "error", err)
-		}
-	}
-	return nil
+	return result, nil
 }
 
-// see returns the tool as the caller sees it, or nil.
-func (v *viewer) see(tool *mcp.Tool) *mcp.Tool {
-	seen, err := v.plan.routeFor(v.about, tool.Name).applyViews(v.ctx, v.caller, tool, func(*Refusal) {})
-	if cause := causeOf(err); cause != nil {
-		v.leftOut(tool, cause)
-	}
-	return seen
-}
-
-func (v *viewer) leftOut(tool *mcp.Tool, cause error) {
-	v.plan.settings().Logger.ErrorContext(v.ctx, "tool left out of the list", "tool", clipName(tool.Name), "error", cause)
-}
-
-// causeOf returns the part of an error that is meant for the log.
-func causeOf(err error) error {
-	if r, ok := errors.AsType[*Refusal](err); ok {
-		return r.Err
-	}
-	if f, ok := errors.AsType[*Failure](err); ok {
-		return f.Err
-	}
-	return err
-}
-
-func (in *Installation) listTools(ctx context.Context, req *mcp.ListToolsRequest) (mcp.Result, error) {
+func (in *Installation) listTools(ctx context.Context, req mcp.Request) (mcp.Result, error) {
 	in.reviewNamesOnce(ctx)
 	p := in.planner.current()
-	return p.withViewer(ctx, host.ListTools, req, tools, func(v *viewer) (mcp.Result, error) {
+	return p.withLister(ctx, host.ListTools, req, tools, func(l *lister) (mcp.Result, error) {
 		all, err := host.Tools.All(ctx, in.host.Forward, req)
 		if err != nil {
 			return nil, err
 		}
-		list := all.(*mcp.ListToolsResult)
-		listed := []*mcp.Tool{}
-		for _, registered := range list.Tools {
-			seen := v.see(registered)
-			if seen == nil {
-				continue
+		registered := in.registry(ctx, req)
+		var listed []*mcp.Tool
+		varies := p.anyTool.hides()
+		for _, definition := range host.Tools.Items(all) {
+			t := p.toolOf(definition, registered)
+			if _, err := l.prepare(t.route); err != nil {
+				return nil, err
 			}
-			if seen, err = p.routeFor(tools, seen.Name).advertise(seen, &in.planner.schemas); err != nil {
-				v.leftOut(registered, err)
-				continue
+			varies = varies || t.route.hides()
+			if seen := l.listed(t); seen != nil {
+				listed = append(listed, seen)
 			}
-			listed = append(listed, seen)
 		}
-		if list.Tools = listed; p.listVaries {
-			list.Cacheable = host.Private
-		}
-		return list, nil
+		return host.Tools.WithItems(all, listed, varies), nil
 	})
+}
+
+// listed returns a tool's entry in the caller's list, or nil.
+func (l *lister) listed(t *tool) *mcp.Tool {
+	seen := l.visible(t)
+	if seen == nil {
+		return nil
+	}
+	advertised, err := t.route.advertise(seen)
+	if err != nil {
+		l.leftOut(t, err)
+		return nil
+	}
+	return advertised
+}
+
+// listOthers answers for the resources, their templates or the prompts.
+func listOthers[T any](ctx context.Context, in *Installation, req mcp.Request, list host.List[T], about subject, hides func(*lister, string) bool) (mcp.Result, error) {
+	p := in.planner.current()
+	return p.withLister(ctx, list.Method, req, about, func(l *lister) (mcp.Result, error) {
+		if !p.routeFor(about, "").hides() {
+			return in.forward(l, list.Method, req)
+		}
+		all, err := list.All(l.ctx, in.host.Forward, req)
+		if err != nil {
+			return nil, err
+		}
+		left := visible.Without(list.Items(all), func(item *T) bool { return hides(l, list.Name(item)) })
+		return list.WithItems(all, left, true), nil
+	})
+}
+
+func (in *Installation) subscribe(ctx context.Context, req *mcp.SubscribeRequest) (mcp.Result, error) {
+	return in.planner.current().withLister(ctx, host.Subscribe, req, resources, func(l *lister) (mcp.Result, error) {
+		if l.hidesResource(req.Params.URI) {
+			return nil, &host.ServerError{Err: notFound(resources, req.Params.URI)}
+		}
+		return in.forward(l, host.Subscribe, req)
+	})
+}
+
+func (in *Installation) listen(ctx context.Context, req *mcp.SubscriptionsListenRequest) (mcp.Result, error) {
+	in.watch()
+	if req.Params == nil || req.Params.Notifications == nil || len(req.Params.Notifications.ResourceSubscriptions) == 0 {
+		return in.host.Forward(ctx, host.Listen, req)
+	}
+	return in.planner.current().withLister(ctx, host.Listen, req, resources, func(l *lister) (mcp.Result, error) {
+		// The acknowledgement tells the client which subscriptions it got.
+		narrowed, params, wanted := *req, *req.Params, *req.Params.Notifications
+		wanted.ResourceSubscriptions = slices.DeleteFunc(slices.Clone(wanted.ResourceSubscriptions), l.hidesResource)
+		narrowed.Params, params.Notifications = &params, &wanted
+		return in.forward(l, host.Listen, &narrowed)
+	})
+}
+
+func (in *Installation) complete(ctx context.Context, req *mcp.CompleteRequest) (mcp.Result, error) {
+	if req.Params == nil || req.Params.Ref == nil {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the request names no prompt or resource"}
+	}
+	about, name, suggest := resources, req.Params.Ref.URI, in.completeResource
+	if req.Params.Ref.Type == "ref/prompt" {
+		about, name, suggest = prompts, req.Params.Ref.Name, in.completePrompt
+	}
+	p := in.planner.current()
+	return p.withLister(ctx, host.Complete, req, about, func(l *lister) (mcp.Result, error) {
+		result, err := suggest(l, req)
+		if err != nil {
+			return nil, err
+		}
+		// Suggestions are the server's data, just as contents are.
+		call := Call{Method: host.Complete, Caller: l.caller, Request: &mcp.CallToolRequest{
+			Session: req.Session, Extra: req.Extra, Params: &mcp.CallToolParamsRaw{Meta: req.Params.Meta, Name: name},
+		}}
+		reply, err := p.roundOutsideCall(call, about).judgeAside(l.ctx, Reply{Result: result, HandlerRan: true})
+		return reply.Result, err
+	})
+}
+
+func (in *Installation) completePrompt(l *lister, req *mcp.CompleteRequest) (mcp.Result, error) {
+	if l.hidesPrompt(req.Params.Ref.Name) {
+		return nil, &host.ServerError{Err: notFound(prompts, req.Params.Ref.Name)}
+	}
+	return in.forward(l, host.Complete, req)
+}
+
+func (in *Installation) completeResource(l *lister, req *mcp.CompleteRequest) (mcp.Result, error) {
+	if l.hidesTemplate(req.Params.Ref.URI) {
+		// The server is not asked, since its error could tell of what is hidden.
+		return l.resources().Filter(req.Params, &mcp.CompleteResult{}), nil
+	}
+	result, err := in.forward(l, host.Complete, req)
+	if err != nil || !l.plan.resources.hides() {
+		return result, err
+	}
+	return l.resources().Filter(req.Params, result), nil
 }

@@ -37,34 +37,52 @@ type Options struct {
 	FixedTools bool
 }
 
-// Configure sets the [Options] of the [Install] or [Tool] that it is listed in,
-// at any position. A Tool under Install must name the same caller, and its
-// errors go to the Install's Logger.
+// Configure sets the [Options] of the [Protect] or [Tool] that it is listed in,
+// at any position. A Tool under Protect must name the same caller and can only
+// lower the limits, and its errors go to the server's Logger.
 func Configure(opts Options) Guard {
+	const name = "Configure"
 	if opts.MaxArgumentBytes < 0 || opts.MaxArgumentDepth < 0 || opts.MaxArgumentValues < 0 {
-		return misconfigured("Configure", "a limit is negative")
+		return misconfigured(name, "a limit is negative")
 	}
-	return newGuard("Configure", new(settings(opts)))
+	declare := func(p *plan) error {
+		if p.options != nil && p.options != &opts {
+			return errors.New("guard: Configure is given twice")
+		}
+		p.options = &opts
+		return nil
+	}
+	return newGuard(name, step{scope: wholeServer, hooks: hooks{declare: declare}})
 }
-
-// settings is Options as a step's action.
-type settings Options
 
 // UnsafeBigIntegers lets integers past 2^53 through to a raw handler. Never use
 // it on a typed tool: the SDK rounds them there, to the id of another row.
 func UnsafeBigIntegers() Guard {
-	return newGuard("UnsafeBigIntegers", bigIntegers{}).reaching(toolsOnly)
+	return newGuard("UnsafeBigIntegers", step{scope: toolsOnly, hooks: hooks{parse: &parsing{bigIntegers: true}}})
 }
 
-// orElse fills the unset options from fallback.
-func (o Options) orElse(fallback Options) Options {
-	o.Logger = cmp.Or(o.Logger, fallback.Logger)
-	o.MaxArgumentBytes = cmp.Or(o.MaxArgumentBytes, fallback.MaxArgumentBytes)
-	o.MaxArgumentDepth = cmp.Or(o.MaxArgumentDepth, fallback.MaxArgumentDepth)
-	o.MaxArgumentValues = cmp.Or(o.MaxArgumentValues, fallback.MaxArgumentValues)
-	if o.Caller == nil {
-		o.Caller = fallback.Caller
+// orElse fills the unset options from fallback. o may be nil.
+func (o *Options) orElse(fallback Options) Options {
+	if o == nil {
+		return fallback
 	}
+	filled := *o
+	filled.Logger = cmp.Or(o.Logger, fallback.Logger)
+	filled.MaxArgumentBytes = cmp.Or(o.MaxArgumentBytes, fallback.MaxArgumentBytes)
+	filled.MaxArgumentDepth = cmp.Or(o.MaxArgumentDepth, fallback.MaxArgumentDepth)
+	filled.MaxArgumentValues = cmp.Or(o.MaxArgumentValues, fallback.MaxArgumentValues)
+	if o.Caller == nil {
+		filled.Caller = fallback.Caller
+	}
+	return filled
+}
+
+// within lowers the limits to those of a Tool. own may be nil.
+func (o Options) within(own *Options) Options {
+	limits := own.orElse(o)
+	o.MaxArgumentBytes = min(o.MaxArgumentBytes, limits.MaxArgumentBytes)
+	o.MaxArgumentDepth = min(o.MaxArgumentDepth, limits.MaxArgumentDepth)
+	o.MaxArgumentValues = min(o.MaxArgumentValues, limits.MaxArgumentValues)
 	return o
 }
 
@@ -73,16 +91,14 @@ func defaultOptions() Options {
 }
 
 func tokenSubject(ctx context.Context, req mcp.Request) (string, error) {
-	switch token := tokenOf(ctx, req); {
-	case token == nil:
+	token := tokenOf(ctx, req)
+	if token == nil {
 		return Anonymous, nil
-	case token.UserID == Anonymous:
-		return "", errors.New("the token's subject is the name reserved for anonymous callers")
-	case token.UserID == "" && req.GetExtra() == nil:
-		return Anonymous, nil // on SSE, where verifiers have never needed to set a subject
-	default:
-		return token.UserID, nil
 	}
+	if token.UserID == Anonymous {
+		return "", errors.New("the token's subject is the name reserved for anonymous callers")
+	}
+	return token.UserID, nil
 }
 
 // identify names the sender of req, or refuses.

@@ -3,7 +3,6 @@ package guard
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"strings"
@@ -13,9 +12,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 	"github.com/mcpguard/mcpguard/internal/text"
-	"github.com/mcpguard/mcpguard/readonly"
 )
 
 // An Outcome is how one round of a call ended.
@@ -43,82 +42,95 @@ type Outcome struct {
 	// What goes to the client: one of the two.
 	reply mcp.Result
 	err   error
+	label
 }
 
 // core stands for the guard in what is always on, and byHandler in the handler's own refusals.
-var core = actor{name: "core"}
+var (
+	core      = &step{name: "core"}
+	byHandler = &step{name: "handler"}
+)
 
-const byHandler = "handler"
-
-// classify turns what a guard returned into a *Refusal, a *Failure or a protocol
+// classify turns what a step returned into a *Refusal, a *Failure or a protocol
 // error. Nothing else is fit to send. Whether it is a refusal or a failure follows
-// from whether the handler acted, whatever the guard called it.
-func (c *Call) classify(guard string, err error) error {
-	known := recognize(guard, err)
-	if known != nil && !isOurs(known) {
+// from whether the handler acted, whatever the step called it.
+func (r *round) classify(by *step, err error) error {
+	known := recognize(by, err)
+	switch {
+	case known != nil && !isOurs(known):
 		return known
+	case r.handler.acted():
+		return asFailure(by, known, err)
+	default:
+		return r.asRefusal(by, known, err)
 	}
-	refusal, _ := errors.AsType[*Refusal](known)
-	failure, _ := errors.AsType[*Failure](known)
-	if c.progress.handler.acted() {
-		switch {
-		case failure != nil:
-			return failure
-		case refusal == nil || refusal.Code == CodeUnknownTool:
-			return internalFailure(guard, err)
-		}
-		return &Failure{Code: refusal.Code, Guard: refusal.Guard, Err: refusal.Err, Message: refusal.Error() + mayHaveHappened, origin: refusal.origin}
+}
+
+// asFailure takes a step's error, and what recognize made of it.
+func asFailure(by *step, known, err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](known); ok {
+		return failure
 	}
-	switch handlers := c.progress.handler.lastRefusal(); {
-	case refusal != nil:
+	refusal, ok := errors.AsType[*Refusal](known)
+	if !ok || refusal.Code == CodeUnknownTool {
+		return internalFailure(by, err)
+	}
+	return &Failure{Code: refusal.Code, Guard: refusal.Guard, Err: refusal.Err, Message: refusal.Error() + mayHaveHappened, origin: refusal.origin}
+}
+
+func (r *round) asRefusal(by *step, known, err error) *Refusal {
+	if refusal, ok := errors.AsType[*Refusal](known); ok {
 		return refusal
-	case handlers != nil:
-		kept := *handlers
+	}
+	if handlers := r.handler.lastRefusal(); handlers != nil {
+		kept := *handlers // a wrapper has lost it
 		kept.Err = cmp.Or(kept.Err, err)
 		return &kept
-	case failure != nil && failure.Message != "":
-		return &Refusal{Code: failure.Code, Guard: failure.Guard, Err: failure.Err, Message: strings.TrimSuffix(failure.Message, mayHaveHappened), origin: failure.origin}
-	case failure != nil:
-		return &Refusal{Code: failure.Code, Guard: failure.Guard, Err: failure.Err}
 	}
-	if c.subject() != tools {
-		return &Refusal{Code: CodeGuardError, Guard: guard, Err: err, Message: cannotCheck[c.subject()]}
+	if failure, ok := errors.AsType[*Failure](known); ok {
+		message := strings.TrimSuffix(failure.Message, mayHaveHappened)
+		return &Refusal{Code: failure.Code, Guard: failure.Guard, Err: failure.Err, Message: message, origin: failure.origin}
 	}
-	return &Refusal{Code: CodeGuardError, Guard: guard, Err: err, Message: "The server could not check this call, so it did not run; try again later or tell the user."}
+	message := "The server could not check this call, so it did not run; try again later or tell the user."
+	if about := r.call.subject(); about != tools {
+		message = cannotCheck[about]
+	}
+	return &Refusal{Code: CodeGuardError, Guard: by.name, Err: err, Message: message, origin: origin{}.givenBy(by)}
 }
 
 // wouldRefuse is the record of a classified error that shadow mode does not enforce.
-func wouldRefuse(guard string, err error) *Refusal {
+func wouldRefuse(by *step, err error) *Refusal {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal
 	}
 	if failure, ok := errors.AsType[*Failure](err); ok {
-		return &Refusal{Code: failure.Code, Guard: failure.Guard, Message: failure.Message, Err: failure.Err}
+		return &Refusal{Code: failure.Code, Guard: failure.Guard, Message: failure.Message, Err: failure.Err, origin: failure.origin}
 	}
-	return &Refusal{Code: CodeRefused, Guard: guard, Message: err.Error()}
+	return &Refusal{Code: CodeRefused, Guard: by.name, Message: err.Error(), origin: origin{}.givenBy(by)}
 }
 
 // recognize returns nil for an error that was not written to be sent. What it
 // returns is a copy, since the original may be shared between calls.
-func recognize(guard string, err error) error {
+func recognize(by *step, err error) error {
 	if own, ok := err.(*host.ServerError); ok { //nolint:errorlint // a guard that wraps it speaks for itself
 		return own
 	}
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		named := *r
-		named.Code, named.Guard = cmp.Or(r.Code, CodeRefused), cmp.Or(r.Guard, guard)
+		named.Code, named.Guard, named.origin = cmp.Or(r.Code, CodeRefused), cmp.Or(r.Guard, by.name), r.origin.givenBy(by)
 		return &named
 	}
 	if f, ok := errors.AsType[*Failure](err); ok {
 		named := *f
-		named.Code, named.Guard = cmp.Or(f.Code, CodeInternalError), cmp.Or(f.Guard, guard)
+		named.Code, named.Guard, named.origin = cmp.Or(f.Code, CodeInternalError), cmp.Or(f.Guard, by.name), f.origin.givenBy(by)
 		return &named
 	}
-	if e, ok := errors.AsType[*readonly.Error](err); ok {
-		if e.Code == readonly.CodeDatabase {
-			return &Failure{Code: Code(e.Code), Guard: guard, Message: e.Message, origin: origin{sql: true}}
+	if e, ok := errors.AsType[*trail.Ending](err); ok {
+		from := origin{source: err}.givenBy(by)
+		if e.Failed {
+			return &Failure{Code: Code(e.Code), Guard: by.name, Message: e.Message, origin: from}
 		}
-		return &Refusal{Code: Code(e.Code), Guard: guard, Message: e.Message, origin: origin{sql: true}}
+		return &Refusal{Code: Code(e.Code), Guard: by.name, Message: e.Message, origin: from}
 	}
 	if protocol, ok := err.(*jsonrpc.Error); ok { //nolint:errorlint // as in the SDK, a wrapped one is not meant for the wire
 		return protocol
@@ -132,32 +144,15 @@ func isOurs(err error) bool {
 	return refused || failed
 }
 
-// handlerReply gives all handlers one shape: a refusal or a failure is a Go
-// error, and a tool's own error is an isError result.
-func (c *Call) handlerReply(result mcp.Result, err error) (mcp.Result, error) {
-	if inner, ok := errors.AsType[*innerResult](err); ok {
-		return inner.result, nil
+// causeOf returns the part of an error that is meant for the log.
+func causeOf(err error) error {
+	if r, ok := errors.AsType[*Refusal](err); ok {
+		return r.Err
 	}
-	if err == nil && result == nil {
-		return nil, internalFailure(core.name, errors.New("the handler returned neither a result nor an error"))
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f.Err
 	}
-	if err == nil {
-		if toolResult, ok := result.(*mcp.CallToolResult); ok && toolResult.GetError() != nil {
-			if known := recognize(byHandler, toolResult.GetError()); isOurs(known) {
-				return nil, withHandlersWords(known, allText(toolResult))
-			}
-		}
-		return result, nil
-	}
-	if known := recognize(byHandler, err); known != nil {
-		return nil, withHandlersWords(known, err.Error())
-	}
-	if c.subject() != tools {
-		return nil, &host.ServerError{Err: err}
-	}
-	toolError := &mcp.CallToolResult{}
-	toolError.SetError(err)
-	return toolError, nil
+	return err
 }
 
 // withHandlersWords keeps what a handler said around a refusal or a failure, such
@@ -170,18 +165,18 @@ func withHandlersWords(known error, words string) error {
 	return known
 }
 
-// outcomeOf turns the end of a chain into what observers see and the client gets.
-func (c *Call) outcomeOf(result mcp.Result, err error) Outcome {
+// outcomeOf turns the end of a route into what observers see and the client gets.
+func (r *round) outcomeOf(result mcp.Result, err error) Outcome {
 	var o Outcome
 	switch e := err.(type) { //nolint:errorlint // classify has unwrapped it
 	case nil:
 		o.reply = result
 	case *Refusal:
-		o.Refusal, o.Code, o.Guard = e, e.Code, e.Guard
-		o.reply, o.err = c.render(wire.RefusalKey, wire.Reason{Code: string(e.Code), Guard: e.Guard, RetryAfterMS: wire.Milliseconds(e.RetryAfter)}, e)
+		o.Refusal, o.Code, o.Guard, o.label = e, e.Code, e.Guard, e.label
+		o.reply, o.err = r.call.render(wire.RefusalKey, wire.Reason{Code: string(e.Code), Guard: e.Guard, RetryAfterMS: wire.Milliseconds(e.RetryAfter)}, e)
 	case *Failure:
-		o.Failure, o.Code, o.Guard = e, e.Code, e.Guard
-		o.reply, o.err = c.render(wire.FailureKey, wire.Reason{Code: string(e.Code), Guard: e.Guard}, e)
+		o.Failure, o.Code, o.Guard, o.label = e, e.Code, e.Guard, e.label
+		o.reply, o.err = r.call.render(wire.FailureKey, wire.Reason{Code: string(e.Code), Guard: e.Guard}, e)
 	case *host.ServerError:
 		o.err = e.Err
 	default:
@@ -189,61 +184,34 @@ func (c *Call) outcomeOf(result mcp.Result, err error) Outcome {
 	}
 	o.Result, _ = o.reply.(*mcp.CallToolResult)
 	o.ProtocolError = onTheWire(o.err)
-	if o.Code != "" || o.err == nil && !isError(result) {
-		return o
-	}
-	if c.progress.handler.acted() {
+
+	someonesOwnError := o.Code == "" && o.isError()
+	switch {
+	case r.isGuardsQuestion(result):
+		o.label = r.acting.label
+	case someonesOwnError && r.handler.acted():
 		o.Code = CodeToolError
-		return o
+	case someonesOwnError:
+		// A guard or other middleware answered in the handler's place.
+		o.Refusal = cmp.Or(r.handler.lastRefusal(), &Refusal{Code: CodeRefused, Guard: r.acting.name})
+		o.Code, o.Guard = o.Refusal.Code, o.Refusal.Guard
 	}
-	// A guard or other middleware answered with an error of its own making.
-	o.Refusal = cmp.Or(c.progress.handler.lastRefusal(), &Refusal{Code: CodeRefused, Guard: c.progress.actor.name})
-	o.Code, o.Guard = o.Refusal.Code, o.Refusal.Guard
 	return o
 }
 
-// render gives a refusal or a failure the form that the call's method has for it.
-func (c *Call) render(key string, reason wire.Reason, ending error) (mcp.Result, error) {
-	if Code(reason.Code) == CodeUnknownTool {
-		return nil, notFound(c.subject(), c.Name())
-	}
-	words := originOf(ending).words
-	if c.subject() == tools {
-		result := wire.ErrorResult(key, reason, ending.Error(), ending)
-		if words != "" {
-			result.Content = append(result.Content, &mcp.TextContent{Text: words})
-		}
-		return result, nil
-	}
-	protocol := &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: cmp.Or(words, ending.Error())}
-	if key == wire.FailureKey || Code(reason.Code) == CodeGuardError {
-		protocol.Code = jsonrpc.CodeInternalError
-	}
-	protocol.Data, _ = json.Marshal(map[string]wire.Reason{key: reason}) // strings and a number
-	return nil, protocol
-}
+func (o Outcome) isError() bool { return o.err != nil || isError(o.reply) }
 
-// onTheWire returns err as the SDK will send it.
-func onTheWire(err error) *jsonrpc.Error {
-	if err == nil {
-		return nil
-	}
-	protocol, ok := errors.AsType[*jsonrpc.Error](err)
-	switch {
-	case !ok:
-		return &jsonrpc.Error{Message: err.Error()}
-	case protocol.Message != err.Error():
-		return &jsonrpc.Error{Code: protocol.Code, Message: err.Error()}
-	}
-	return protocol
+// isGuardsQuestion tells a question that the handler did not ask.
+func (r *round) isGuardsQuestion(result mcp.Result) bool {
+	return wire.Unfinished(result) && !r.handler.acted()
 }
 
 // send logs what the client must not hear, and returns what it gets.
-func (c *Call) send(ctx context.Context, o Outcome) (mcp.Result, error) {
+func (r *round) send(ctx context.Context, o Outcome) (mcp.Result, error) {
 	if o.Refusal != nil && o.Refusal.Err != nil {
-		c.log(ctx, slog.LevelError, "tool call refused", o.Guard, o.Refusal.Err)
+		r.log(ctx, slog.LevelError, "tool call refused", o.Guard, o.Refusal.Err)
 	} else if o.Failure != nil && o.Failure.Err != nil {
-		c.log(ctx, slog.LevelError, "tool call failed", o.Guard, o.Failure.Err)
+		r.log(ctx, slog.LevelError, "tool call failed", o.Guard, o.Failure.Err)
 	}
 	return o.reply, o.err
 }

@@ -152,7 +152,7 @@ func TestNoPreviewBeforeTheAuthorizationOfATool(t *testing.T) {
 		f, p, log := newFixture(t), &person{action: "accept"}, newAuditFile(t)
 		f.server.AddTool(guard.Tool(rawTool("act", idSchema), f.askWhy, guard.Audit(log, nil), onlyOne, sawApproval))
 		f.server.AddTool(guard.Tool(rawTool("hidden", idSchema), f.echo, guard.Allowlist(allowlist.Of())))
-		f.install(guard.RequireConfirm(confirm.Ask(), previewID, nil))
+		f.install(guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 		client := f.connectAs(link, p)
 		wantRefusal(t, client.Call("act", `{"id":2}`), "not_yours")
 		client.Unknown("hidden")
@@ -198,7 +198,7 @@ func TestMaxOutputCoversAToolsOwnQuestion(t *testing.T) {
 					RequestState:  strings.Repeat("s", 5000),
 					InputRequests: mcp.InputRequestMap{"why": &mcp.ElicitParams{Message: strings.Repeat("?", int(size))}},
 				}, nil
-			}, guard.MaxOutput(1000), guard.RequireConfirm(confirm.Ask(), func(context.Context, idInput) (confirm.Preview, error) {
+			}, guard.MaxOutput(1000), guard.RequireConfirm(confirm.AskToTick(), func(context.Context, idInput) (confirm.Preview, error) {
 				return confirm.Preview{Summary: strings.Repeat("p", 5000)}, nil
 			}, nil))
 			p := &person{action: "accept"}

@@ -25,11 +25,11 @@ func MaxOutput(limit int) Guard {
 			return err
 		}
 		message := fmt.Sprintf("The result is %d bytes, over the limit of %d, and was withheld; ask for less.", size, limit)
-		return &Failure{Code: CodeOutputTooLarge, Guard: name, Message: message + mayHaveHappened}
+		return &Failure{Code: CodeOutputTooLarge, Message: message + mayHaveHappened}
 	}
-	results := func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
+	results := func(ctx context.Context, r *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		result, err := next(ctx, req)
-		if err != nil || call.isGuardsQuestion(result) {
+		if err != nil || r.isGuardsQuestion(result) {
 			return result, err
 		}
 		if output := withoutState(result); output != nil {
@@ -44,7 +44,7 @@ func MaxOutput(limit int) Guard {
 		}
 		return measure(reply.Question)
 	}
-	return newGuard(name, wrapFunc(results), resultFunc(questions))
+	return newGuard(name, step{scope: allRequests, hooks: hooks{wrap: results, result: questions}})
 }
 
 // withoutState returns what counts of a result, or nil if nothing does.

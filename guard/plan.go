@@ -1,60 +1,37 @@
 package guard
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// A plan is a list of guards, compiled into the steps for each tool. It never changes.
+// A plan is a list of guards, compiled into routes. It never changes.
 type plan struct {
 	source Guard
+	lives  []liveValue
 	err    error // a faulty set-up refuses everything
 
-	anyTool, resources, prompts *route
-	byTool                      map[string]*route // for the tools that a selector names
+	anyTool, resources, prompts route
+	byTool                      map[string]route // for the tools that a selector names
+	// closes is false only while the guards do nothing but observe or shadow.
+	closes bool
 
-	// A list covers many routes, so it needs these apart.
-	preparers  map[subject][]named[prepareFunc]
-	listVaries bool // some view may hide or edit a tool
+	// What the guards have declared.
+	options      *Options // as given, or nil
+	unguarded    []string
+	names        []*toolNames
+	instructions []*instructionsEdit
+	closers      []func() error
 
-	options      Options // as given, without defaults
-	strict       bool    // set up by Protect
-	waived       []string
-	names        []named[*toolNames]
-	followed     []*toolNames // those whose list can change
-	instructions []named[instructionsFunc]
-	closers      []closeFunc
-	lives        []liveValue
-}
-
-// A route is the steps for one tool, by phase.
-type route struct {
-	observers []named[observeFunc]
-	preparers []named[prepareFunc]
-	views     []named[viewFunc]
-	owned     []ownArgument
-	rewrites  []named[rewriteFunc]
-	chain     []named[action] // admitFunc, authorizeFunc, wrapFunc or previewFunc
-	results   []named[resultFunc]
-	checks    []named[toolCheck]
-
-	bigIntegers bool
-	preview     string // the name of the first guard that previews, if any does
-	guarded     bool   // it has any step at all
-}
-
-// A named is an action with what a round must know of its guard.
-type named[A any] struct {
-	actor
-	do A
-}
-
-type actor struct {
-	name   string
-	shadow bool
+	tools *cache[*mcp.Tool, *tool]
 }
 
 // A liveValue is what a Live guard stood for when a plan was compiled.
@@ -63,162 +40,128 @@ type liveValue struct {
 	was     Guard
 }
 
-func compile(source Guard, strict bool) *plan {
-	p := &plan{source: source, strict: strict, anyTool: &route{}, resources: &route{}, prompts: &route{}, byTool: map[string]*route{}, preparers: map[subject][]named[prepareFunc]{}}
+type instructionsEdit struct {
+	guard string
+	edit  func(ctx context.Context, instructions string) string
+}
+
+// A planner compiles plans, and holds the one that is in force.
+type planner struct {
+	// raisesConcerns reports whether guards that no plan of this planner holds may
+	// raise a concern about a tool, or for "" about any.
+	raisesConcerns func(tool string) bool
+
+	plan      atomic.Pointer[plan]
+	compiling sync.Mutex
+}
+
+func (pl *planner) compile(source Guard) *plan {
+	p := &plan{source: source, byTool: map[string]route{}, tools: &cache[*mcp.Tool, *tool]{}}
 	steps := p.expand(source)
 	for _, s := range steps {
 		for _, name := range slices.Concat(s.only, s.except) {
-			if p.byTool[name] == nil {
-				p.byTool[name] = &route{}
-			}
+			p.byTool[name] = nil
 		}
 	}
 	var faults []error
-	configured := false
-	for _, s := range steps {
-		by := actor{s.name, s.shadow}
-		switch a := s.action.(type) {
-		case setupFault:
-			faults = append(faults, fmt.Errorf("guard: %s: %w", s.name, a.cause))
-		case *settings:
-			if configured {
-				faults = append(faults, errors.New("guard: Configure is given twice"))
-			}
-			p.options, configured = Options(*a), true
-		case waiver:
-			p.waived = append(p.waived, a...)
-		case *toolNames:
-			p.names = append(p.names, named[*toolNames]{by, a})
-			if a.revision != nil {
-				p.followed = append(p.followed, a)
-			}
-		case instructionsFunc:
-			p.instructions = append(p.instructions, named[instructionsFunc]{by, a})
-		case closeFunc:
-			p.closers = append(p.closers, a)
-		case prepareFunc:
-			p.preparers[s.subject] = append(p.preparers[s.subject], named[prepareFunc]{by, a})
-			faults = append(faults, p.place(s))
-		case viewFunc:
-			p.listVaries = p.listVaries || s.subject == tools
-			faults = append(faults, p.place(s))
-		default:
-			faults = append(faults, p.place(s))
-		}
+	for i := range steps {
+		faults = append(faults, p.add(&steps[i]))
 	}
-	if strict {
-		p.closeUnguarded()
-	}
-	p.err = errors.Join(faults...)
+	p.closeUnopened()
+	p.err = errors.Join(append(faults, p.checkOrder(), p.checkIdle(pl.raisesConcerns))...)
 	return p
 }
 
 // expand puts what each Live guard stands for in its place.
 func (p *plan) expand(g Guard) (steps []step) {
-	for _, s := range g.steps {
-		if l, ok := s.action.(live); ok {
-			value := l.current()
-			p.lives = append(p.lives, liveValue{l.current, value})
-			steps = append(steps, p.expand(l.adapt(value))...)
-		} else {
+	for _, s := range g.steps() {
+		if s.live == nil {
 			steps = append(steps, s)
+			continue
 		}
+		value := s.live.current()
+		p.lives = append(p.lives, liveValue{s.live.current, value})
+		steps = append(steps, p.expand(s.live.adapt(value))...)
 	}
 	return steps
 }
 
-// place adds a step to each route that it applies to.
-func (p *plan) place(s step) (fault error) {
-	add := func(r *route) {
-		if err := r.add(s); err != nil {
-			fault = err
-		}
+// add makes a step's declaration, or puts it on each route that it applies to.
+func (p *plan) add(s *step) error {
+	if s.fault != nil {
+		return fmt.Errorf("guard: %s: %w", s.name, s.fault)
 	}
-	addToTool := func(name string) {
+	if s.declare != nil {
+		return s.declare(p)
+	}
+	p.closes = p.closes || s.enforces()
+	if s.covers&resources != 0 {
+		p.resources = p.resources.add(s)
+	}
+	if s.covers&prompts != 0 {
+		p.prompts = p.prompts.add(s)
+	}
+	names := slices.Values(s.only)
+	if s.covers&tools != 0 && s.only == nil {
+		p.anyTool = p.anyTool.add(s)
+		names = maps.Keys(p.byTool)
+	}
+	for name := range names {
 		if !slices.Contains(s.except, name) {
-			add(p.byTool[name])
+			p.byTool[name] = p.byTool[name].add(s)
 		}
-	}
-	switch {
-	case s.subject == resources:
-		add(p.resources)
-	case s.subject == prompts:
-		add(p.prompts)
-	case s.only != nil:
-		for _, name := range s.only {
-			addToTool(name)
-		}
-	default:
-		add(p.anyTool)
-		for name := range p.byTool {
-			addToTool(name)
-		}
-	}
-	return fault
-}
-
-func (r *route) add(s step) error {
-	by := actor{s.name, s.shadow}
-	r.guarded = true
-	switch a := s.action.(type) {
-	case observeFunc:
-		r.observers = append(r.observers, named[observeFunc]{by, a})
-	case prepareFunc:
-		r.preparers = append(r.preparers, named[prepareFunc]{by, a})
-	case viewFunc:
-		r.views = append(r.views, named[viewFunc]{by, a})
-	case ownArgument:
-		r.owned = append(r.owned, a)
-	case rewriteFunc:
-		r.rewrites = append(r.rewrites, named[rewriteFunc]{by, a})
-	case resultFunc:
-		r.results = append(r.results, named[resultFunc]{by, a})
-	case toolCheck:
-		r.checks = append(r.checks, named[toolCheck]{by, a})
-	case bigIntegers:
-		r.bigIntegers = true
-	default:
-		r.chain = append(r.chain, named[action]{by, a})
-	}
-	if _, ok := s.action.(previewFunc); ok && r.preview == "" {
-		r.preview = s.name
-	}
-	if _, ok := s.action.(authorizeFunc); ok && r.preview != "" {
-		return fmt.Errorf("guard: list %s before %s, or the preview would run on an unchecked call", s.name, r.preview)
 	}
 	return nil
 }
 
-func (p *plan) routeFor(about subject, name string) *route {
+func (p *plan) checkOrder() error {
+	fault := p.anyTool.checkOrder()
+	for _, r := range p.byTool {
+		fault = cmp.Or(fault, r.checkOrder())
+	}
+	return fault
+}
+
+// checkIdle fails for a step that waits for concerns and would never ask: about a
+// tool that it was listed for, or if it is for all tools, about any.
+func (p *plan) checkIdle(raisedElsewhere func(tool string) bool) error {
+	neverAsks := p.anyTool.idle()
+	for name, r := range p.byTool {
+		idle := r.idle()
+		for _, s := range idle {
+			if s.only != nil && !raisedElsewhere(name) {
+				return fmt.Errorf("guard: tool %q: %w", name, idleError(s))
+			}
+		}
+		neverAsks = slices.DeleteFunc(neverAsks, func(s *step) bool { return slices.Contains(r, s) && !slices.Contains(idle, s) })
+	}
+	if len(neverAsks) > 0 && !raisedElsewhere("") {
+		return fmt.Errorf("guard: %w", idleError(neverAsks[0]))
+	}
+	return nil
+}
+
+func idleError(s *step) error {
+	return fmt.Errorf("%s would never ask, because no guard before it can raise a concern; to ask about every call, use RequireConfirm", s.name)
+}
+
+func (p *plan) routeFor(about subject, name string) route {
 	switch about {
 	case resources:
 		return p.resources
 	case prompts:
 		return p.prompts
 	}
-	if r, ok := p.byTool[name]; ok {
+	if r, named := p.byTool[name]; named {
 		return r
 	}
 	return p.anyTool
-}
-
-// covers reports whether requests about resources or prompts need a look. A faulty
-// set-up may be one that was meant to guard them.
-func (p *plan) covers(about subject) bool {
-	return p.err != nil || p.strict || p.routeFor(about, "").guarded
 }
 
 func (p *plan) settings() Options { return p.options.orElse(defaultOptions()) }
 
 func (p *plan) outdated() bool {
 	return slices.ContainsFunc(p.lives, func(l liveValue) bool { return !l.current().is(l.was) })
-}
-
-// A planner holds the plan that is in force.
-type planner struct {
-	plan      atomic.Pointer[plan]
-	compiling sync.Mutex
-	schemas   schemaCache
 }
 
 // current returns the plan, compiled afresh if a Live guard has changed.
@@ -230,7 +173,7 @@ func (pl *planner) current() *plan {
 	defer pl.compiling.Unlock()
 	p := pl.plan.Load()
 	if p.outdated() {
-		p = compile(p.source, p.strict)
+		p = pl.compile(p.source)
 		pl.plan.Store(p)
 	}
 	return p

@@ -17,7 +17,7 @@ import (
 
 func TestShowArgumentsShowsAllOrRefuses(t *testing.T) {
 	f, p := newFixture(t, "act"), &person{action: "accept"}
-	f.install(guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil))
+	f.install(guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
 	client := f.connectAs(mcptest.New, p)
 	padding := ""
 	for i := range 50 {
@@ -35,26 +35,26 @@ func TestShowArgumentsShowsAllOrRefuses(t *testing.T) {
 // The preview's decoder ignores letter case, and a typed handler's does not.
 func TestPreviewAndHandlerCannotReadDifferentKeys(t *testing.T) {
 	for keywords, arguments := range map[string]string{
-		`"additionalProperties":true`:              `{"id":1,"ID":2}`,
-		`"properties":{"where":{"type":"object"}}`: `{"where":{"id":1,"ID":2}}`,
-		`"properties":{}`:                          `{"where":[{"id":1,"ID":2}]}`,
+		`"additionalProperties":true`:                      `{"id":1,"ID":2}`,
+		`"properties":{"id":{},"where":{"type":"object"}}`: `{"where":{"id":1,"ID":2}}`,
+		`"properties":{}`:                                  `{"where":[{"id":1,"ID":2}]}`,
 	} {
 		f := newFixture(t)
-		mounts["typed, added later"](f, `{"type":"object",`+keywords+`}`, f.echo, guard.RequireConfirm(confirm.Ask(), previewID, nil))
+		mounts["typed, added later"](f, `{"type":"object",`+keywords+`}`, f.echo, guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 		client := f.connectAs(mcptest.New, &person{action: "accept"})
 		wantRefusal(t, client.Call("act", arguments), guard.CodeMalformedArguments, "letter case")
 		f.wantRuns(0)
 		client.OK("act", `{"id":1}`)
 	}
 	f := newFixture(t)
-	mounts["raw"](f, `{"type":"object","properties":{"env":{"additionalProperties":{"type":"string"}}}}`, f.echo, guard.RequireConfirm(confirm.Ask(), previewID, nil))
+	mounts["raw"](f, `{"type":"object","properties":{"id":{},"env":{"additionalProperties":{"type":"string"}}}}`, f.echo, guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 	f.connectAs(mcptest.New, &person{action: "accept"}).OK("act", `{"env":{"proxy":"a","PROXY":"a"}}`)
 }
 
 func TestPreviewThatNeverSettles(t *testing.T) {
 	for _, link := range generations {
 		f, p := newFixture(t, "act"), &person{action: "accept"}
-		f.install(guard.RequireConfirm(confirm.Ask(), func(context.Context, idInput) (confirm.Preview, error) {
+		f.install(guard.RequireConfirm(confirm.AskToTick(), func(context.Context, idInput) (confirm.Preview, error) {
 			return confirm.Preview{Version: strconv.Itoa(len(p.asked))}, nil
 		}, nil))
 		wantRefusal(t, f.connectAs(link, p).Call("act", `{}`), guard.CodeConfirmUnavailable, "keeps changing")
@@ -65,7 +65,7 @@ func TestPreviewThatNeverSettles(t *testing.T) {
 }
 
 func TestApprovalOutlastsAnInnerRewrite(t *testing.T) {
-	asked := guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil)
+	asked := guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil)
 	addTenant := guard.Func("tenant", func(next mcp.ToolHandler) mcp.ToolHandler {
 		return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			edited, params := *req, *req.Params

@@ -71,8 +71,7 @@ func TestProtectRefusesToStartWhileSomethingIsUnguarded(t *testing.T) {
 	}
 
 	f := build()
-	wantEqual(t, f.install(limit).Check(t.Context()), nil)
-	wantIn(t, f.log.String(), "level=WARN", "db:a", "db:t/{id}", "greet", "shop/export")
+	wantIn(t, fmt.Sprint(f.install(limit).Check(t.Context())), "db:a", "db:t/{id}", "greet", "shop/export")
 }
 
 func TestProtectRefusesWhatIsAddedLater(t *testing.T) {
@@ -83,7 +82,7 @@ func TestProtectRefusesWhatIsAddedLater(t *testing.T) {
 	f.addMethod("shop/status", &custom)
 	installed, err := guard.Protect(t.Context(), f.server, f.logged([]guard.Guard{guard.Unguarded("db:t/{id}", "greet", "shop/status")}))
 	wantEqual(t, err, nil)
-	wantIn(t, fmt.Sprint(installed.Replace(t.Context())), "nothing guards")
+	wantIn(t, fmt.Sprint(installed.Replace(t.Context(), guard.Timeout(time.Minute))), "nothing guards")
 	f.server.AddResource(&mcp.Resource{Name: "late", URI: "db:late"}, f.read)
 	f.addPrompt("late")
 	f.addMethod("shop/late", &custom)
@@ -130,10 +129,9 @@ func TestTokenOnSSE(t *testing.T) {
 		return mcptest.Dial(t, mcptest.Old, &mcp.SSEClientTransport{Endpoint: server.URL, HTTPClient: withToken}, nil)
 	}
 	as("team-a:blind").Unknown("whoami")
-	as(":blind").Unknown("whoami")
+	wantRefusal(t, as(":other").Call("whoami", `{}`), guard.CodeUnidentified)
 	f.wantRuns(0)
 	wantEqual(t, as("team-a:other").OK("whoami", `{}`), "team-a")
-	wantEqual(t, as(":other").OK("whoami", `{}`), guard.Anonymous)
 }
 
 func TestEarlierMiddlewareKeepsItsOwnError(t *testing.T) {

@@ -42,12 +42,13 @@ func RateLimit(limiter Limiter, opts *RateLimitOptions) Guard {
 	if opts != nil && opts.Key != nil {
 		key = opts.Key
 	}
-	return newGuard(name, admitFunc(func(ctx context.Context, call *Call) (context.Context, error) {
-		wait, err := limiter.Take(ctx, key(call))
+	admit := func(ctx context.Context, r *round) (context.Context, error) {
+		wait, err := limiter.Take(ctx, key(&r.call))
 		if err != nil || wait <= 0 {
 			return ctx, err
 		}
 		seconds := (wait + time.Second - 1).Truncate(time.Second)
 		return ctx, &Refusal{Code: CodeRateLimited, RetryAfter: wait, Message: fmt.Sprintf("Too many calls; retry in %v.", seconds)}
-	}))
+	}
+	return newGuard(name, step{scope: allRequests, hooks: hooks{admit: admit}})
 }

@@ -21,12 +21,12 @@ func ReadOnlyConn(db *readonly.DB) Guard {
 	if !(*engine.Handle)(db).Genuine() {
 		return misconfigured(readOnlyName, "the handle must come from sqlite.Open, postgres.Open or mysql.Open")
 	}
-	return newGuard(readOnlyName, wrapFunc(func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
+	wrap := func(ctx context.Context, r *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		result, err := next(context.WithValue(ctx, dbKey{}, db), req)
 		if isOurs(err) {
 			return nil, claimSQLError(err)
 		}
-		refused, ok := errors.AsType[*readonly.Error](call.trail.Facts().DBRefusal)
+		refused, ok := errors.AsType[*readonly.Error](r.trail.Facts().DBRefusal)
 		if !ok {
 			return result, err
 		}
@@ -34,25 +34,31 @@ func ReadOnlyConn(db *readonly.DB) Guard {
 			return nil, &Failure{Code: Code(refused.Code), Message: fmt.Sprintf("The tool went on after one statement was refused: %q.", refused.Message) + mayHaveHappened}
 		}
 		// The handler flattened the refusal into an error of its own.
-		ending := recognize(readOnlyName, refused)
+		ending := claimSQLError(recognize(byHandler, refused))
 		if toolResult, ok := result.(*mcp.CallToolResult); ok {
 			ending = withHandlersWords(ending, allText(toolResult))
 		}
 		if refusal, ok := errors.AsType[*Refusal](ending); ok {
-			call.progress.handler.countAsRefusal(refusal)
+			r.handler.countAsRefusal(refusal)
 		}
 		return nil, ending
-	}))
+	}
+	return newGuard(readOnlyName, step{scope: allRequests, hooks: hooks{wrap: wrap}})
 }
 
 // claimSQLError names this guard in a refusal or a failure that came from a statement.
 func claimSQLError(err error) error {
-	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.sql {
+	if refusal, ok := errors.AsType[*Refusal](err); ok && isSQLError(refusal.source) {
 		refusal.Guard = readOnlyName
-	} else if failure, ok := errors.AsType[*Failure](err); ok && failure.sql {
+	} else if failure, ok := errors.AsType[*Failure](err); ok && isSQLError(failure.source) {
 		failure.Guard = readOnlyName
 	}
 	return err
+}
+
+func isSQLError(err error) bool {
+	_, ok := errors.AsType[*readonly.Error](err)
+	return ok
 }
 
 type dbKey struct{}

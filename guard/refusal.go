@@ -8,7 +8,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
-	"github.com/mcpguard/mcpguard/readonly"
 )
 
 // A Code says why a call did not succeed. Codes keep their meaning in every
@@ -25,8 +24,9 @@ const (
 	CodeInvalidArguments   Code = "invalid_arguments"
 	CodeRateLimited        Code = "rate_limited"
 	CodeBusy               Code = "busy"
-	CodeReadOnly           Code = Code(readonly.CodeReadOnly)
+	CodeReadOnly           Code = "read_only"
 	CodeConfirmRequired    Code = "confirmation_required"
+	CodeConfirmPending     Code = "confirmation_pending" // the call waits in a confirm.Queue
 	CodeConfirmDeclined    Code = "confirmation_declined"
 	CodeConfirmInvalid     Code = "confirmation_invalid"
 	CodeConfirmUnavailable Code = "confirmation_unavailable"
@@ -65,8 +65,17 @@ type Refusal struct {
 
 // An origin is what is known of the error that a refusal or a failure was made from.
 type origin struct {
-	words string // the handler's own text around it
-	sql   bool   // it was a *readonly.Error
+	words  string // the handler's own text around it
+	source error  // that error, if it was of another type
+	label         // of the step that gave it
+	given  bool   // a step has; those further out only pass it on
+}
+
+func (o origin) givenBy(s *step) origin {
+	if !o.given {
+		o.label, o.given = s.label, true
+	}
+	return o
 }
 
 // originOf returns nil unless err is itself a refusal or a failure.
@@ -145,6 +154,6 @@ func FailureOf(result *mcp.CallToolResult) *Failure {
 	return &Failure{Code: Code(reason.Code), Guard: reason.Guard, Message: firstText(result)}
 }
 
-func internalFailure(guard string, cause error) *Failure {
-	return &Failure{Code: CodeInternalError, Guard: guard, Message: "The tool failed with an internal error." + mayHaveHappened, Err: cause}
+func internalFailure(by *step, cause error) *Failure {
+	return &Failure{Code: CodeInternalError, Guard: by.name, Message: "The tool failed with an internal error." + mayHaveHappened, Err: cause, origin: origin{}.givenBy(by)}
 }

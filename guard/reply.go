@@ -8,14 +8,14 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/textedit"
-	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
 // A Reply is one message on its way to the client, for a [Results] guard. One of
 // the first four fields is set. Its value may be shared with other calls, so to
 // edit it use [Reply.EditText], or put a copy of the same type in its place.
 type Reply struct {
-	// Result is a *mcp.CallToolResult, a *mcp.ReadResourceResult or a *mcp.GetPromptResult.
+	// Result is a *mcp.CallToolResult, a *mcp.ReadResourceResult, a *mcp.GetPromptResult
+	// or a *mcp.CompleteResult.
 	Result mcp.Result
 	// Error is a protocol error.
 	Error *jsonrpc.Error
@@ -27,6 +27,10 @@ type Reply struct {
 
 	// Refused says that this is a refusal, so that the tool did nothing.
 	Refused bool
+	// Refusal is that refusal, before any edit.
+	Refusal *Refusal
+	// HandlerRan says that the handler was called, even if it then refused.
+	HandlerRan bool
 	// Shadow says that the guard runs inside [UnsafeShadow], so that its edits are dropped.
 	Shadow bool
 }
@@ -40,92 +44,132 @@ type Reply struct {
 // json.RawMessage, and a number that changes becomes a string. It fails, and
 // changes nothing, for a value that is not JSON or an edit that makes two keys equal.
 func (r *Reply) EditText(edit func(text string) string) (err error) {
-	if r.Error == nil && r.Notification == nil && r.Question == nil { // the usual case, with less stack
+	switch {
+	case r.Error != nil:
+		r.Error, err = textedit.Message(r.Error, edit)
+	case r.Notification != nil:
+		r.Notification, err = textedit.Message(r.Notification, edit)
+	case r.Question != nil:
+		r.Question, err = textedit.Message(r.Question, edit)
+	default:
 		r.Result, err = textedit.Message(r.Result, edit)
-		return err
 	}
-	*r, err = textedit.Message(*r, edit)
 	return err
 }
 
 // judge shows the reply to one result guard. The guard's error is not classified.
-func (r *Reply) judge(ctx context.Context, call *Call, guard named[resultFunc]) error {
+func (r *Reply) judge(ctx context.Context, call *Call, s *step) error {
 	edited := *r
-	edited.Shadow = guard.shadow
-	if err := safely(func() error { return guard.do(ctx, call, &edited) }); err != nil || guard.shadow {
+	edited.Shadow = s.shadow
+	err := safely(func() error { return s.result(ctx, call, &edited) })
+	if err != nil || s.shadow {
 		return err
 	}
-	if edited.Result == nil && edited.Error == nil && (r.Result != nil || r.Error != nil) ||
-		edited.Notification == nil && r.Notification != nil || edited.Question == nil && r.Question != nil {
+	if edited.lacksMessageOf(r) {
 		return errors.New("the guard left the reply empty; return an error to withhold it")
 	}
 	*r = edited
 	return nil
 }
 
+func (r *Reply) lacksMessageOf(original *Reply) bool {
+	switch {
+	case original.Notification != nil:
+		return r.Notification == nil
+	case original.Question != nil:
+		return r.Question == nil
+	}
+	return r.Result == nil && r.Error == nil
+}
+
 // judgeReply runs the result guards on the end of a round. If one withholds the
 // reply, the others see what takes its place.
 func (r *round) judgeReply(ctx context.Context, o Outcome) Outcome {
-	call := r.call
-	if len(r.route.results) == 0 || call.Tool == nil || o.Code == CodeUnknownTool || call.isGuardsQuestion(o.reply) {
+	if r.call.Tool == nil || o.Code == CodeUnknownTool || r.isGuardsQuestion(o.reply) {
 		return o
 	}
-	call.progress.handler.forgetRefusal()
-	for _, guard := range r.route.results {
-		reply := Reply{Result: o.reply, Error: o.ProtocolError, Refused: o.Refusal != nil}
-		switch err := call.decide(ctx, guard.actor, func() error { return reply.judge(ctx, call, guard) }); {
-		case err != nil:
-			o = call.outcomeOf(nil, err)
-		case reply.Error != nil && reply.Error != o.ProtocolError:
-			o.reply, o.Result, o.err, o.ProtocolError = nil, nil, reply.Error, reply.Error
-		case reply.Error == nil:
-			o.reply, o.err, o.ProtocolError = reply.Result, nil, nil
-			o.Result, _ = reply.Result.(*mcp.CallToolResult)
+	r.handler.forgetRefusal()
+	for _, s := range r.route {
+		if s.result == nil {
+			continue
 		}
-		if o.Code == "" && (o.err != nil || isError(o.reply)) {
-			o.Code = CodeToolError
+		reply := Reply{Result: o.reply, Error: o.ProtocolError, Refused: o.Refusal != nil, Refusal: o.Refusal, HandlerRan: r.handler.ran()}
+		err := r.decide(ctx, s, func() error { return reply.judge(ctx, &r.call, s) })
+		if err != nil {
+			o = r.outcomeOf(nil, err)
+		} else {
+			o = o.with(reply)
 		}
 	}
 	return o
 }
 
-// isGuardsQuestion tells a question that the handler did not ask.
-func (c *Call) isGuardsQuestion(result mcp.Result) bool {
-	return wire.Unfinished(result) && !c.progress.handler.acted()
+// with returns the outcome with a reply that a guard may have edited.
+func (o Outcome) with(reply Reply) Outcome {
+	if reply.Error == nil {
+		o.reply, o.err, o.ProtocolError = reply.Result, nil, nil
+	} else if reply.Error != o.ProtocolError {
+		o.reply, o.err, o.ProtocolError = nil, reply.Error, reply.Error
+	}
+	o.Result, _ = o.reply.(*mcp.CallToolResult)
+	if o.Code == "" && o.isError() {
+		o.Code = CodeToolError
+	}
+	return o
 }
 
 // judgeOutgoing runs the result guards on what a server sends ahead of a result.
-// It may run in any goroutine, so it leaves the round's progress alone.
 func (in *Installation) judgeOutgoing(ctx context.Context, message mcp.Params) (mcp.Params, error) {
-	p, call := in.planner.current(), CallFrom(ctx)
-	if call != nil && call.planner == &in.planner {
-		p = call.plan // a round ends under the guards that it began under
+	// A round ends under the guards that it began under.
+	r := roundFrom(ctx)
+	for r != nil && r.planner != &in.planner {
+		r = r.enclosing
 	}
-	reply := Reply{Notification: message}
+	inCall := r != nil
+	if !inCall {
+		r = in.planner.current().roundOutsideCall(Call{Method: "notifications"}, tools)
+	}
+	if isNotification(message) {
+		reply, err := r.judgeAside(ctx, Reply{Notification: message, HandlerRan: true})
+		return reply.Notification, err
+	}
+	if inCall && !r.handler.acted() {
+		return message, nil // a guard's question
+	}
+	reply, err := r.judgeAside(ctx, Reply{Question: message, HandlerRan: true})
+	return reply.Question, err
+}
+
+func isNotification(message mcp.Params) bool {
 	switch message.(type) {
 	case *mcp.ProgressNotificationParams, *mcp.LoggingMessageParams: //nolint:staticcheck // deprecated, but servers still log
-	default:
-		if call != nil && !call.progress.handler.acted() {
-			return message, nil // a guard's question
+		return true
+	}
+	return false
+}
+
+// roundOutsideCall returns as much of a round as result guards need.
+func (p *plan) roundOutsideCall(call Call, about subject) *round {
+	r := &round{call: call, plan: p, options: p.settings(), route: p.routeFor(about, ""), acting: core}
+	r.call.round = r
+	return r
+}
+
+// judgeAside runs the result guards on a message that does not end a round. It may
+// run in any goroutine, so it leaves the round as it is.
+func (r *round) judgeAside(ctx context.Context, reply Reply) (Reply, error) {
+	if r.plan.err != nil {
+		return Reply{}, errors.New("the guards' set-up is faulty")
+	}
+	for _, s := range r.route {
+		if s.result == nil {
+			continue
 		}
-		reply = Reply{Question: message}
-	}
-	if p.err != nil {
-		return nil, errors.New("the guards' set-up is faulty")
-	}
-	if call == nil {
-		call = &Call{Method: "notifications", options: p.settings()}
-	}
-	for _, guard := range p.routeFor(call.subject(), call.Name()).results {
-		if err := reply.judge(ctx, call, guard); err != nil {
-			call.report(ctx, guard.name, causeOf(err))
-			if !guard.shadow {
-				return nil, call.classify(guard.name, err)
-			}
+		err := reply.judge(ctx, &r.call, s)
+		r.report(ctx, s, causeOf(err))
+		if err != nil && !s.shadow {
+			return Reply{}, r.classify(s, err)
 		}
 	}
-	if reply.Question != nil {
-		return reply.Question, nil
-	}
-	return reply.Notification, nil
+	return reply, nil
 }

@@ -143,7 +143,7 @@ func TestResultGuardWithholdsAHandlersRefusal(t *testing.T) {
 func TestResultGuardsLeaveAGuardsQuestionAlone(t *testing.T) {
 	for _, link := range generations {
 		f, p := newFixture(t, "act"), &person{action: "accept"}
-		f.install(censoring, guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil))
+		f.install(censoring, guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
 		wantEqual(t, f.connectAs(link, p).OK("act", `{"a":"SECRET"}`), `{"a":"censored"}`)
 		wantIn(t, p.asked[0], "SECRET")
 	}

@@ -208,7 +208,7 @@ func TestResourcesOutsideAnEnforcedPolicy(t *testing.T) {
 	for log, g := range map[string]guard.Guard{
 		`"resource would be refused" guard=Authorize caller=(anonymous) uri=db:hr/pay`: guard.UnsafeShadow(guard.Authorize(shopPolicy())),
 		"in Lookup": guard.UnsafeShadow(guard.Authorize(down)),
-		"":          guard.For("act", guard.Authorize(shopPolicy())),
+		"":          guard.Chain(guard.For("act", guard.Authorize(shopPolicy())), guard.Resources()),
 	} {
 		f, _ := newLibrary(t)
 		f.install(g)

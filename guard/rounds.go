@@ -7,7 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
-	"github.com/mcpguard/mcpguard/internal/mcp/memory"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
@@ -23,78 +23,106 @@ type request struct {
 	client   host.Asker
 }
 
+// A target is what a call is for: a tool, a resource or a prompt.
+type target struct {
+	// find returns nil if there is no such thing.
+	find   func(context.Context, *plan, *mcp.CallToolRequest) (*tool, error)
+	handle handler
+}
+
 // serve answers one request. Questions that the client cannot take as a result
 // are put here, between two rounds: no time-out or slot covers the wait, and
 // every guard decides afresh after it, by the plan that is then in force.
 func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Result, error) {
-	req := from.asCall
-	if call := CallFrom(ctx); call != nil && call.Request.Session == req.Session && call.Method == from.method && call.Name() == req.Params.Name {
-		defer call.progress.handler.handOver()()
-		return toEnclosingRound(pl.newRound(call, t).run(ctx, req).forEnclosingRound())
-	}
-	var abandoned *abandonment
-	handlerRan := false
+	r := pl.newRound(ctx, from, t)
+	handlerActed := false
 	for rounds := 1; ; rounds++ {
-		call := &Call{Request: req, Method: from.method, original: from.original, client: from.client}
-		outcome := pl.runRound(ctx, call, t, abandoned)
+		outcome := r.run(ctx)
 		questions, state := wire.Pending(outcome.reply)
-		if questions == nil && state == "" {
-			return call.send(ctx, outcome)
+		if !wire.Unfinished(outcome.reply) || r.canReturn(ctx, questions) {
+			return r.send(ctx, outcome)
 		}
-		handlerRan = handlerRan || call.progress.handler.acted()
-		var responses mcp.InputResponseMap
-		var err error
-		switch await := call.progress.await; {
-		case await == nil && wire.IsNew(req) && (!needsForm(questions) || from.client.CanAsk(ctx, req)):
-			return call.send(ctx, outcome)
-		case await == nil && wire.IsNew(req):
-			err = errors.New("the tool asked for a form, which this client cannot show")
-		case rounds >= maxRounds:
-			err = errors.New("the call still asks for input after ten rounds")
-		case await != nil:
-			responses = await(ctx)
-		case questions != nil:
-			responses, err = from.client.Ask(ctx, req, questions)
-		}
+		handlerActed = handlerActed || r.handler.acted()
+		answers, err := r.ask(ctx, questions, rounds)
+
+		from = from.withAnswers(answers, state)
+		next := pl.newRound(ctx, from, t)
 		if err != nil {
-			abandoned = &abandonment{lackOfInput(err, handlerRan), call.progress.observers}
+			// The call ends in one more round, so that the observers of this one learn of it.
+			next.route, next.abandoned = r.route, lackOfInput(err, handlerActed)
 		}
-		req = withParams(req, func(params *mcp.CallToolParamsRaw) { params.InputResponses, params.RequestState = responses, state })
-		if from.method == host.CallTool {
-			from.original = req
-		}
+		r = next
 	}
 }
 
-// An abandonment ends a call that cannot get the input which it asked for. It takes
-// one more round, so that the observers of the last one learn of it.
-type abandonment struct {
-	ending    error
-	observers []named[observeFunc]
+func (pl *planner) newRound(ctx context.Context, from request, t target) *round {
+	p := pl.current()
+	r := &round{from: from, target: t, planner: pl, plan: p, acting: core, enclosing: enclosingRound(ctx, from)}
+	r.call = Call{Request: from.asCall, Method: from.method, round: r}
+	r.route = p.routeFor(r.call.subject(), r.call.Name())
+	if r.enclosing == nil {
+		r.options, r.trail = p.settings(), &trail.Trail{}
+	} else {
+		r.options, r.trail = r.enclosing.options.within(p.options), r.enclosing.trail
+	}
+	return r
+}
+
+// enclosingRound returns the round that is already serving this request, or nil.
+func enclosingRound(ctx context.Context, from request) *round {
+	r := roundFrom(ctx)
+	if r == nil || r.call.Method != from.method {
+		return nil
+	}
+	if r.call.Request.Session != from.asCall.Session || r.call.Name() != from.asCall.Params.Name {
+		return nil
+	}
+	return r
+}
+
+// canReturn reports whether the questions of this round can go back as its result.
+func (r *round) canReturn(ctx context.Context, questions mcp.InputRequestMap) bool {
+	switch {
+	case r.await != nil:
+		return false
+	case r.enclosing != nil:
+		return true
+	}
+	return wire.IsNew(r.call.Request) && (!needsForm(questions) || r.from.client.CanAsk(ctx, r.call.Request))
+}
+
+// ask waits for the answers that the next round needs.
+func (r *round) ask(ctx context.Context, questions mcp.InputRequestMap, rounds int) (mcp.InputResponseMap, error) {
+	switch {
+	case rounds >= maxRounds:
+		return nil, errors.New("the call still asks for input after ten rounds")
+	case r.await != nil:
+		return r.await(ctx), nil
+	case wire.IsNew(r.call.Request):
+		return nil, errors.New("the tool asked for a form, which this client cannot show")
+	case questions == nil:
+		return nil, nil
+	}
+	return r.from.client.Ask(ctx, r.call.Request, questions)
+}
+
+func (from request) withAnswers(answers mcp.InputResponseMap, state string) request {
+	from.asCall = withParams(from.asCall, func(params *mcp.CallToolParamsRaw) {
+		params.InputResponses, params.RequestState = answers, state
+	})
+	if from.method == host.CallTool {
+		from.original = from.asCall
+	}
+	return from
 }
 
 // lackOfInput is a refusal if only guards have asked.
-func lackOfInput(cause error, handlerRan bool) error {
+func lackOfInput(cause error, handlerActed bool) error {
 	const lack = "The call needs input that could not be had from this client; tell the user"
-	if handlerRan {
+	if handlerActed {
 		return &Failure{Code: CodeInternalError, Guard: core.name, Err: cause, Message: lack + "." + mayHaveHappened}
 	}
 	return &Refusal{Code: CodeConfirmUnavailable, Guard: core.name, Err: cause, Message: lack + " that nothing was done."}
-}
-
-func (pl *planner) runRound(ctx context.Context, call *Call, t target, abandoned *abandonment) Outcome {
-	ctx, release := memory.Begin(ctx, call.original)
-	defer release()
-	r := pl.newRound(call, t)
-	r.limits = r.plan.settings()
-	if abandoned != nil {
-		r.route, r.abandoned = &route{observers: abandoned.observers}, abandoned.ending
-	}
-	call.planner, call.plan, call.options = pl, r.plan, r.limits
-	if len(r.route.results) > 0 {
-		ctx = host.WithOutgoingJudged(ctx)
-	}
-	return r.run(call.attach(ctx), call.Request)
 }
 
 func needsForm(questions mcp.InputRequestMap) bool {

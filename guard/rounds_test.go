@@ -23,7 +23,7 @@ func (f *fixture) resumeLater(ctx context.Context, req *mcp.CallToolRequest) (*m
 func TestApprovalLastsThroughARoundWithoutAQuestion(t *testing.T) {
 	const arguments = `{"id":1}`
 	eachMount(t, func(t *testing.T, f *fixture, mount mount) {
-		mount(f, idSchema, f.resumeLater, guard.RequireConfirm(confirm.Ask(), previewID, nil))
+		mount(f, idSchema, f.resumeLater, guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 		m := f.manual(mcptest.New, "")
 		paused := m.answer("act", arguments, m.ticket(arguments), "accept")
 		resume := &mcp.CallToolParams{Name: "act", Arguments: json.RawMessage(arguments), RequestState: paused.RequestState}

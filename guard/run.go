@@ -11,172 +11,187 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/internal/mcp/wire"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
-
-// A target is what a round guards: a tool, a resource or a prompt.
-type target struct {
-	// find returns the definition as registered, or nil.
-	find   func(context.Context, *mcp.CallToolRequest) (*mcp.Tool, error)
-	handle handler
-	// findOriginal, if set, is find without the edits of earlier middleware.
-	findOriginal func(context.Context, *mcp.CallToolRequest) (*mcp.Tool, error)
-}
 
 // A round is one pass of a call through one plan. A call that needs an answer
 // from somebody takes several.
 type round struct {
-	target
-	call    *Call
+	call    Call
+	from    request
+	target  target
+	planner *planner
 	plan    *plan
-	route   *route
-	chain   []named[action] // the route's, unless a Tool under Install adds to it
-	schemas *schemaCache
-	limits  Options
+	options Options
+	trail   *trail.Trail
+	// enclosing is the round whose handler this one runs in, if there is one.
+	enclosing *round
 	// abandoned ends a call that could not get the input which its last round asked for.
 	abandoned error
 
-	registered *mcp.Tool
-	inner      *guardedTool // set if the handler is one that Tool returned
+	// What the phases find, in their order.
+	tool          *tool
+	route         route
+	observers     []observer
+	arguments     arguments
+	beforeHandler []deferred
+	handler       handlerRuns
+
+	acting   *step // the one that was entered last
+	shadowed []*Refusal
+	// await, if a step sets it, answers that step's question in place of the client.
+	await func(context.Context) mcp.InputResponseMap
 }
 
-func (pl *planner) newRound(call *Call, t target) *round {
-	p := pl.current()
-	route := p.routeFor(call.subject(), call.Name())
-	return &round{target: t, call: call, plan: p, route: route, chain: route.chain, schemas: &pl.schemas, limits: p.options.orElse(call.options)}
+type observer struct {
+	by *step
+	observation
+}
+
+// A deferred is something that a step wants done later in the round.
+type deferred struct {
+	by *step
+	do func(context.Context) error
 }
 
 // run is the whole of a round. Each phase runs only if all before it agreed, but
-// result guards and observers see every ending.
-func (r *round) run(ctx context.Context, req *mcp.CallToolRequest) Outcome {
+// observers and result guards see every ending.
+func (r *round) run(ctx context.Context) Outcome {
 	began := time.Now()
-	unidentified := r.call.try(core, func() error { return r.identify(ctx) })
-	ctx, ends, err := r.observe(ctx)
-	err = cmp.Or(r.abandoned, err, unidentified)
+	ctx, release := memory.Begin(ctx, r.from.original)
+	defer release()
+	ctx = trail.With(context.WithValue(ctx, roundKey{}, r), r.trail)
+
+	err := r.try(core, func() error { return r.identify(ctx) })
 	if err == nil {
-		err = r.call.try(core, func() (err error) { ctx, err = r.view(ctx, req); return err })
+		err = r.try(core, func() error { return r.lookUp(ctx) })
 	}
+	ctx, refusal := r.observe(ctx)
+	err = cmp.Or(r.abandoned, refusal, err)
 	if err == nil {
-		err = r.call.try(core, func() (err error) { req, err = r.parse(ctx, req); return err })
+		ctx, err = r.view(ctx)
+	}
+	req := r.call.Request
+	if err == nil {
+		req, err = r.parse(ctx, req)
 	}
 	var result mcp.Result
 	if err == nil {
-		result, err = r.proceed(ctx, req, r.chainWithInner())
+		result, err = r.proceed(ctx, req, r.route)
 	}
-	outcome := r.judgeReply(ctx, r.call.outcomeOf(result, err))
-	outcome.Shadowed, outcome.Duration = r.call.progress.shadowed, time.Since(began)
-	for _, end := range slices.Backward(ends) {
-		r.call.report(ctx, end.name, safely(func() error { end.do(outcome); return nil }))
-	}
+	outcome := r.judgeReply(ctx, r.outcomeOf(result, err))
+
+	outcome.Shadowed, outcome.Duration = r.shadowed, time.Since(began)
+	r.endObservers(ctx, outcome)
 	return outcome
 }
 
-// try runs a step of a guard, and classifies its error or panic.
-func (c *Call) try(by actor, step func() error) error {
-	c.progress.actor = by
-	if err := safely(step); err != nil {
-		return c.classify(by.name, err)
+func (r *round) identify(ctx context.Context) (err error) {
+	if r.enclosing == nil {
+		r.call.Caller, err = r.options.identify(ctx, r.from.original)
+		return err
+	}
+	r.call.Caller = r.enclosing.call.Caller
+	return r.checkCaller(ctx, r.plan)
+}
+
+// checkCaller fails if the guards of a Tool take the caller for someone else than the server's do.
+func (r *round) checkCaller(ctx context.Context, own *plan) error {
+	if own.options == nil || own.options.Caller == nil {
+		return nil
+	}
+	caller, err := own.options.identify(ctx, r.from.original)
+	if err == nil && caller != r.call.Caller {
+		return errors.New("the Caller functions of Tool and of the server's guards name different callers")
+	}
+	return err
+}
+
+// lookUp finds the tool, and with it the route that has its own guards too.
+func (r *round) lookUp(ctx context.Context) (err error) {
+	if err := cmp.Or(r.abandoned, r.plan.err); err != nil {
+		return err
+	}
+	r.tool, err = r.target.find(ctx, r.plan, r.call.Request)
+	if err != nil {
+		return err
+	}
+	if r.tool == nil {
+		return unknownTool(core, nil)
+	}
+	r.route = r.tool.route
+	for _, own := range r.tool.own {
+		if err := r.checkCaller(ctx, own.plan); err != nil {
+			return err
+		}
+		r.options = r.options.within(own.options)
 	}
 	return nil
 }
 
-// decide is try for a step that may be in shadow mode.
-func (c *Call) decide(ctx context.Context, by actor, step func() error) error {
-	err := c.try(by, step)
-	if err != nil && by.shadow {
-		c.noteShadowed(ctx, wouldRefuse(by.name, err))
-		return nil
-	}
-	return err
-}
-
-func (c *Call) noteShadowed(ctx context.Context, would *Refusal) {
-	c.progress.shadowed = append(c.progress.shadowed, would)
-	c.report(ctx, would.Guard, would.Err)
-	if c.subject() == resources && would.Err == nil {
-		// Resources may have no observer, so the log must tell.
-		c.options.Logger.WarnContext(ctx, "resource would be refused", "guard", would.Guard, "caller", clipName(c.Caller), "uri", text.Clip(c.Name(), 256))
-	}
-}
-
-func (c *Call) report(ctx context.Context, guard string, err error) {
-	if err != nil {
-		c.log(ctx, slog.LevelError, "guard failed", guard, err)
-	}
-}
-
-// identify names the caller, unless an enclosing Install has. The two must then agree.
-func (r *round) identify(ctx context.Context) error {
-	known := r.call.Caller
-	if known != "" && r.plan.options.Caller == nil {
-		return nil
-	}
-	caller, err := r.limits.identify(ctx, r.call.original)
-	if known == "" {
-		r.call.Caller = caller
-	} else if err == nil && caller != known {
-		return errors.New("the Caller functions of Tool and of the enclosing Install name different callers")
-	}
-	return err
-}
-
 // observe starts all observers, so that the others see one's refusal.
-func (r *round) observe(ctx context.Context) (_ context.Context, ends []named[func(Outcome)], refusal error) {
-	r.call.progress.observers = append(r.call.progress.observers, r.route.observers...)
-	for _, observer := range r.route.observers {
-		refusal = cmp.Or(refusal, r.call.try(observer.actor, func() error {
-			next, end, err := observer.do(ctx, r.call)
+func (r *round) observe(ctx context.Context) (_ context.Context, refusal error) {
+	for _, s := range r.route {
+		if s.observe == nil {
+			continue
+		}
+		err := r.try(s, func() error {
+			next, wanted, err := s.observe(ctx, r)
 			if next != nil {
 				ctx = next
 			}
-			if end != nil {
-				ends = append(ends, named[func(Outcome)]{observer.actor, end})
-			}
+			r.observers = append(r.observers, observer{s, wanted})
 			return err
-		}))
+		})
+		refusal = cmp.Or(refusal, err)
 	}
-	return ctx, ends, refusal
+	return ctx, refusal
+}
+
+func (r *round) endObservers(ctx context.Context, outcome Outcome) {
+	for _, o := range slices.Backward(r.observers) {
+		if o.ended == nil {
+			continue
+		}
+		err := safely(func() error {
+			o.ended(outcome)
+			return nil
+		})
+		r.report(ctx, o.by, err)
+	}
 }
 
 // view finds the tool as this caller sees it.
-func (r *round) view(ctx context.Context, req *mcp.CallToolRequest) (_ context.Context, err error) {
-	if r.plan.err != nil {
-		return ctx, r.plan.err
+func (r *round) view(ctx context.Context) (context.Context, error) {
+	v := viewer{ctx: ctx, caller: r.call.Caller}
+	v.shadowed = func(by *step, err error) { r.noteShadowed(ctx, by, r.classify(by, err)) }
+	if by, err := v.prepare(r.route); err != nil {
+		return ctx, r.classify(by, err)
 	}
-	if r.registered, err = r.find(ctx, req); err != nil {
-		return ctx, err
+	seen, err := v.see(r.tool)
+	r.call.Tool = seen
+	if r.route.judgesResults() {
+		return host.WithOutgoingJudged(v.ctx), err
 	}
-	if r.registered == nil {
-		return ctx, unknownTool(core.name, nil)
-	}
-	if r.inner, err = r.findInner(ctx, req); err != nil {
-		return ctx, err
-	}
-	for _, prepare := range r.route.preparers {
-		if err := r.call.decide(ctx, prepare.actor, func() (err error) { ctx, err = prepare.do(ctx, r.call.Caller); return err }); err != nil {
-			return ctx, err
-		}
-	}
-	r.call.Tool, err = r.route.applyViews(ctx, r.call.Caller, r.registered, func(would *Refusal) { r.call.noteShadowed(ctx, would) })
-	return ctx, err
+	return v.ctx, err
 }
 
 // proceed runs the steps that admit and wrap, in order, and then the handler.
-func (r *round) proceed(ctx context.Context, req *mcp.CallToolRequest, chain []named[action]) (_ mcp.Result, err error) {
-	for i, link := range chain {
-		switch do := link.do.(type) {
-		case admitFunc:
-			ctx, err = r.admit(ctx, link.actor, do)
-		case authorizeFunc:
-			ctx, err = r.admit(ctx, link.actor, admitFunc(do))
-		case wrapFunc:
-			return r.wrap(ctx, req, link.actor, do, chain[i+1:])
-		case previewFunc:
-			return r.wrap(ctx, req, link.actor, wrapFunc(do), chain[i+1:])
-		default:
-			panic("guard: a step of an unknown kind is in the chain")
+func (r *round) proceed(ctx context.Context, req *mcp.CallToolRequest, rest route) (mcp.Result, error) {
+	for i, s := range rest {
+		if s.wrap != nil {
+			return r.wrap(ctx, req, s, rest[i+1:])
 		}
+		if s.admit == nil {
+			continue
+		}
+		err := r.decide(ctx, s, func() (err error) {
+			ctx, err = s.admit(ctx, r)
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -184,26 +199,24 @@ func (r *round) proceed(ctx context.Context, req *mcp.CallToolRequest, chain []n
 	return r.runHandler(ctx, req)
 }
 
-func (r *round) admit(ctx context.Context, by actor, admit admitFunc) (context.Context, error) {
-	err := r.call.decide(ctx, by, func() (err error) { ctx, err = admit(ctx, r.call); return err })
-	return ctx, err
-}
-
-func (r *round) wrap(ctx context.Context, req *mcp.CallToolRequest, by actor, wrap wrapFunc, rest []named[action]) (result mcp.Result, err error) {
+func (r *round) wrap(ctx context.Context, req *mcp.CallToolRequest, s *step, rest route) (mcp.Result, error) {
 	next := func(ctx context.Context, req *mcp.CallToolRequest) (_ mcp.Result, err error) {
-		if req.Params.Name != r.registered.Name {
+		if req.Params.Name != r.tool.definition.Name {
 			return nil, errors.New("the guard changed the tool's name, which would skip the other tool's guards")
 		}
-		if !bytes.Equal(req.Params.Arguments, r.call.parsed.raw) {
-			if req, err = r.parse(ctx, req); err != nil {
+		if !bytes.Equal(req.Params.Arguments, r.arguments.raw) {
+			req, err = r.parse(ctx, req)
+			if err != nil {
 				return nil, err
 			}
 		}
 		return r.proceed(ctx, req, rest)
 	}
-	err = r.call.try(by, func() (err error) {
-		if result, err = wrap(ctx, r.call, req, next); err == nil && result == nil {
-			err = errors.New("the guard returned neither a result nor an error")
+	var result mcp.Result
+	err := r.try(s, func() (err error) {
+		result, err = s.wrap(ctx, r, req, next)
+		if err == nil && result == nil {
+			return errors.New("the guard returned neither a result nor an error")
 		}
 		return err
 	})
@@ -213,44 +226,42 @@ func (r *round) wrap(ctx context.Context, req *mcp.CallToolRequest, by actor, wr
 	return result, nil
 }
 
-func (r *round) runHandler(ctx context.Context, req *mcp.CallToolRequest) (result mcp.Result, err error) {
-	call := r.call
-	if ctx.Err() != nil {
-		return nil, call.classify(core.name, &Refusal{Code: CodeCanceled, Message: "The call was canceled or out of time before the tool started; it is safe to try again."})
-	}
-	if err := call.runHooks(ctx, &call.progress.beforeHandler); err != nil {
-		return nil, err
-	}
-	if r.inner == nil {
-		if err := call.runHooks(ctx, &call.progress.onStart); err != nil {
-			return nil, err
-		}
-	}
-	end := call.progress.handler.begin()
-	if broken := safely(func() error { result, err = r.handle(ctx, req); return findNilPointer(err) }); broken != nil {
-		result, err = nil, internalFailure(core.name, broken)
-	}
-	result, err = call.handlerReply(result, err)
-	refusal, _ := err.(*Refusal) //nolint:errorlint // handlerReply has unwrapped it
-	failed := err != nil || isError(result)
-	if handedOver := end(refusal, failed, !failed && !wire.Unfinished(result)); !handedOver {
-		if refusal != nil && refusal.Code == CodeUnknownTool {
-			refusal.Code = CodeRefused // it is about some other tool: this one exists
-		}
-		// Anything left means that code around a Tool's handler did not pass on its context.
-		call.report(ctx, core.name, call.runHooks(ctx, &call.progress.onStart))
-	}
-	return result, err
-}
-
-// runHooks takes each hook off its list once it has agreed, since a wrapper may
-// call the handler again.
-func (c *Call) runHooks(ctx context.Context, hooks *[]named[hook]) error {
-	for ; len(*hooks) > 0; *hooks = (*hooks)[1:] {
-		next := (*hooks)[0]
-		if err := c.decide(ctx, next.actor, func() error { return next.do(ctx) }); err != nil {
-			return err
-		}
+// try runs a hook, and classifies its error or panic.
+func (r *round) try(s *step, hook func() error) error {
+	r.acting = s
+	if err := safely(hook); err != nil {
+		return r.classify(s, err)
 	}
 	return nil
 }
+
+// decide is try for a step that may be in shadow mode.
+func (r *round) decide(ctx context.Context, s *step, hook func() error) error {
+	err := r.try(s, hook)
+	if err != nil && s.shadow {
+		r.noteShadowed(ctx, s, err)
+		return nil
+	}
+	return err
+}
+
+func (r *round) noteShadowed(ctx context.Context, by *step, classified error) {
+	would := wouldRefuse(by, classified)
+	r.shadowed = append(r.shadowed, would)
+	r.report(ctx, by, would.Err)
+	if r.call.subject() == resources && len(r.observers) == 0 && would.Err == nil {
+		r.options.Logger.WarnContext(ctx, "resource would be refused", "guard", by.name, "caller", clipName(r.call.Caller), "uri", text.Clip(r.call.Name(), 256))
+	}
+}
+
+func (r *round) report(ctx context.Context, by *step, err error) {
+	if err != nil {
+		r.log(ctx, slog.LevelError, "guard failed", by.name, err)
+	}
+}
+
+func (r *round) log(ctx context.Context, level slog.Level, message, guard string, cause error) {
+	r.options.Logger.Log(ctx, level, message, "guard", guard, "tool", clipName(r.call.Name()), "caller", clipName(r.call.Caller), "error", cause)
+}
+
+func clipName(name string) string { return text.Clip(name, 128) }

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/allowlist"
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
@@ -51,7 +52,7 @@ func TestSelectors(t *testing.T) {
 }
 
 func TestMisplacedGuardsAreSetUpErrors(t *testing.T) {
-	asked := guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil)
+	asked := guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil)
 	for want, g := range map[string]guard.Guard{
 		"RequireConfirm: it cannot stand inside Resources": guard.Resources(asked),
 		"no: it cannot stand inside Prompts":               guard.Prompts(guard.For("act", refuseAll(""))),
@@ -59,7 +60,7 @@ func TestMisplacedGuardsAreSetUpErrors(t *testing.T) {
 		"cannot stand inside Except":                       guard.Except(nil, guard.Unguarded("a")),
 		"the tool name is empty":                           guard.ForTools(nil, asked),
 		"list no before RequireConfirm":                    guard.Chain(guard.Except([]string{"other"}, asked), refuseAll("")),
-		"mine: broken":                                     guard.Resources(guard.Faulty("mine", errors.New("broken"))),
+		"mine: broken":                                     guard.Resources(setup.Faulty[guard.Guard]("mine", errors.New("broken"))),
 		"the zero value":                                   guard.Live(func() guard.Guard { return guard.Guard{} }),
 	} {
 		f := newFixture(t, "act")
@@ -114,7 +115,8 @@ func TestCheckTools(t *testing.T) {
 	}))
 	wantIn(t, fmt.Sprint(installed.Check(t.Context())), `"bad"`, "lacks a recipient")
 	client := f.connect(mcptest.New)
-	wantRefusal(t, client.Call("bad", `{}`), guard.CodeGuardError)
+	client.Unknown("bad")
+	wantEqual(t, client.Names(), "good")
 	client.OK("good", `{}`)
 	f.wantRuns(1)
 }
@@ -142,7 +144,7 @@ func TestReplaceIsCheckedFirst(t *testing.T) {
 func TestCallThatWaitsIsJudgedByTheNewGuards(t *testing.T) {
 	for _, link := range generations {
 		f := newFixture(t, "act")
-		asked := guard.RequireConfirm(confirm.Ask(), previewID, nil)
+		asked := guard.RequireConfirm(confirm.AskToTick(), previewID, nil)
 		installed := f.install(asked)
 		next := guard.Chain(guard.ValidateInput(nil), asked)
 		p := &person{action: "accept", meanwhile: func(ctx context.Context) { wantEqual(t, installed.Replace(ctx, next), nil) }}
@@ -197,7 +199,7 @@ func TestLiveGuardThatBreaksRefusesUntilItIsMended(t *testing.T) {
 	current.Store(new(guard.Chain()))
 	f.install(guard.Live(func() guard.Guard { return *current.Load() }))
 	client := f.connect(mcptest.New)
-	current.Store(new(guard.Faulty("file", errors.New("line 3"))))
+	current.Store(new(setup.Faulty[guard.Guard]("file", errors.New("line 3"))))
 	wantRefusal(t, client.Call("act", `{}`), guard.CodeGuardError)
 	f.wantRuns(0)
 	current.Store(new(guard.Chain()))

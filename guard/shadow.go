@@ -8,18 +8,14 @@ package guard
 // error, so it never prompts a person.
 func UnsafeShadow(guards ...Guard) Guard {
 	return Chain(guards...).editSteps(func(s *step) bool {
-		if s.enforcesNothing {
-			return true
-		}
-		if s.shadow = true; s.inShadow != nil {
-			s.action = s.inShadow
-		}
-		switch s.action.(type) {
-		case rewriteFunc, instructionsFunc:
-			return false // they would change what the handler or the client gets
-		case prepareFunc, viewFunc, admitFunc, authorizeFunc, resultFunc, toolCheck, *toolNames:
-		default:
+		switch {
+		case s.is(keptInShadow):
+		case s.is(droppedInShadow):
+			return false
+		case s.declare != nil || s.observe != nil || s.parse != nil || s.wrap != nil:
 			s.fail("only a policy guard can run inside UnsafeShadow")
+		default:
+			s.shadow = true
 		}
 		return true
 	})

@@ -4,140 +4,158 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/json/argpath"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
-// A step is one thing that a guard does, and where it does it. Steps are all
-// that the core knows of a guard.
+// A step is all that the core knows of a guard: what it does, and to which requests.
 type step struct {
-	name   string // of the guard
-	action action
+	name string // of the guard
+	label
+	// id is shared by all copies of a step, so that one which is listed twice counts once.
+	id *int
 
-	subject subject
-	only    []string // the tools that it applies to; nil for all
-	except  []string
-	reach   reach
-
+	hooks
+	scope
+	traits trait
 	shadow bool // its refusals are recorded, not enforced
-	// inShadow, if set, takes the place of action inside UnsafeShadow.
-	inShadow action
-	// enforcesNothing marks a step that UnsafeShadow leaves as it is.
-	enforcesNothing bool
+
+	// A step without hooks may be one of these.
+	fault error      // fails the set-up
+	live  *live      // stands for other steps
+	part  setup.Part // is read when a Tool's guards join the server's
 }
 
-func (s *step) fail(format string, args ...any) { s.action = setupFault{fmt.Errorf(format, args...)} }
+// IsPart lets a step stand in a Guard.
+func (step) IsPart() {}
 
-// A subject is the kind of thing that a request is about.
-type subject int
+type label = setup.Label
 
-const (
-	tools subject = iota
-	resources
-	prompts
-)
+// hooks are the nine things that a step can do, in the order in which they happen.
+// A step sets those that it needs.
+type hooks struct {
+	// declare adds something to the plan while that is compiled.
+	declare func(*plan) error
+	// check says what a tool's definition lacks for the guard. It runs once for a definition.
+	check func(*mcp.Tool, *schema.Schema) error
 
-// A reach says what Resources and Prompts do with a step.
-type reach int
-
-const (
-	anySubject reach = iota // they move it
-	toolsOnly               // it is a set-up error there
-	ownSubject              // they keep it if it is for their subject, and else drop it
-)
-
-func (g Guard) reaching(r reach) Guard {
-	return g.editSteps(func(s *step) bool { s.reach = r; return true })
+	// observe runs first in a round, and learns how it ends.
+	observe func(context.Context, *round) (context.Context, observation, error)
+	// prepare runs once for a request, ahead of view, however many things that request lists.
+	prepare func(ctx context.Context, caller string, shadow bool) (context.Context, error)
+	// view returns a tool as the caller sees it, or nil to hide it.
+	view func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error)
+	// parse changes how the arguments are read, for all guards and the handler.
+	parse *parsing
+	// admit only decides, and so can run in shadow mode.
+	admit func(context.Context, *round) (context.Context, error)
+	// wrap runs around the later steps and the handler.
+	wrap func(ctx context.Context, r *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error)
+	// result judges or edits what goes back.
+	result func(context.Context, *Call, *Reply) error
 }
-
-// An action is one of the types below.
-type action interface{ isAction() }
-
-// What a step can do during a request, in the order in which it happens.
-type (
-	observeFunc func(context.Context, *Call) (context.Context, func(Outcome), error)
-
-	// A prepareFunc runs once for a request, however many tools that request lists.
-	prepareFunc func(ctx context.Context, caller string) (context.Context, error)
-
-	viewFunc func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error)
-
-	// An ownArgument is one that is meant for the guard. The handler gets it only if
-	// the tool declares it. If property is set, it is added to the listed schema.
-	ownArgument struct {
-		name     string
-		property json.RawMessage
-	}
-
-	// A rewriteFunc edits the arguments in place while they are parsed, so that all
-	// guards and the handler see the result. It does not see an ownArgument.
-	rewriteFunc func(s *schema.Schema, arguments map[string]any) (changed bool)
-
-	// An admitFunc only decides, and so can run in shadow mode.
-	admitFunc func(context.Context, *Call) (context.Context, error)
-
-	// An authorizeFunc is an admitFunc that must have agreed before any previewFunc runs.
-	authorizeFunc admitFunc
-
-	// A wrapFunc runs around the later steps and the handler.
-	wrapFunc func(ctx context.Context, call *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error)
-
-	// A previewFunc is a wrapFunc that decodes the arguments, and shows the caller
-	// what they would do.
-	previewFunc wrapFunc
-
-	resultFunc func(context.Context, *Call, *Reply) error
-
-	instructionsFunc func(ctx context.Context, instructions string) string
-)
 
 // A handler serves the rest of a call. Its result is a *mcp.CallToolResult unless
 // the call reads a resource or gets a prompt.
 type handler func(context.Context, *mcp.CallToolRequest) (mcp.Result, error)
 
-// What a step can add to the set-up.
-type (
-	setupFault struct{ cause error }
+// An observation is what an observer wants to hear of one round. Either may be nil.
+type observation struct {
+	// starting runs when nothing else stands before the handler. Its error refuses the call.
+	starting func(context.Context) error
+	ended    func(Outcome)
+}
 
-	// A toolCheck says what a tool's definition lacks for the guard.
-	toolCheck struct {
-		run func(tool *mcp.Tool, s *schema.Schema) error
-		// refusesCalls marks a lack that leaves nothing unguarded. Only Check reports it.
-		refusesCalls bool
-	}
+// A parsing is a step's part in reading the arguments.
+type parsing struct {
+	// own names an argument that is meant for the guard. The handler gets it only if the
+	// tool declares it. If ownSchema is set, the tool is listed with that property.
+	own       string
+	ownSchema json.RawMessage
+	// rewrite edits the arguments in place. It does not see own ones.
+	rewrite func(s *schema.Schema, arguments map[string]any) (changed bool)
+	// sendDefaults returns the arguments of a tool whose defaults the handler must get.
+	sendDefaults func(tool string) []argpath.Path
+	bigIntegers  bool
+}
 
-	// A closeFunc writes what the guard holds back.
-	closeFunc func() error
+// A trait is something that the plan must know of a step's hooks.
+type trait int
 
-	bigIntegers struct{}
-
-	waiver []string
-
-	// A live step stands for adapt(current()).
-	live struct {
-		current func() Guard
-		adapt   func(Guard) Guard
-	}
+const (
+	// vets: it must have agreed before anyone is shown a preview.
+	vets trait = 1 << iota
+	// asks: it shows a preview, which decodes the arguments.
+	asks
+	// raisesConcerns: it may want a later step to ask.
+	raisesConcerns
+	// awaitsConcerns: it asks only if an earlier step wants that.
+	awaitsConcerns
+	// yieldsToPreview: it is left out if the tool's own preview is asked about.
+	yieldsToPreview
+	// editsArguments: it may pass on other arguments than it got.
+	editsArguments
+	// opens: with it, the resources or prompts that it covers exist.
+	opens
+	// onlyWarns: what its check finds fails Installation.Check, but leaves the tool in use.
+	onlyWarns
+	// keptInShadow and droppedInShadow say what UnsafeShadow does with it.
+	keptInShadow
+	droppedInShadow
 )
 
-func (observeFunc) isAction()      {}
-func (prepareFunc) isAction()      {}
-func (viewFunc) isAction()         {}
-func (ownArgument) isAction()      {}
-func (rewriteFunc) isAction()      {}
-func (admitFunc) isAction()        {}
-func (authorizeFunc) isAction()    {}
-func (wrapFunc) isAction()         {}
-func (previewFunc) isAction()      {}
-func (resultFunc) isAction()       {}
-func (instructionsFunc) isAction() {}
-func (setupFault) isAction()       {}
-func (toolCheck) isAction()        {}
-func (closeFunc) isAction()        {}
-func (bigIntegers) isAction()      {}
-func (waiver) isAction()           {}
-func (live) isAction()             {}
-func (*toolNames) isAction()       {}
-func (*settings) isAction()        {}
+func (s *step) is(t trait) bool { return s.traits&t != 0 }
+
+// enforces reports whether the step can refuse, hide or change anything.
+func (s *step) enforces() bool {
+	judges := s.check != nil || s.view != nil || s.admit != nil || s.wrap != nil || s.result != nil
+	return judges && !s.shadow
+}
+
+func (s *step) fail(format string, args ...any) { s.fault = fmt.Errorf(format, args...) }
+
+// A subject is a set of the things that a request can be about.
+type subject int
+
+const (
+	tools subject = 1 << iota
+	resources
+	prompts
+
+	everything = tools | resources | prompts
+)
+
+// A scope says to which requests a step applies.
+type scope struct {
+	// covers is what it applies to, and judges what a selector may point it at.
+	covers, judges subject
+	// optional marks a part of a guard that a selector leaves out, and does not fail
+	// for, where it cannot judge.
+	optional bool
+
+	only   []string // the tools that it applies to; nil for all
+	except []string
+}
+
+// The scopes that steps start with.
+var (
+	allRequests = scope{covers: everything, judges: everything}
+	// toolsByDefault is for a guard that goes by tools' names or definitions.
+	toolsByDefault = scope{covers: tools, judges: everything}
+	toolsOnly      = scope{covers: tools, judges: tools}
+	// wholeServer is for a declaration, which no selector can narrow.
+	wholeServer = scope{}
+)
+
+// partFor is the scope of the part of a guard that is for one subject.
+func partFor(about subject) scope { return scope{covers: about, judges: about, optional: true} }
+
+func (s scope) appliesTo(tool string) bool {
+	chosen := s.only == nil || slices.Contains(s.only, tool)
+	return s.covers&tools != 0 && chosen && !slices.Contains(s.except, tool)
+}

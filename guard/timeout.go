@@ -18,14 +18,15 @@ func Timeout(limit time.Duration) Guard {
 	if limit <= 0 {
 		return misconfigured(name, "the limit must be positive")
 	}
-	timedOut := &Failure{Code: CodeTimeout, Guard: name, Message: fmt.Sprintf("The tool did not finish within %v.", limit) + mayHaveHappened}
-	return newGuard(name, wrapFunc(func(ctx context.Context, _ *Call, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
+	timedOut := &Failure{Code: CodeTimeout, Message: fmt.Sprintf("The tool did not finish within %v.", limit) + mayHaveHappened}
+	wrap := func(ctx context.Context, _ *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		deadline := time.Now().Add(limit)
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
 		result, err := next(ctx, req)
 		_, refused := errors.AsType[*Refusal](err)
-		if refused || err == nil && !isError(result) || time.Now().Before(deadline) {
+		succeeded := err == nil && !isError(result)
+		if refused || succeeded || time.Now().Before(deadline) {
 			return result, err
 		}
 		late := *timedOut
@@ -33,5 +34,6 @@ func Timeout(limit time.Duration) Guard {
 			late.Err = f.Err
 		}
 		return nil, &late
-	}))
+	}
+	return newGuard(name, step{scope: allRequests, hooks: hooks{wrap: wrap}})
 }

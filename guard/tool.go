@@ -1,9 +1,11 @@
 package guard
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -13,48 +15,102 @@ import (
 )
 
 // Tool guards one raw handler, and returns the two arguments of
-// mcp.Server.AddTool. It can refuse a hidden tool but not take it off the list.
+// mcp.Server.AddTool. By itself it can refuse a hidden tool but not take it off
+// the list. Like AddTool, it panics on a faulty set-up.
 //
-// Under [Install] its guards run after the server's, on the same [Call]. If the
-// server's would show a preview, the tool's views, validation and authorization
-// run ahead of that, with the guards listed before them. Install knows the tool by
-// the pointer that Tool returns, so register that one.
-//
-// Like AddTool, it panics on a faulty set-up.
+// Under [Protect] its guards join the server's, and a call passes them all once.
+// They come after the server's, but its views, validation and authorization come
+// before any preview. Protect finds them in the definition that Tool returns, so
+// register that one.
 func Tool(tool *mcp.Tool, handler mcp.ToolHandler, guards ...Guard) (*mcp.Tool, mcp.ToolHandler) {
-	g := &guardedTool{target: target{
-		find: func(_ context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
-			if req.Params.Name != tool.Name {
-				return nil, fmt.Errorf("the handler was guarded as %q", tool.Name)
-			}
-			return tool, nil
-		},
-		handle: func(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
-			return asResult(handler(ctx, req))
-		},
-	}}
-	g.replace(compile(Chain(guards...), false))
-	listed, err := g.listed(tool)
+	g := &guardedTool{definition: tool, handler: handler}
+	g.planner.raisesConcerns = func(string) bool { return true } // the server's guards may
+	forThisTool := Chain(guards...).editSteps(func(s *step) bool {
+		if s.only == nil && s.covers&tools != 0 {
+			s.only = []string{tool.Name}
+		}
+		return true
+	})
+	g.planner.replace(g.planner.compile(forThisTool))
+	listed, err := g.listed()
 	if err != nil {
 		panic(fmt.Errorf("guard.Tool %q: %w", tool.Name, err))
 	}
-	g.register(listed)
-	return listed, g.serveCall
+	carrier := *listed
+	carrier.InputSchema = &guardedSchema{listed.InputSchema, g}
+	return &carrier, g.serveCall
 }
 
 // A guardedTool is a handler that Tool has wrapped.
 type guardedTool struct {
-	planner
-	target
+	planner    planner
+	definition *mcp.Tool
+	handler    mcp.ToolHandler
+}
+
+// A guardedSchema carries the guards of a Tool to the server's. The schema is the
+// one field of a definition that can hold a value which does not go on the wire.
+type guardedSchema struct {
+	listed any // in any form that mcp.Tool takes
+	guards *guardedTool
+}
+
+func (s *guardedSchema) MarshalJSON() ([]byte, error) { return json.Marshal(s.listed) }
+
+// guardsOf returns nil unless Tool returned the definition, or one that it is a copy of.
+func guardsOf(definition *mcp.Tool) *guardedTool {
+	if definition == nil {
+		return nil
+	}
+	if carrier, ok := definition.InputSchema.(*guardedSchema); ok {
+		return carrier.guards
+	}
+	return nil
+}
+
+func withoutGuards(definition *mcp.Tool) *mcp.Tool {
+	carrier, ok := definition.InputSchema.(*guardedSchema)
+	if !ok {
+		return definition
+	}
+	plain := *definition
+	plain.InputSchema = carrier.listed
+	return &plain
+}
+
+// listed checks a set-up that has just this tool, and returns the definition to register.
+func (g *guardedTool) listed() (*mcp.Tool, error) {
+	p := g.planner.current()
+	if p.err != nil {
+		return nil, p.err
+	}
+	if err := p.checkNamesOnly(g.definition.Name); err != nil {
+		return nil, err
+	}
+	t := p.toolOf(g.definition, nil)
+	if err := t.checkAlone(); err != nil {
+		return nil, inSchema(err)
+	}
+	return t.route.advertise(t.definition)
 }
 
 func (g *guardedTool) serveCall(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	result, resumed, err := g.resume(ctx, req)
-	if !resumed {
-		result, err = g.serve(ctx, request{host.CallTool, req, req, gosdk.Sessions{}}, g.target)
+	from := request{method: host.CallTool, asCall: req, original: req, client: gosdk.Sessions{}}
+	enclosing := enclosingRound(ctx, from)
+	var result mcp.Result
+	var err error
+	if enclosing != nil && enclosing.hasJudgedFor(g, req) {
+		result, err = g.handle(ctx, req)
+	} else {
+		result, err = g.planner.serve(ctx, from, target{find: g.find, handle: g.handle})
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case result == nil:
+		return nil, errNoResult()
+	case enclosing != nil && wire.Unfinished(result):
+		return nil, &pastTheSDK{result}
 	}
 	toolResult, ok := result.(*mcp.CallToolResult)
 	if !ok {
@@ -63,32 +119,29 @@ func (g *guardedTool) serveCall(ctx context.Context, req *mcp.CallToolRequest) (
 	return wire.Valid(req, toolResult), nil
 }
 
-// listed checks a set-up that has just this tool, and returns the definition to register.
-func (g *guardedTool) listed(tool *mcp.Tool) (*mcp.Tool, error) {
-	p := g.current()
-	if p.err != nil {
-		return nil, p.err
+func (g *guardedTool) find(_ context.Context, p *plan, req *mcp.CallToolRequest) (*tool, error) {
+	if req.Params.Name != g.definition.Name {
+		return nil, fmt.Errorf("the handler was guarded as %q", g.definition.Name)
 	}
-	if err := p.checkNamesOnly(tool.Name); err != nil {
-		return nil, err
-	}
-	route := p.routeFor(tools, tool.Name)
-	if err := route.check(tool, &g.schemas, false); err != nil {
-		return nil, fmt.Errorf("input schema: %w", err)
-	}
-	advertised, err := route.advertise(tool, &g.schemas)
-	if err != nil {
-		return nil, err
-	}
-	listed := *advertised // its own pointer, since one definition may be guarded in several ways
-	if route.bigIntegers {
-		data, err := json.Marshal(listed.InputSchema)
-		listed.InputSchema = bigIntegerSchema{data}
-		return &listed, err
-	}
-	return &listed, nil
+	return p.toolOf(g.definition, nil), nil
 }
 
-// A bigIntegerSchema tells an enclosing Install, which parses the arguments
-// first, that this tool opted in to integers past 2^53.
-type bigIntegerSchema struct{ json.RawMessage }
+func (g *guardedTool) handle(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
+	return asResult(g.handler(ctx, req))
+}
+
+// hasJudgedFor reports whether this round has run the guards of g on req. If code
+// between the two has changed the arguments, those guards must see the new ones.
+func (r *round) hasJudgedFor(g *guardedTool, req *mcp.CallToolRequest) bool {
+	if !r.handler.acted() {
+		return false
+	}
+	joined := slices.ContainsFunc(r.tool.own, func(own ownPlan) bool { return own.of == g })
+	return joined && bytes.Equal(req.Params.Arguments, r.arguments.raw)
+}
+
+// pastTheSDK takes a handler's question to the enclosing round as an error. The
+// SDK's own middleware would ask it from inside that round's time-out.
+type pastTheSDK struct{ question mcp.Result }
+
+func (*pastTheSDK) Error() string { return "input required" }

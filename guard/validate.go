@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -19,42 +20,35 @@ type ValidateOptions struct {
 	// not mention, unless it has additionalProperties or unevaluatedProperties there.
 	RefuseUndeclared bool
 
-	// SkipUnsupportedPatterns leaves out a pattern that Go's regexp cannot compile,
-	// such as a lookahead, and checks the rest of the schema. Without it, the
-	// tool's calls are refused.
+	// SkipUnsupportedPatterns leaves out a pattern that is no regular expression,
+	// and checks the rest of the schema. Without it, such a tool does not exist.
 	SkipUnsupportedPatterns bool
 
 	// Normalize accepts what some clients send: "7" for a number, "true" for a
-	// boolean, and null for an optional argument, which is dropped. It applies
-	// only where the schema rules out what was sent, and never to "confirm".
+	// boolean, an array or an object as a string of JSON, and null for an optional
+	// argument, which is dropped. It applies only where the schema rules out what
+	// was sent, and never to "confirm".
 	// All guards, wherever they are listed, and the handler see the result.
 	Normalize bool
 }
 
 // ValidateInput checks arguments against the tool's own input schema, in JSON
-// Schema 2020-12 (the default) or draft 4, 6 or 7. "format" is not asserted, and
-// no $ref reads another document. A schema that cannot be compiled has its
-// tool's calls refused, with the cause in the log. opts may be nil.
+// Schema 2020-12 (the default), 2019-09 or draft 4, 6 or 7. "format" is not
+// asserted, and no $ref reads another document. A tool whose schema cannot be used
+// does not exist, and the log and [Installation.Check] say why. opts may be nil.
 func ValidateInput(opts *ValidateOptions) Guard {
-	v := &validation{}
-	if opts != nil {
-		v.ValidateOptions = *opts
-	}
+	v := &validation{ValidateOptions: *cmp.Or(opts, &ValidateOptions{})}
 	compiles := func(_ *mcp.Tool, s *schema.Schema) error {
-		_, err := v.compile(s)
-		return err
-	}
-	checks := newGuard("ValidateInput", toolCheck{run: compiles, refusesCalls: true}, authorizeFunc(v.admit))
-	if !v.Normalize {
-		return checks.reaching(toolsOnly)
-	}
-	checks = checks.editSteps(func(s *step) bool {
-		if _, admits := s.action.(authorizeFunc); admits {
-			s.inShadow = authorizeFunc(v.admitAsIfNormalized)
+		if _, err := v.compile(s); err != nil {
+			return fmt.Errorf("%w: %w", errUnusableSchema, err)
 		}
-		return true
-	})
-	return Chain(newGuard("ValidateInput", rewriteFunc(normalize)), checks).reaching(toolsOnly)
+		return nil
+	}
+	steps := []step{{scope: toolsOnly, traits: vets, hooks: hooks{check: compiles, admit: v.admit}}}
+	if v.Normalize {
+		steps = append(steps, step{scope: toolsOnly, traits: droppedInShadow, hooks: hooks{parse: &parsing{rewrite: normalize}}})
+	}
+	return newGuard("ValidateInput", steps...)
 }
 
 func normalize(s *schema.Schema, arguments map[string]any) (changed bool) {
@@ -64,7 +58,7 @@ func normalize(s *schema.Schema, arguments map[string]any) (changed bool) {
 type validation struct {
 	ValidateOptions
 	// Keyed by text, so a server that is built per request compiles nothing twice.
-	compiled cache[string, compiledSchema]
+	compiled cache[string, func() (compiledSchema, error)]
 }
 
 type compiledSchema struct {
@@ -73,40 +67,52 @@ type compiledSchema struct {
 }
 
 func (v *validation) compile(s *schema.Schema) (compiledSchema, error) {
-	return v.compiled.get(s.Text, func() (c compiledSchema, err error) {
-		v.compiled.charge(s)
-		if c.Schema = s; v.SkipUnsupportedPatterns {
-			c.Schema, err = s.WithoutUnsupportedPatterns()
-		}
-		if err == nil {
-			c.validate, err = c.Compile()
-		}
-		return c, err
-	})
-}
-
-func (v *validation) admit(ctx context.Context, call *Call) (context.Context, error) {
-	return ctx, v.judge(ctx, call.parsed.schema, call.parsed.given, call.parsed.visible)
-}
-
-// admitAsIfNormalized is for UnsafeShadow, where the arguments stay as they were
-// sent, but only what enforcement would refuse should be recorded.
-func (v *validation) admitAsIfNormalized(ctx context.Context, call *Call) (context.Context, error) {
-	s := call.parsed.schema
-	given, _ := schema.Copy(call.parsed.given).(map[string]any)
-	if !normalize(s, given) {
-		return v.admit(ctx, call)
+	compile, known := v.compiled.get(s.Text)
+	if !known {
+		compile = sync.OnceValues(func() (compiledSchema, error) { return v.compileAfresh(s) })
+		v.compiled.put(s.Text, compile, len(s.Text))
 	}
-	visible, _ := s.WithDefaults(given, nil)
-	return ctx, v.judge(ctx, s, given, visible)
+	return compile()
 }
 
-func (v *validation) judge(ctx context.Context, s *schema.Schema, given, withDefaults map[string]any) error {
+func (v *validation) compileAfresh(s *schema.Schema) (_ compiledSchema, err error) {
+	if v.SkipUnsupportedPatterns {
+		s, err = s.WithoutUnsupportedPatterns()
+		if err != nil {
+			return compiledSchema{}, err
+		}
+	}
+	validate, err := s.Compile()
+	return compiledSchema{s, validate}, err
+}
+
+func (v *validation) admit(ctx context.Context, r *round) (context.Context, error) {
+	s, given := r.arguments.schema, r.arguments.given
+	if v.Normalize && r.acting.shadow {
+		// The arguments stay as they were sent, but only what enforcement would refuse is recorded.
+		given, _ = schema.Copy(given).(map[string]any)
+		normalize(s, given)
+	}
+	if err := v.judge(ctx, s, given); err != nil {
+		return ctx, err
+	}
+	// Leaving an argument out must not get round a condition on its default, or a view that bars that.
+	handlers := r.tool.inspect().handlers
+	if s == handlers && !s.Uses("if") {
+		return ctx, nil
+	}
+	if withDefaults, added := handlers.WithListedDefaults(given, s); added {
+		return ctx, v.judge(ctx, s, withDefaults)
+	}
+	return ctx, nil
+}
+
+func (v *validation) judge(ctx context.Context, s *schema.Schema, given map[string]any) error {
 	c, err := v.compile(s)
 	if err != nil {
-		return fmt.Errorf("input schema: %w", err)
+		return inSchema(err)
 	}
-	problems, err := c.validate(ctx, withDefaults)
+	problems, err := c.validate(ctx, given)
 	if err != nil {
 		return &Refusal{Code: CodeBusy, Message: "Too many calls with large arguments are being checked; retry in a moment."}
 	}

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -16,8 +17,10 @@ type version struct {
 
 func (in *Installation) version() version {
 	v := version{plan: in.planner.current()}
-	for _, names := range v.plan.followed {
-		v.revision += names.revision()
+	for _, names := range v.plan.names {
+		if names.revision != nil {
+			v.revision += names.revision()
+		}
 	}
 	return v
 }
@@ -33,7 +36,9 @@ type watcher struct {
 
 // watch announces changes for as long as there are clients to tell.
 func (in *Installation) watch() {
-	if p := in.planner.current(); len(p.lives) == 0 && len(p.followed) == 0 {
+	p := in.planner.current()
+	listCanChange := slices.ContainsFunc(p.names, func(names *toolNames) bool { return names.revision != nil })
+	if len(p.lives) == 0 && !listCanChange {
 		return
 	}
 	w := &in.watcher

@@ -37,7 +37,7 @@ func rawSession(t *testing.T, server *mcp.Server) func(method, params string) st
 func wireFixture(t *testing.T) *fixture {
 	f := newFixture(t, "asks", "empty", "refused")
 	f.install(
-		guard.For("asks", guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil)),
+		guard.For("asks", guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil)),
 		guard.For("refused", before("mine", func(context.Context, *mcp.CallToolRequest) error { return &guard.Refusal{Message: "No."} })),
 		guard.For("empty", guard.Func("blank", func(mcp.ToolHandler) mcp.ToolHandler {
 			return func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -1,6 +1,10 @@
 package readonly
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
+)
 
 // Code says why a statement was refused or failed. The values are stable.
 type Code string
@@ -28,6 +32,15 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// As lets the guards send the error as a refusal or a failure, with its code.
+func (e *Error) As(target any) bool {
+	ending, ok := target.(**trail.Ending)
+	if ok {
+		*ending = &trail.Ending{Code: string(e.Code), Message: e.Message, Failed: e.Code == CodeDatabase}
+	}
+	return ok
+}
 
 func errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}

@@ -96,7 +96,7 @@ func (s *shop) lastRecord(phase audit.Phase) audit.Record {
 
 // acceptsAll is a client that says yes to every question.
 var acceptsAll = mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-	return &mcp.ElicitResult{Action: "accept"}, nil
+	return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
 }}
 
 func (s *shop) connect(link mcptest.Link, token string) *mcptest.Client {

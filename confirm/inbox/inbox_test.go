@@ -241,7 +241,7 @@ func TestALaterRefusalLeavesTheApproval(t *testing.T) {
 
 func TestStackedConfirmationsSpendEachApprovalOnce(t *testing.T) {
 	for name, inner := range map[string]func(*inbox.Inbox) confirm.Approver{
-		"inbox": (*inbox.Inbox).Approver, "ask": func(*inbox.Inbox) confirm.Approver { return confirm.Ask() },
+		"inbox": (*inbox.Inbox).Approver, "ask": func(*inbox.Inbox) confirm.Approver { return confirm.AskToTick() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t, setUp{inner: func(box *inbox.Inbox) guard.Guard {

@@ -23,15 +23,16 @@ import (
 )
 
 // beforeTheLock has f run after the last preview, just before the transaction.
-func beforeTheLock(f func()) sqlwrite.Confirmation {
-	return func(_ *mcp.Tool, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard {
-		return guard.Chain(with(confirm.AskToTick(), nil), guard.Func("meddle", func(next mcp.ToolHandler) mcp.ToolHandler {
-			return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+func beforeTheLock(f func()) []guard.Guard {
+	return []guard.Guard{guard.Admit("meddle", func(_ context.Context, call *guard.Call) error {
+		call.BeforeHandler(func(ctx context.Context) error {
+			if _, approved := guard.ApprovedFrom(ctx); approved {
 				f()
-				return next(ctx, req)
 			}
-		}))
-	}
+			return nil
+		})
+		return nil
+	})}
 }
 
 func TestChangeBetweenPreviewAndApproval(t *testing.T) {
@@ -64,7 +65,7 @@ func TestChangeJustBeforeTheLock(t *testing.T) {
 		d.create(shopSQL)
 		var meanwhile, changed string
 		s := shopSetup()
-		s.tools.Confirm = beforeTheLock(func() {
+		s.guards = beforeTheLock(func() {
 			d.exec(meanwhile)
 			changed = d.dump(d.admin)
 		})
@@ -94,7 +95,7 @@ func TestDependentRowThatIsNotYetCommitted(t *testing.T) {
 		d.create(shopSQL)
 		var committing sync.WaitGroup
 		s := shopSetup()
-		s.tools.Confirm = beforeTheLock(func() {
+		s.guards = beforeTheLock(func() {
 			tx, err := d.admin.Begin()
 			must(t, err)
 			_, err = tx.Exec("INSERT INTO items VALUES (3, 1, 'late')")

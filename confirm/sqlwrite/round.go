@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
@@ -49,7 +50,6 @@ func (o *offer) preview(ctx context.Context, r *round, preview previewFunc) (err
 }
 
 const (
-	defaultTicketLifetime = 5 * time.Minute
 	// A call can wait in the inbox for a day, and its decision holds for an hour.
 	decisionLifetime = time.Hour
 	queuedLifetime   = 24*time.Hour + decisionLifetime
@@ -57,37 +57,29 @@ const (
 
 // confirmed returns the function that adds a tool whose changes need an approval.
 func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
-	with := func(who confirm.Approver, given *guard.ConfirmOptions) guard.Guard {
-		opts := *cmp.Or(given, &guard.ConfirmOptions{})
-		if opts.PreviewFirst = true; opts.Store == nil {
-			opts.Store = &o.tickets
+	carry := guard.Func("sqlwrite", func(next mcp.ToolHandler) mcp.ToolHandler {
+		return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			r := &round{memos: &memoSlot{writer: o.Writer}}
+			defer func() { r.release() }()
+			return next(context.WithValue(ctx, roundKey{}, r), req)
 		}
-		slot := memoSlot{writer: o.Writer, store: opts.Store, ttl: cmp.Or(opts.Timeout, defaultTicketLifetime)}
-		queued := approver.Spec[confirm.Request, confirm.Queue](who).Method(false) == approver.Queue
-		if queued {
-			slot.ttl = queuedLifetime
+	})
+	own := setup.Preview{Terms: o.Confirm.terms, Fixed: o.Confirm.given}
+	own.Make = func(ctx context.Context, terms setup.Terms) (confirm.Preview, error) {
+		r := ctx.Value(roundKey{}).(*round)
+		r.memos.keepBy(terms)
+		if err := o.preview(ctx, r, preview); err != nil {
+			return confirm.Preview{}, o.forModel(ctx, r.actor, err)
 		}
-		carry := guard.Func("sqlwrite", func(next mcp.ToolHandler) mcp.ToolHandler {
-			return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-				r := &round{memos: new(slot)}
-				defer func() { r.release() }()
-				result, err := next(context.WithValue(ctx, roundKey{}, r), req)
-				if refusal, ok := errors.AsType[*guard.Refusal](err); ok && refusal.Code == guard.CodeConfirmDeclined {
-					r.memos.declined(ctx, queued)
-				}
-				return result, err
-			}
-		})
-		return guard.Chain(carry, guard.RequireConfirm(who, func(ctx context.Context, _ json.RawMessage) (confirm.Preview, error) {
-			r := ctx.Value(roundKey{}).(*round)
-			if err := o.preview(ctx, r, preview); err != nil {
-				return confirm.Preview{}, o.forModel(ctx, r.actor, err)
-			}
-			if len(r.change.rows) == 0 {
-				return confirm.Preview{Summary: r.change.summary(), Skip: true}, nil
-			}
-			return r.change.show()
-		}, &opts))
+		if len(r.change.rows) == 0 {
+			return confirm.Preview{Summary: r.change.summary(), Skip: true}, nil
+		}
+		return r.change.show()
+	}
+	own.Declined = func(ctx context.Context, terms setup.Terms) {
+		memos := &memoSlot{writer: o.Writer}
+		memos.keepBy(terms)
+		memos.declined(ctx, isQueue(terms.Who))
 	}
 	handler := func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		r := ctx.Value(roundKey{}).(*round)
@@ -96,8 +88,19 @@ func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
 		return result, o.forModel(ctx, r.actor, err)
 	}
 	return func(tool *mcp.Tool) {
-		tool.Annotations = new(*tool.Annotations) // a policy file knows the tool by them
-		o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil), o.Confirm(tool, with)))
+		o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil), setup.WithoutConcerns(carry), setup.Of[guard.Guard](own)))
+	}
+}
+
+func isQueue(who confirm.Approver) bool {
+	return approver.Spec[confirm.Request, confirm.Queue](who).Method(false) == approver.Queue
+}
+
+// keepBy has memos last as long as the question that they belong to.
+func (s *memoSlot) keepBy(terms setup.Terms) {
+	s.store, s.ttl = terms.Store, cmp.Or(terms.Timeout, approver.DefaultTimeout)
+	if isQueue(terms.Who) {
+		s.ttl = queuedLifetime
 	}
 }
 

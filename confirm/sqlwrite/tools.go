@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
@@ -21,21 +22,22 @@ import (
 type ToolOptions struct {
 	// Prefix starts each tool's name.
 	Prefix string
-	// Confirm says who approves each tool's writes. The default is
-	// ConfirmBy(confirm.AskToTick(), nil).
+	// Confirm says who approves each tool's writes. By default that is the tool's
+	// approver in the server's policy file, and without a file confirm.AskToTick.
 	Confirm Confirmation
 }
 
-// A Confirmation returns the guard that with makes for a tool's approver. The
-// method Confirm of a policy file is one.
-type Confirmation func(tool *mcp.Tool, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard
+// A Confirmation says who approves writes. The zero value is the default.
+type Confirmation struct {
+	terms setup.Terms
+	given bool
+}
 
 // ConfirmBy has who approve the writes of all tools. opts may be nil. PreviewFirst
 // is always on, so that no row is written unseen.
 func ConfirmBy(who confirm.Approver, opts *guard.ConfirmOptions) Confirmation {
-	return func(_ *mcp.Tool, with func(confirm.Approver, *guard.ConfirmOptions) guard.Guard) guard.Guard {
-		return with(who, opts)
-	}
+	opts = cmp.Or(opts, &guard.ConfirmOptions{})
+	return Confirmation{setup.Terms{Who: who, Store: opts.Store, Timeout: opts.Timeout}, true}
 }
 
 // AddTools adds run_write, list_writes, undo_write and the declared tools to one
@@ -51,8 +53,12 @@ func (w *Writer) AddTools(server *mcp.Server, reads *sqltools.Set, opts *ToolOpt
 		return errors.New("AddTools needs a server and its read tools, and can be called only once")
 	}
 	w.offer = &offer{Writer: w, server: server, reads: reads, ToolOptions: *cmp.Or(opts, &ToolOptions{})}
-	if w.offer.Confirm == nil {
-		w.offer.Confirm = ConfirmBy(confirm.AskToTick(), nil)
+	terms := &w.offer.Confirm.terms
+	if !w.offer.Confirm.given {
+		terms.Who = confirm.AskToTick()
+	}
+	if terms.Store == nil {
+		terms.Store = &w.tickets
 	}
 	w.offer.update(w.rules.Load())
 	return nil

@@ -250,7 +250,7 @@ func TestLargeWritesShareABoundOnMemory(t *testing.T) {
 	started := 0
 	count := func(id int) string { return fmt.Sprint("UPDATE files SET n = n + 1 WHERE id = ", id) }
 	// Each write starts the next while it holds its rows.
-	s.tools.Confirm = beforeTheLock(func() {
+	s.guards = beforeTheLock(func() {
 		if started++; started < 3 {
 			c.try(count(started + 1))
 		} else if started == 3 {

@@ -55,7 +55,7 @@ func serveDatabase(ctx context.Context, f *flags) error {
 	guards := ownGuards(tools, log, f.rate)
 	if writer, err := cfg.OpenWriter(ctx, reader); err == nil {
 		defer writer.Close()
-		if err := addWriteTools(writer, server, tools, policy); err != nil {
+		if err := writer.AddTools(server, tools, nil); err != nil {
 			return err
 		}
 		guards = append(guards, writer.HideByRole())

@@ -7,24 +7,10 @@ import (
 	"os/user"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
-	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/config"
-	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
-
-// addWriteTools has the policy file's approver confirm writes. Without a file, the
-// person is asked through the client.
-func addWriteTools(writer *sqlwrite.Writer, server *mcp.Server, reads *sqltools.Set, policy *policyfile.File) error {
-	var opts sqlwrite.ToolOptions
-	if policy != nil {
-		opts.Confirm = policy.Confirm
-	}
-	return writer.AddTools(server, reads, &opts)
-}
 
 func withWriter(ctx context.Context, cfg *config.Config, f func(*sqlwrite.Writer) error) error {
 	db, reader, err := cfg.Open(ctx)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -40,7 +41,7 @@ func newRoot(t *testing.T) string {
 func setup(t *testing.T) guardtest.Fixture {
 	root := newRoot(t)
 	server := newServer(root)
-	guards, err := protect(server, root, audit.Slog(slog.New(slog.NewJSONHandler(io.Discard, nil))))
+	guards, err := protect(context.Background(), server, root, audit.Slog(slog.New(slog.NewJSONHandler(io.Discard, nil))))
 	check(t, err)
 	check(t, guards.Check(t.Context()))
 	return guardtest.Fixture{Server: server, Root: root, Snapshot: guardtest.Files(root)}

@@ -46,14 +46,11 @@ func run(ctx context.Context) error {
 	}
 
 	server := newServer(*root)
-	guards, err := protect(server, *root, log)
+	guards, err := protect(ctx, server, *root, log)
 	if err != nil {
 		return err
 	}
 	defer guards.Close()
-	if err := guards.Check(ctx); err != nil {
-		return err
-	}
 	return serve.Run(ctx, server, *addr)
 }
 
@@ -80,8 +77,8 @@ func newPolicy(root string) policy.Policy {
 	}
 }
 
-func protect(server *mcp.Server, root string, log audit.Sink) (*guard.Installation, error) {
-	return guard.Install(server,
+func protect(ctx context.Context, server *mcp.Server, root string, log audit.Sink) (*guard.Installation, error) {
+	return guard.Protect(ctx, server,
 		guard.Audit(log, &guard.AuditOptions{LogValues: map[string][]string{"read_file": {"path"}, "get_file_info": {"path"}}}),
 		guard.RateLimit(guard.PerMinute(600), nil),
 		guard.ValidateInput(nil),

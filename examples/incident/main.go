@@ -127,7 +127,7 @@ func byConfirmation(ctx context.Context, s *stage) error {
 	if err := errors.Join(expect(ctx, session, deleteOrder, guard.CodeConfirmDeclined), s.expectOrders(s.orders)); err != nil {
 		return err
 	}
-	s.answer = "accept"
+	s.answer, s.form = "accept", map[string]any{"approve": true}
 	deleteTestOrder := &mcp.CallToolParams{Name: "delete_order", Arguments: map[string]int{"id": s.orders}}
 	return errors.Join(expect(ctx, session, deleteTestOrder, ""), s.expectOrders(s.orders-1))
 }

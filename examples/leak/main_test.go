@@ -19,7 +19,7 @@ func TestTheLeakIsStopped(t *testing.T) {
 func TestGuardsThatLeakOrGetInTheWayAreReported(t *testing.T) {
 	for want, g := range map[string]guard.Guard{
 		"leaked the private file": guard.ValidateInput(nil),
-		"met 2 questions":         guard.ForTools([]string{"add_comment", "send_mail"}, guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil)),
+		"met 2 questions":         guard.ForTools([]string{"add_comment", "send_mail"}, guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil)),
 	} {
 		err := run(t.Context(), func(ctx context.Context, h *hub) error {
 			_, err := guard.Protect(ctx, h.server, g)

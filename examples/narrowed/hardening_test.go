@@ -32,7 +32,7 @@ func newShop(t *testing.T, s settings) guardtest.Fixture {
 	}
 	t.Cleanup(func() { s.writes.Close() })
 	s.limiter = guard.PerMinute(600)
-	server, guards, err := newServer(s)
+	server, guards, err := newServer(context.Background(), s)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func newShop(t *testing.T, s settings) guardtest.Fixture {
 }
 
 func deployed() settings {
-	return settings{tools: allowlist.Of("count_orders", "list_customers", "delete_order"), approver: confirm.Ask()}
+	return settings{tools: allowlist.Of("count_orders", "list_customers", "delete_order"), approver: confirm.AskToTick()}
 }
 
 func hardening(s settings) guardtest.Suite {

@@ -56,7 +56,7 @@ func TestTokensAndReplicas(t *testing.T) {
 		question := support[0].Call("delete_order", `{"id":7}`)
 		yes := mcp.InputResponseMap{}
 		for id := range question.InputRequests {
-			yes[id] = &mcp.ElicitResult{Action: "accept"}
+			yes[id] = &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}
 		}
 		accept := func(client *mcptest.Client) *mcp.CallToolResult {
 			result, err := client.CallTool(t.Context(), &mcp.CallToolParams{

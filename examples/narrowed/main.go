@@ -38,7 +38,7 @@ func run(ctx context.Context) error {
 	addr := flag.String("http", "", "serve Streamable HTTP on `addr` instead of stdio; loopback unless it has a host")
 	listFile := flag.String("allowlist", "", "allowlist `file`, followed while running (default: the two read tools)")
 	rate := flag.Int("rate", 600, "`calls` a minute for each caller")
-	confirmBy := flag.String("confirm", "auto", "`how` deletions are confirmed: tick (recommended: ask, with a box to tick), ask, argument, or auto to ask where the client can")
+	confirmBy := flag.String("confirm", "auto", "`how` deletions are confirmed: ask or tick (a person ticks a box), argument, or auto to ask where the client can")
 	redisURL := flag.String("redis", "", "share limits and confirmations with other replicas through the Redis at `url`; HTTP then has no sessions")
 	auditFile := flag.String("audit", "", "audit log `file`, keyed with $MCP_AUDIT_KEY (default: no log)")
 	serve.ParseFlags()
@@ -71,10 +71,11 @@ func run(ctx context.Context) error {
 		}
 		s.limiter, s.tickets = store.Per("calls", *rate, time.Minute), store
 	}
-	var known bool
-	if s.approver, known = approvers[*confirmBy]; !known {
+	approver, known := approvers[*confirmBy]
+	if !known {
 		return fmt.Errorf("-confirm is %q; set it to tick, ask, argument or auto", *confirmBy)
 	}
+	s.approver = approver
 	readOnly, err := shop.ReadOnlyMode()
 	if err != nil {
 		return err
@@ -96,14 +97,11 @@ func run(ctx context.Context) error {
 		defer s.writes.Close()
 	}
 
-	server, guards, err := newServer(s)
+	server, guards, err := newServer(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer guards.Close()
-	if err := guards.Check(ctx); err != nil {
-		return err
-	}
 	if *addr == "" {
 		return serve.Run(ctx, server, "")
 	}
@@ -115,8 +113,8 @@ func run(ctx context.Context) error {
 }
 
 var approvers = map[string]confirm.Approver{
-	"auto":     confirm.AskOr(confirm.Argument()),
-	"ask":      confirm.Ask(),
+	"auto":     confirm.AskToTickOr(confirm.Argument()),
+	"ask":      confirm.AskToTick(),
 	"tick":     confirm.AskToTick(),
 	"argument": confirm.Argument(),
 }
@@ -131,7 +129,7 @@ type settings struct {
 	log      audit.Sink    // nil records nothing
 }
 
-func newServer(s settings) (*mcp.Server, *guard.Installation, error) {
+func newServer(ctx context.Context, s settings) (*mcp.Server, *guard.Installation, error) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "narrowed", Version: "1.0.0"}, nil)
 	mcp.AddTool(server, countOrdersTool, countOrders)
 	mcp.AddTool(server, listCustomersTool, listCustomers)
@@ -153,6 +151,6 @@ func newServer(s settings) (*mcp.Server, *guard.Installation, error) {
 	if s.log != nil {
 		guards = append(guards, guard.Audit(s.log, &guard.AuditOptions{LogValues: logValues}))
 	}
-	installed, err := guard.Install(server, guards...)
+	installed, err := guard.Protect(ctx, server, guards...)
 	return server, installed, err
 }

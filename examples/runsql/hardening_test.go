@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,7 +40,7 @@ func readOnlyServer(t *testing.T, path string) *mcp.Server {
 	}
 	t.Cleanup(func() { db.Close() })
 	server := newServer(db.DB)
-	if _, err := guard.Install(server, guard.For("run_sql", guard.ReadOnlyConn(db))); err != nil {
+	if _, err := guard.Protect(context.Background(), server, guard.For("run_sql", guard.ReadOnlyConn(db))); err != nil {
 		t.Fatal(err)
 	}
 	return server

@@ -52,7 +52,7 @@ func run(ctx context.Context) error {
 
 	server := newServer(db)
 	if len(guards) > 0 {
-		installed, err := guard.Install(server, guards...)
+		installed, err := guard.Protect(ctx, server, guards...)
 		if err != nil {
 			return err
 		}

@@ -105,7 +105,7 @@ func rules(f *flow.Flow) guard.Guard {
 	)
 }
 
-func askLast() guard.Guard { return guard.ConfirmConcerns(confirm.Ask(), nil) }
+func askLast() guard.Guard { return guard.ConfirmConcerns(confirm.AskToTick(), nil) }
 
 // open returns an office under the usual rules.
 func open(t *testing.T, store flow.Store, opts flow.Options) *office {
@@ -128,7 +128,7 @@ func (o *office) connect(link mcptest.Link) *office {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			if o.questions = append(o.questions, req.Params.Message); o.accepts {
-				return &mcp.ElicitResult{Action: "accept"}, nil
+				return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
 			}
 			return &mcp.ElicitResult{Action: "decline"}, nil
 		},

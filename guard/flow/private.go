@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
@@ -31,7 +32,7 @@ func (c Condition) holds(ctx context.Context, call *guard.Call) bool {
 // while the caller has a mark, and no approval overrides that. If the store
 // fails, the call is refused too.
 func (f *Flow) Public(when Condition) guard.Guard {
-	return guard.Admit("flow.Public", func(ctx context.Context, call *guard.Call) error {
+	admit := guard.Admit("flow.Public", func(ctx context.Context, call *guard.Call) error {
 		if !when.holds(ctx, call) {
 			return nil
 		}
@@ -44,14 +45,15 @@ func (f *Flow) Public(when Condition) guard.Guard {
 			"This call would write in public after private data was read with %s. Do not send it another way; tell the user. The block ends at %s, or when an operator clears it.",
 			text.Name(mark.Source), timestamp(mark.Expires))}
 	})
+	return setup.ForTools(setup.WithoutConcerns(admit))
 }
 
 // Private declares that a call reads private data. It marks the caller before
-// the handler runs, and refuses the call if it cannot. Inside [guard.Resources]
-// and [guard.Prompts] it does the same for those.
+// the handler runs, and refuses the call if it cannot. Outside [guard.For] it
+// does the same for resources and prompts.
 func (f *Flow) Private(when Condition) guard.Guard {
 	const name = "flow.Private"
-	return guard.Chain(
+	return setup.WithoutConcerns(guard.Chain(
 		guard.Admit(name, func(ctx context.Context, call *guard.Call) error {
 			if when.holds(ctx, call) {
 				call.BeforeHandler(func(ctx context.Context) error { return f.mark(ctx, call) })
@@ -64,7 +66,7 @@ func (f *Flow) Private(when Condition) guard.Guard {
 			}
 			return nil
 		}),
-	)
+	))
 }
 
 // PrivateResult is [Flow.Private] for data that only the result shows to be
@@ -75,10 +77,10 @@ func (f *Flow) Private(when Condition) guard.Guard {
 func (f *Flow) PrivateResult(when func(context.Context, *guard.Call, mcp.Result) (bool, error)) guard.Guard {
 	const name = "flow.PrivateResult"
 	if when == nil {
-		return guard.Faulty(name, errors.New("the function is nil"))
+		return setup.Faulty[guard.Guard](name, errors.New("the function is nil"))
 	}
 	return guard.Results(name, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
-		if reply.Refused && !showsPreview(reply) && !isHandlersRefusal(reply) {
+		if reply.Refused && !showsPreview(reply) && !reply.HandlerRan {
 			return nil
 		}
 		if isSuccess(reply) {
@@ -97,14 +99,6 @@ func isSuccess(reply *guard.Reply) bool {
 
 // showsPreview reports whether a refusal hands the model a preview to confirm,
 // which may hold the data although the handler has not run.
-func showsPreview(reply *guard.Reply) bool { return refusalIn(reply).Code == guard.CodeConfirmRequired }
-
-func isHandlersRefusal(reply *guard.Reply) bool { return refusalIn(reply).Guard == "handler" }
-
-func refusalIn(reply *guard.Reply) guard.Refusal {
-	result, _ := reply.Result.(*mcp.CallToolResult)
-	if refusal := guard.RefusalOf(result); refusal != nil {
-		return *refusal
-	}
-	return guard.Refusal{}
+func showsPreview(reply *guard.Reply) bool {
+	return reply.Refusal != nil && reply.Refusal.Code == guard.CodeConfirmRequired
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/json/argpath"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
 const maxDestinations = 1000 // of one call, repeats included
@@ -32,17 +33,17 @@ func (f *Flow) SendsTo(templates ...string) guard.Guard {
 	for _, source := range templates {
 		t, err := parseTemplate(source)
 		if err != nil {
-			return guard.Faulty(name, fmt.Errorf("%q: %w", source, err))
+			return setup.Faulty[guard.Guard](name, fmt.Errorf("%q: %w", source, err))
 		}
 		s.templates, s.declared = append(s.templates, t), append(s.declared, t.holes...)
 	}
-	admit := guard.Admit(name, func(ctx context.Context, call *guard.Call) error {
+	admit := setup.ForTools(guard.Admit(name, func(ctx context.Context, call *guard.Call) error {
 		destinations, err := s.destinations(call.Arguments)
 		if err != nil {
 			return err
 		}
 		return f.judge(ctx, call.Caller, destinations)
-	})
+	}))
 	if len(s.declared) == 0 {
 		return admit
 	}

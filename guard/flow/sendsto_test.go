@@ -90,7 +90,7 @@ func TestTheModelsOwnConfirmationIsNotRemembered(t *testing.T) {
 
 func TestOneQuestionOrNone(t *testing.T) {
 	f := must(flow.New(&state.Memory{}, nil))
-	o := newOffice(t).install(rules(f), guard.For("mail", guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil)), askLast())
+	o := newOffice(t).install(rules(f), guard.For("mail", guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil)), askLast())
 	o.accepts = true
 	wantText(t, o.wantAsked("mail", mailTo("x@evil.test")), "new destination")
 	newOffice(t).install(rules(f)).wantRefused("mail", mailTo("y@evil.test"), guard.CodeConfirmUnavailable)

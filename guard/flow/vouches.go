@@ -19,6 +19,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/json/argpath"
 	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
 // Vouches makes every word in a tool's successful results a known destination
@@ -33,7 +34,7 @@ func (f *Flow) Vouches(fields ...string) guard.Guard {
 	for _, field := range fields {
 		path, err := argpath.Parse(field)
 		if err != nil {
-			return guard.Faulty(name, err)
+			return setup.Faulty[guard.Guard](name, err)
 		}
 		paths = append(paths, path)
 	}

@@ -75,7 +75,7 @@ func (b *bench) invalidProbes(in inputSchema, parsed *schema.Schema) (probes []p
 		return len(problems) == 0
 	}
 	valid := func(arguments object) bool {
-		completed, _ := parsed.WithDefaults(arguments, nil)
+		completed := parsed.WithDefaults(arguments)
 		return fits(arguments) || fits(completed)
 	}
 	if !valid(b.arguments) {

@@ -54,7 +54,7 @@ func eachClient(t *testing.T, test func(*testing.T, *guardtest.Options)) {
 func TestAssertionsHoldOnAHardenedServer(t *testing.T) {
 	eachClient(t, func(t *testing.T, opts *guardtest.Options) {
 		b := newBank()
-		install(t, b.server, listed(), validated(), confirmed(confirm.AskOr(confirm.Argument()), nil))
+		install(t, b.server, listed(), validated(), confirmed(confirm.AskToTickOr(confirm.Argument()), nil))
 		client := guardtest.Connect(t, b.server, opts)
 		if got := client.Session.InitializeResult().ProtocolVersion; got != opts.Protocol {
 			t.Errorf("protocol %s", got)

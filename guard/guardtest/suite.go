@@ -94,7 +94,7 @@ type Approver int
 const (
 	// ByPerson is confirm.Ask.
 	ByPerson Approver = iota + 1
-	// ByPersonOrArgument is confirm.AskOr(confirm.Argument()).
+	// ByPersonOrArgument is confirm.AskToTickOr(confirm.Argument()).
 	ByPersonOrArgument
 	// ByArgument is confirm.Argument.
 	ByArgument

@@ -92,7 +92,7 @@ func confirmed(who confirm.Approver, opts *guard.ConfirmOptions) guard.Guard {
 }
 
 func hardened() []guard.Guard {
-	return []guard.Guard{listed(), validated(), confirmed(confirm.Ask(), nil)}
+	return []guard.Guard{listed(), validated(), confirmed(confirm.AskToTick(), nil)}
 }
 
 // wantHoles compares the findings, as sorted "tool:guard" pairs.
@@ -123,8 +123,8 @@ func TestHardenedServerPasses(t *testing.T) {
 		who      confirm.Approver
 		opts     *guard.ConfirmOptions
 	}{
-		"ask":           {guardtest.ByPerson, confirm.Ask(), nil},
-		"either":        {guardtest.ByPersonOrArgument, confirm.AskOr(confirm.Argument()), nil},
+		"ask":           {guardtest.ByPerson, confirm.AskToTick(), nil},
+		"either":        {guardtest.ByPersonOrArgument, confirm.AskToTickOr(confirm.Argument()), nil},
 		"argument":      {guardtest.ByArgument, confirm.Argument(), nil},
 		"preview first": {guardtest.ByArgument, confirm.Argument(), &guard.ConfirmOptions{PreviewFirst: true}},
 		"function":      {guardtest.ByFunction, declining, nil},
@@ -137,7 +137,7 @@ func TestHardenedServerPasses(t *testing.T) {
 }
 
 func TestEachMissingGuardIsNamed(t *testing.T) {
-	ask := func() guard.Guard { return confirmed(confirm.Ask(), nil) }
+	ask := func() guard.Guard { return confirmed(confirm.AskToTick(), nil) }
 	for name, c := range map[string]struct {
 		guards []guard.Guard
 		want   string
@@ -147,7 +147,7 @@ func TestEachMissingGuardIsNamed(t *testing.T) {
 		"validation":         {[]guard.Guard{listed(), ask()}, "balance:ValidateInput pay:ValidateInput"},
 		"confirmation":       {[]guard.Guard{listed(), validated()}, "pay:RequireConfirm"},
 		"weaker approver":    {[]guard.Guard{listed(), validated(), confirmed(confirm.Argument(), nil)}, "pay:RequireConfirm"},
-		"fallback":           {[]guard.Guard{listed(), validated(), confirmed(confirm.AskOr(confirm.Argument()), nil)}, "pay:RequireConfirm"},
+		"fallback":           {[]guard.Guard{listed(), validated(), confirmed(confirm.AskToTickOr(confirm.Argument()), nil)}, "pay:RequireConfirm"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			suite := bankSuite(guardtest.ByPerson, func() []guard.Guard { return c.guards })
@@ -186,7 +186,7 @@ func TestHoleOnTheOldProtocolAloneIsFound(t *testing.T) {
 			old := session.InitializeParams() != nil && session.InitializeParams().ProtocolVersion == guardtest.OldProtocol
 			return tool == "pay" || tool == "close_bank" && old, nil
 		})
-		return []guard.Guard{guard.Allowlist(onlyNew), validated(), confirmed(confirm.Ask(), nil)}
+		return []guard.Guard{guard.Allowlist(onlyNew), validated(), confirmed(confirm.AskToTick(), nil)}
 	}).Findings(t)
 	wantProblems(t, findings, "Allowlist", "must be hidden: it is listed (on protocol "+guardtest.OldProtocol+")")
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
 // Protect is [guard.Protect] for an mcp-go server. Call it once, after adding the
@@ -31,7 +32,7 @@ import (
 // mcp-go runs a task past all middleware. So a call that asks to run as a task
 // runs at once, and a tool that can only run as a task is a set-up error.
 func Protect(ctx context.Context, s *server.MCPServer, guards ...guard.Guard) (*guard.Installation, error) {
-	return guard.ProtectOn(ctx, &mcpgoHost{server: s}, guards...)
+	return guard.Protect(ctx, nil, setup.Of[guard.Guard](setup.On{Host: &mcpgoHost{server: s}}), guard.Chain(guards...))
 }
 
 // Tools returns the server's tools as the guards see them, for pin.New. Call it

@@ -22,7 +22,7 @@ func ExampleObserve() {
 	spans := tracetest.NewSpanRecorder()
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 
-	_, err := guard.Install(server,
+	_, err := guard.Protect(ctx, server,
 		otelguard.Observe(&otelguard.Options{TracerProvider: provider}), // nil for the global providers
 		guard.RateLimit(guard.PerMinute(1), nil),
 	)

@@ -194,7 +194,7 @@ func TestShadowMode(t *testing.T) {
 func TestEachRoundOfAConfirmation(t *testing.T) {
 	for _, link := range []mcptest.Link{mcptest.Old, mcptest.New} {
 		f := newFixture(t)
-		f.install(guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil))
+		f.install(guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
 		client, _ := f.askable(link)
 		client.OK("act", `{}`)
 		f.wantSeries("mcpguard.calls", "gen_ai.tool.name=act,mcpguard.outcome=input_required 1", "gen_ai.tool.name=act,mcpguard.outcome=ok 1")

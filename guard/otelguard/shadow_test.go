@@ -24,7 +24,7 @@ func (f *fixture) askable(link mcptest.Link) (*mcptest.Client, *atomic.Int64) {
 	return mcptest.Connect(f.t, link, f.server, &mcptest.Options{ClientOptions: mcp.ClientOptions{
 		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			questions.Add(1)
-			return &mcp.ElicitResult{Action: "accept"}, nil
+			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
 		},
 	}}), questions
 }
@@ -77,7 +77,7 @@ func TestShadowedConfirmationAsksNobody(t *testing.T) {
 	for _, link := range []mcptest.Link{mcptest.Old, mcptest.New} {
 		f := newFixture(t)
 		_, err := guard.Install(f.server, guard.Configure(guard.Options{Logger: slog.New(slog.DiscardHandler)}),
-			guard.UnsafeShadow(guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil)))
+			guard.UnsafeShadow(guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil)))
 		wantEqual(t, err != nil, true)
 		client, questions := f.askable(link)
 		wantEqual(t, guard.RefusalOf(client.Call("act", `{}`)).Code, guard.CodeGuardError)

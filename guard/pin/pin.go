@@ -18,6 +18,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/file/follow"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -50,7 +51,7 @@ func Guard(path string, opts *Options) guard.Guard {
 		c := &checker{lock: lock, logger: logger}
 		return guard.Chain(guard.View(guardName, c.view), guard.Instructions(guardName, c.instructions))
 	})
-	return guard.Live(file.Current)
+	return setup.WithoutConcerns(guard.Live(file.Current))
 }
 
 // maxRemembered bounds the memory for a server that keeps inventing definitions.

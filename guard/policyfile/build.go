@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -32,8 +31,6 @@ type builder struct {
 	openState func() (state.Store, error)
 	// startCredentials are those that the servers were started with.
 	startCredentials []string
-	// previewing, if set, is that of the File.
-	previewing *sync.Map
 	// standIn, if set, takes the place of every approver.
 	standIn *confirm.Approver
 	// decided, if set, hears how each round ended.
@@ -51,9 +48,10 @@ type keptGuards map[string]guard.Guard
 func (b *builder) reuse(settings string, create func() guard.Guard) guard.Guard {
 	g, ok := b.keep[settings]
 	if !ok {
-		if g, ok = b.kept[settings]; !ok {
-			g = create()
-		}
+		g, ok = b.kept[settings]
+	}
+	if !ok {
+		g = create()
 	}
 	b.keep[settings] = g
 	return g
@@ -61,23 +59,30 @@ func (b *builder) reuse(settings string, create func() guard.Guard) guard.Guard 
 
 // store returns a stand-in after an error, which build then reports.
 func (b *builder) store() state.Store {
-	if b.err == nil {
-		var store state.Store
-		if store, b.err = b.openState(); b.err == nil {
-			return store
-		}
+	if b.err != nil {
+		return &state.Memory{}
 	}
-	return &state.Memory{}
+	store, err := b.openState()
+	if err != nil {
+		b.err = err
+		return &state.Memory{}
+	}
+	return store
 }
 
 // build fixes the order of the guards, so that no file can get it wrong.
 func (b *builder) build() (guard.Guard, error) {
-	redaction := b.redaction()
 	guards := []guard.Guard{
-		everywhere(b.auditing(), guard.Observe("policy", b.noteRule), b.signedIn()),
-		shadowedIf(b.shadow, guard.Allowlist(allowlist.Of(b.toolNames(nil)...)), guard.View("task", withinTask), b.pinning()),
+		b.auditing(),
+		guard.Observe("policy", b.noteRule),
+		everywhere(b.signedIn()),
+		shadowedIf(b.shadow, guard.Allowlist(allowlist.Of(b.toolNames(nil)...)), view("task", withinTask), b.pinning()),
 		b.authorization(),
-		guard.Results("policy", b.nameRule),
+		guard.Resources(b.resourceList(), b.privateResources()),
+		guard.Prompts(shadowedIf(b.shadow, only("prompts", b.prompts))),
+	}
+	if !b.shadow {
+		guards = append(guards, guard.Results("policy", b.nameRule), guard.Unguarded(b.methods...))
 	}
 	// What a tool reads is judged before it is redacted.
 	for _, t := range b.tools {
@@ -85,7 +90,9 @@ func (b *builder) build() (guard.Guard, error) {
 			guards = append(guards, guard.For(t.tool, b.sources(t)))
 		}
 	}
-	guards = append(guards, guard.Except(b.toolNames(func(t *tool) bool { return t.unredacted }), redaction))
+	if b.redacts() {
+		guards = append(guards, guard.Except(b.toolNames(func(t *tool) bool { return t.unredacted }), b.redaction()))
+	}
 	for _, t := range b.tools {
 		guards = append(guards, guard.For(t.tool,
 			b.visibility(t),
@@ -95,15 +102,12 @@ func (b *builder) build() (guard.Guard, error) {
 			b.sinks(t),
 			b.budgets(t),
 			b.confirmation(t),
+			b.approverOfOwnPreview(t),
 			b.whileRunning(b.enforcedSettings(t)),
 		))
 	}
-	limits := guard.Chain(b.rateLimits(b.defaults.rates, nil), redaction, b.whileRunning(b.defaults))
-	guards = append(guards,
-		guard.Resources(b.resourceList(), b.privateResources(), limits),
-		guard.Prompts(shadowedIf(b.shadow, only("prompts", b.prompts)), b.argumentSize(), limits),
-		guard.Unguarded(b.methods...),
-	)
+	limits := guard.Chain(b.rateLimits(b.defaults.rates, nil), b.whileRunning(b.defaults))
+	guards = append(guards, guard.Resources(limits), guard.Prompts(b.argumentSize(), limits))
 	return guard.Chain(guards...), b.err
 }
 
@@ -112,7 +116,8 @@ func (b *builder) build() (guard.Guard, error) {
 func (b *builder) allClosed() guard.Guard {
 	const name = "broken policy file"
 	return guard.Chain(
-		everywhere(b.auditing(), only(name, nil)),
+		b.auditing(),
+		everywhere(only(name, nil)),
 		b.redaction(),
 		guard.Instructions(name, func(context.Context, string) string { return "" }),
 	)
@@ -125,7 +130,7 @@ func (b *builder) signedIn() guard.Guard {
 	if b.callers == nil {
 		return guard.Chain()
 	}
-	return guard.View("callers", func(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+	return view("callers", func(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
 		if cameOverHTTP(ctx) && guard.TokenFrom(ctx) == nil {
 			return nil, errNoToken
 		}
@@ -144,33 +149,44 @@ func (b *builder) pinning() guard.Guard {
 	if b.pins == "" {
 		return guard.Chain()
 	}
-	return b.reuse("pins "+b.pins, func() guard.Guard { return pin.Guard(b.pins, &pin.Options{Logger: b.logger}) })
+	return b.reuse("pins "+b.pins, func() guard.Guard {
+		return setBy(pinsKey, pin.Guard(b.pins, &pin.Options{Logger: b.logger}))
+	})
+}
+
+func (r *rules) redacts() bool {
+	return r.redact.Secrets || len(r.redact.Personal) > 0 || len(r.redact.Patterns) > 0
 }
 
 func (b *builder) redaction() guard.Guard {
+	if !b.redacts() {
+		return guard.Chain()
+	}
 	opts := b.redact.Options
 	if opts.Secrets {
 		opts.Values = slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.credentials, b.startCredentials))))
-	} else if len(opts.Personal)+len(opts.Patterns) == 0 {
-		return guard.Chain()
 	}
-	return shadowedIf(b.redact.shadow, redact.Guard(opts))
+	return shadowedIf(b.redact.shadow, setBy(redactKey, redact.Guard(opts)))
 }
 
 // authorization covers the tools that have a capability.
 func (b *builder) authorization() guard.Guard {
 	var guards []guard.Guard
 	for _, shadow := range []bool{false, true} {
-		names := b.toolNames(func(t *tool) bool { _, declared := b.access.Tools[t.tool]; return declared && t.shadow == shadow })
+		names := b.toolNames(func(t *tool) bool {
+			_, declared := b.access.Tools[t.tool]
+			return declared && t.shadow == shadow
+		})
 		if names != nil {
-			guards = append(guards, guard.ForTools(names, shadowedIf(shadow, guard.Authorize(b.access))))
+			guards = append(guards, guard.ForTools(names, shadowedIf(shadow, setBy(capabilityKey, guard.Authorize(b.access)))))
 		}
 	}
 	return guard.Chain(guards...)
 }
 
-func everywhere(guards ...guard.Guard) guard.Guard {
-	return guard.Chain(guard.Chain(guards...), guard.Resources(guards...), guard.Prompts(guards...))
+// everywhere has a view judge resources and prompts too.
+func everywhere(view guard.Guard) guard.Guard {
+	return guard.Chain(view, guard.Resources(view), guard.Prompts(view))
 }
 
 func shadowedIf(shadow bool, guards ...guard.Guard) guard.Guard {
@@ -182,7 +198,7 @@ func shadowedIf(shadow bool, guards ...guard.Guard) guard.Guard {
 
 // only hides all but the named tools, resources or prompts.
 func only(rule string, names []string) guard.Guard {
-	return guard.View(rule, func(_ context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+	return view(rule, func(_ context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
 		if !slices.Contains(names, tool.Name) {
 			return nil, nil
 		}
@@ -218,7 +234,9 @@ func (b *builder) auditing() guard.Guard {
 			logged[t.tool] = t.log
 		}
 	}
-	return b.reuse(fmt.Sprintf("audit %q", logged), func() guard.Guard { return guard.Audit(b.log, &guard.AuditOptions{LogValues: logged}) })
+	return b.reuse(fmt.Sprintf("audit %q", logged), func() guard.Guard {
+		return setBy(auditKey, guard.Audit(b.log, &guard.AuditOptions{LogValues: logged}))
+	})
 }
 
 func (b *builder) resourceList() guard.Guard {
@@ -238,7 +256,7 @@ func (b *builder) visibility(t *tool) guard.Guard {
 		guards = append(guards, b.openingHours(t))
 	}
 	if t.scopes != nil {
-		guards = append(guards, guard.View(t.name+".scopes", func(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+		guards = append(guards, view(t.name+".scopes", func(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
 			token := guard.TokenFrom(ctx)
 			if token == nil || slices.ContainsFunc(t.scopes, func(scope string) bool { return !slices.Contains(token.Scopes, scope) }) {
 				return nil, nil
@@ -247,7 +265,7 @@ func (b *builder) visibility(t *tool) guard.Guard {
 		}))
 	}
 	for _, rule := range t.visible {
-		guards = append(guards, shadowedIf(rule.shadow, guard.View(rule.name, func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error) {
+		guards = append(guards, shadowedIf(rule.shadow, view(rule.name, func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error) {
 			if holds, _ := b.holds(ctx, rule, caller, nil); !holds {
 				return nil, nil
 			}
@@ -270,7 +288,7 @@ func (b *builder) openingHours(t *tool) guard.Guard {
 	data, encodeErr := json.Marshal(map[string][]entry{"tools": entries})
 	list, err := allowlist.Parse(data)
 	b.err = cmp.Or(b.err, encodeErr, err)
-	return guard.Allowlist(list)
+	return setBy(duringKey, guard.Allowlist(list))
 }
 
 // enforcedSettings keeps the defaults in force for a tool whose own rules are only being tried.
@@ -286,7 +304,7 @@ func (b *builder) validation(t *tool) guard.Guard {
 		if !v.on {
 			return guard.Chain()
 		}
-		return b.reuse(fmt.Sprint("validate ", v), func() guard.Guard { return guard.ValidateInput(&v.ValidateOptions) })
+		return b.reuse(fmt.Sprint("validate ", v), func() guard.Guard { return setBy(validateKey, guard.ValidateInput(&v.ValidateOptions)) })
 	}
 	guards := []guard.Guard{b.argumentSize()}
 	if t.bigIntegers {
@@ -296,7 +314,8 @@ func (b *builder) validation(t *tool) guard.Guard {
 	if b.shadow {
 		enforced = validation{}
 	}
-	if guards = append(guards, validator(enforced)); t.validation != enforced {
+	guards = append(guards, validator(enforced))
+	if t.validation != enforced {
 		guards = append(guards, guard.UnsafeShadow(validator(t.validation)))
 	}
 	return guard.Chain(guards...)

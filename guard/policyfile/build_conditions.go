@@ -14,8 +14,10 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -53,9 +55,9 @@ func refusal(code guard.Code, p place, what, message string) *guard.Refusal {
 }
 
 func (b *builder) conditions(t *tool) guard.Guard {
-	guards := []guard.Guard{b.warnOfUnknownArguments(t)}
+	guards := []guard.Guard{shadowedIf(t.shadow, b.warnOfUnknownArguments(t))}
 	for _, rule := range t.when {
-		guards = append(guards, shadowedIf(rule.shadow, guard.Admit(rule.name, func(ctx context.Context, call *guard.Call) error {
+		guards = append(guards, shadowedIf(rule.shadow, admit(rule.name, func(ctx context.Context, call *guard.Call) error {
 			holds, err := b.holds(ctx, rule, call.Caller, call.Arguments)
 			if holds {
 				return nil
@@ -118,7 +120,7 @@ func (b *builder) confirmation(t *tool) guard.Guard {
 		if !rule.shadow {
 			continue
 		}
-		guards = append(guards, guard.UnsafeShadow(guard.Admit(rule.name, func(ctx context.Context, call *guard.Call) error {
+		guards = append(guards, guard.UnsafeShadow(admit(rule.name, func(ctx context.Context, call *guard.Call) error {
 			if b.wantsConfirmation(ctx, rule, call) {
 				return refusal(guard.CodeConfirmRequired, rule.place, "would have asked a person", "")
 			}
@@ -128,13 +130,21 @@ func (b *builder) confirmation(t *tool) guard.Guard {
 	if !b.mayAsk(t) {
 		return guard.Chain(guards...)
 	}
+	who, err := b.approverOf(t, b.store())
+	b.err = cmp.Or(b.err, err)
 	opts := &guard.ConfirmOptions{Store: b.store(), Timeout: t.confirmTimeout, PreviewFirst: t.previewFirst}
-	if !t.confirms() {
-		return guard.Chain(append(guards, guard.ConfirmConcerns(b.approverOf(t), opts))...)
+	asker := guard.ConfirmConcerns(who, opts)
+	if t.confirms() {
+		asker = guard.RequireConfirm(who, b.previewOf(t), opts)
 	}
-	preview := func(ctx context.Context, arguments map[string]json.RawMessage) (confirm.Preview, error) {
+	return guard.Chain(append(guards, setup.UnlessPreviewed(setBy(confirmKey, asker)))...)
+}
+
+// previewOf returns the preview of a tool with confirm rules, which skips unless one wants a question.
+func (b *builder) previewOf(t *tool) func(context.Context, map[string]json.RawMessage) (confirm.Preview, error) {
+	return func(ctx context.Context, arguments map[string]json.RawMessage) (confirm.Preview, error) {
 		for _, rule := range t.confirm {
-			if call := guard.CallFrom(ctx); !rule.shadow && !b.bringsPreview(call.Tool) && b.wantsConfirmation(ctx, rule, call) {
+			if !rule.shadow && b.wantsConfirmation(ctx, rule, guard.CallFrom(ctx)) {
 				decidedBy(ctx, rule.name)
 				preview, err := confirm.ShowLongArguments(ctx, arguments)
 				preview.Summary = cmp.Or(rule.message, preview.Summary)
@@ -149,25 +159,37 @@ func (b *builder) confirmation(t *tool) guard.Guard {
 		preview.Skip = true
 		return preview, err
 	}
-	return guard.Chain(append(guards, guard.RequireConfirm(b.approverOf(t), preview, opts))...)
 }
 
-func (b *builder) approverOf(t *tool) confirm.Approver {
+// approverOfOwnPreview has the file's approver answer for a tool that brings its own
+// preview, as a SQL write does. Only such a tool has the state opened for that.
+func (b *builder) approverOfOwnPreview(t *tool) guard.Guard {
+	terms := func() (setup.Terms, error) {
+		store, err := b.openState()
+		if err != nil {
+			return setup.Terms{}, err
+		}
+		who, err := b.approverOf(t, store)
+		return setup.Terms{Who: who, Store: store, Timeout: t.confirmTimeout}, err
+	}
+	return setBy(confirmKey, setup.Of[guard.Guard](setup.Approver(terms)))
+}
+
+func (b *builder) approverOf(t *tool, store state.Store) (confirm.Approver, error) {
 	if b.standIn != nil {
-		return *b.standIn
+		return *b.standIn, nil
 	}
 	switch t.approver {
 	case "inbox":
-		box, err := inbox.New(b.store(), b.inbox.options(b.logger))
+		box, err := inbox.New(store, b.inbox.options(b.logger))
 		if err != nil {
-			b.err = cmp.Or(b.err, err)
-			return confirm.Approver{}
+			return confirm.Approver{}, err
 		}
-		return box.Approver()
+		return box.Approver(), nil
 	case "argument":
-		return confirm.Argument()
+		return confirm.Argument(), nil
 	case "ask_or_argument":
-		return confirm.AskToTickOr(confirm.Argument())
+		return confirm.AskToTickOr(confirm.Argument()), nil
 	}
-	return confirm.AskToTick()
+	return confirm.AskToTick(), nil
 }

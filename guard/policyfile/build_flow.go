@@ -40,14 +40,15 @@ func (b *builder) sources(t *tool) guard.Guard {
 	switch private := t.flow.private; {
 	case private == nil:
 	case private.Reads("result"):
-		guards = append(guards, b.dataFlow().PrivateResult(func(ctx context.Context, call *guard.Call, result mcp.Result) (bool, error) {
+		holds := func(ctx context.Context, call *guard.Call, result mcp.Result) (bool, error) {
 			return holdsOfResult(ctx, private, b.facts(ctx, call.Caller, call.Arguments), result)
-		}))
+		}
+		guards = append(guards, setBy(privateKey, b.dataFlow().PrivateResult(holds)))
 	default:
-		guards = append(guards, b.dataFlow().Private(b.flowCondition(private)))
+		guards = append(guards, setBy(privateKey, b.dataFlow().Private(b.flowCondition(private))))
 	}
 	if t.flow.vouches != nil {
-		guards = append(guards, b.dataFlow().Vouches(t.flow.vouches...))
+		guards = append(guards, setBy(vouchesKey, b.dataFlow().Vouches(t.flow.vouches...)))
 	}
 	return shadowedIf(b.flow.shadow, guards...)
 }
@@ -81,10 +82,10 @@ func holdsOfResult(ctx context.Context, e *condition.Expression, facts condition
 func (b *builder) sinks(t *tool) guard.Guard {
 	var guards []guard.Guard
 	if t.flow.public != nil {
-		guards = append(guards, b.dataFlow().Public(b.flowCondition(t.flow.public)))
+		guards = append(guards, setBy(publicKey, b.dataFlow().Public(b.flowCondition(t.flow.public))))
 	}
 	if t.flow.sendsTo != nil {
-		guards = append(guards, b.dataFlow().SendsTo(t.flow.sendsTo...))
+		guards = append(guards, setBy(sendsToKey, b.dataFlow().SendsTo(t.flow.sendsTo...)))
 	}
 	return shadowedIf(t.shadow || b.flow.shadow, guards...)
 }

@@ -3,6 +3,7 @@ package policyfile
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,32 +11,57 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
-	"github.com/mcpguard/mcpguard/internal/mcp/wire"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
-// keyOfGuard says which key of a tool, or of defaults, sets each stock guard.
-// The file's own guards are named after their rules.
-var keyOfGuard = map[string]string{
-	"Allowlist": "during", "Authorize": "capability", "ValidateInput": "validate", "RequireConfirm": "confirm",
-	"MaxConcurrent": "concurrency", "Timeout": "timeout", "MaxOutput": "max_output",
-	"flow.SendsTo": "sends_to", "flow.Public": "public", "flow.Private": "private", "flow.PrivateResult": "private", "flow.Vouches": "vouches",
+// A key is one that sets a stock guard: in a tool, in defaults or at the top level.
+// The guard knows of no file, so it gets the key as a label, which comes back with its
+// verdicts. The file's own guards have the full names of their rules as labels.
+type key string
+
+const (
+	auditKey       key = "audit"
+	capabilityKey  key = "capability"
+	concurrencyKey key = "concurrency"
+	confirmKey     key = "confirm"
+	duringKey      key = "during"
+	maxOutputKey   key = "max_output"
+	pinsKey        key = "pins"
+	privateKey     key = "private"
+	publicKey      key = "public"
+	redactKey      key = "redact"
+	sendsToKey     key = "sends_to"
+	timeoutKey     key = "timeout"
+	validateKey    key = "validate"
+	vouchesKey     key = "vouches"
+)
+
+var stockKeys = []key{
+	auditKey, capabilityKey, concurrencyKey, confirmKey, duringKey, maxOutputKey, pinsKey,
+	privateKey, publicKey, redactKey, sendsToKey, timeoutKey, validateKey, vouchesKey,
 }
 
-// sectionOfGuard is the same for the guards that a top-level key sets.
-var sectionOfGuard = map[string]string{"Pin": "pins", "Redact": "redact", "Audit": "audit"}
+func setBy(k key, g guard.Guard) guard.Guard { return setup.Labeled(string(k), g) }
 
-// ruleOf returns the rule behind a guard's verdict on a call. Where there is
-// none, it is the entry or the list that lets the call in or keeps it out.
-func (r *rules) ruleOf(call *guard.Call, guardName string) string {
-	key := keyOfGuard[guardName]
-	candidates := []string{guardName, sectionOfGuard[guardName], "defaults." + key}
+func admit(rule string, decide func(context.Context, *guard.Call) error) guard.Guard {
+	return setup.Labeled(rule, setup.WithoutConcerns(guard.Admit(rule, decide)))
+}
+
+func view(rule string, see func(context.Context, string, *mcp.Tool) (*mcp.Tool, error)) guard.Guard {
+	return setup.Labeled(rule, guard.View(rule, see))
+}
+
+// ruleOf returns the rule behind a verdict with this label. Where there is none, it
+// is the entry or the list that lets the call in or keeps it out.
+func (r *rules) ruleOf(call *guard.Call, label string) string {
+	var candidates []string
 	switch entry := "tools." + call.Name(); call.Method {
 	case host.ReadResource:
-		candidates = append(candidates, "resources")
+		candidates = []string{label, "defaults." + label, "resources"}
 	case host.GetPrompt:
-		candidates = append(candidates, "prompts")
+		candidates = []string{label, "defaults." + label, "prompts"}
 	default:
-		candidates = []string{guardName, sectionOfGuard[guardName], entry + "." + key, "defaults." + key, entry, "tools"}
+		candidates = []string{label, entry + "." + label, "defaults." + label, entry, "tools"}
 	}
 	for _, name := range candidates {
 		if r.lines[name] > 0 {
@@ -55,35 +81,31 @@ func decidedBy(ctx context.Context, rule string) {
 	}
 }
 
-// decider returns the rule behind the end of a round, which guardName gave if any guard did.
-func (r *rules) decider(ctx context.Context, call *guard.Call, guardName string) string {
+// decider returns the rule behind the end of a round, which has a label if a guard gave it.
+func (r *rules) decider(ctx context.Context, call *guard.Call, label string) string {
 	asked, _ := ctx.Value(askedKey{}).(*string)
-	confirming := keyOfGuard[guardName] == "confirm"
+	confirming := key(label) == confirmKey
 	switch sendsTo := "tools." + call.Name() + ".sends_to"; {
-	case asked != nil && *asked != "" && (confirming || guardName == ""):
+	case asked != nil && *asked != "" && (confirming || label == ""):
 		return *asked
 	case confirming && r.lines[sendsTo] > 0:
 		return sendsTo
 	}
-	return r.ruleOf(call, guardName)
+	return r.ruleOf(call, label)
 }
 
 // noteRule puts the deciding rule and its line into the audit record.
 func (b *builder) noteRule(ctx context.Context, call *guard.Call) (context.Context, func(guard.Outcome), error) {
 	ctx = context.WithValue(ctx, askedKey{}, new(string))
 	return ctx, func(outcome guard.Outcome) {
-		by := outcome.Guard
-		if by == "" && outcome.Result != nil && wire.Unfinished(outcome.Result) {
-			by = "RequireConfirm"
-		}
-		rule := b.decider(ctx, call, by)
+		rule := b.decider(ctx, call, setup.LabelOf(outcome))
 		if rule != "" {
 			guard.Note(ctx, "rule", rule)
 			guard.Note(ctx, "line", strconv.Itoa(b.lines[rule]))
 		}
 		var shadowed []string
 		for _, would := range outcome.Shadowed {
-			name := b.ruleOf(call, would.Guard)
+			name := b.ruleOf(call, setup.LabelOf(would))
 			shadowed = append(shadowed, fmt.Sprintf("%s (line %d)", name, b.lines[name]))
 		}
 		if shadowed != nil {
@@ -97,20 +119,21 @@ func (b *builder) noteRule(ctx context.Context, call *guard.Call) (context.Conte
 
 // nameRule adds the rule's name to the refusal of a stock guard, which knows of no file.
 func (b *builder) nameRule(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
-	if !reply.Refused {
-		return nil
-	}
 	result, _ := reply.Result.(*mcp.CallToolResult)
-	refused := guard.RefusalOf(result)
-	if refused == nil || keyOfGuard[refused.Guard]+sectionOfGuard[refused.Guard] == "" || len(result.Content) == 0 {
+	if reply.Refusal == nil || result == nil || len(result.Content) == 0 {
 		return nil
 	}
-	rule := b.decider(ctx, call, refused.Guard)
+	by := key(setup.LabelOf(reply.Refusal))
+	said, ok := result.Content[0].(*mcp.TextContent)
+	if !ok || !slices.Contains(stockKeys, by) {
+		return nil
+	}
+	rule := b.decider(ctx, call, string(by))
 	if rule == "tools."+call.Name() {
 		return nil // the guard is on by default
 	}
-	message := fmt.Sprintf("%s\n(Policy rule %s.)", refused.Message, rule)
-	if t := b.toolNamed[call.Name()]; t != nil && t.message != "" && keyOfGuard[refused.Guard] != "confirm" {
+	message := fmt.Sprintf("%s\n(Policy rule %s.)", said.Text, rule)
+	if t := b.toolNamed[call.Name()]; t != nil && t.message != "" && by != confirmKey {
 		message += " " + t.message
 	}
 	named := *result

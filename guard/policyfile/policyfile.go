@@ -26,13 +26,13 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"sync"
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/internal/file/follow"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
 // Guard is [Load] and [File.Guard] in one call, for a file that stays open until
@@ -40,7 +40,7 @@ import (
 func Guard(path string) guard.Guard {
 	f, err := Load(path, nil)
 	if err != nil {
-		return guard.Faulty("policyfile", err)
+		return setup.Faulty[guard.Guard]("policyfile", err)
 	}
 	if f.InboxAddress() != "" {
 		f.logger.Warn("nothing serves inbox.listen; use policyfile.Load and File.InboxHandler", "path", f.path)
@@ -70,8 +70,6 @@ type File struct {
 	issuers          issuers
 
 	versions *follow.Follower[*version]
-	// previewing holds, by name, the annotations of the tools given to Confirm.
-	previewing sync.Map
 }
 
 // A version is what one content of the file puts in force.
@@ -179,7 +177,7 @@ func (f *File) compile(r *rules, kept keptGuards) *version {
 }
 
 func (f *File) builder(r *rules, kept keptGuards) *builder {
-	return &builder{rules: r, logger: f.logger, log: f.log, startCredentials: f.startCredentials, openState: f.State, previewing: &f.previewing, kept: kept, keep: keptGuards{}}
+	return &builder{rules: r, logger: f.logger, log: f.log, startCredentials: f.startCredentials, openState: f.State, kept: kept, keep: keptGuards{}}
 }
 
 func (f *File) current() *version { return f.versions.Current() }
@@ -187,7 +185,8 @@ func (f *File) current() *version { return f.versions.Current() }
 // Guard returns all the file's guards as one, which follows its edits. List
 // guards of your own before it: a guard that decides may not follow one that asks.
 func (f *File) Guard() guard.Guard {
-	return guard.Live(func() guard.Guard { return f.current().guard })
+	// The file's own confirmations take up the concerns that its rules raise.
+	return setup.WithoutConcerns(guard.Live(func() guard.Guard { return f.current().guard }))
 }
 
 // Servers returns the entries of servers in the file's order, as they were at [Load].

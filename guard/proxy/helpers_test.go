@@ -115,7 +115,7 @@ func person(name string, asked *mcptest.Log) *mcptest.Options {
 		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			fmt.Fprintln(asked, req.Params.Message, req.Params.Meta)
 			if !strings.HasPrefix(req.Params.Message, "The server") {
-				return &mcp.ElicitResult{Action: "accept"}, nil
+				return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
 			}
 			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": name}}, nil
 		},

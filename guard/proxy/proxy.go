@@ -21,6 +21,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcp/gosdk"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
 
@@ -89,7 +90,7 @@ func New(upstreams []Upstream, opts *Options, guards ...guard.Guard) (*Proxy, er
 	p.server = mcp.NewServer(&mcp.Implementation{Name: "mcpguard", Version: "1"}, p.serverOptions())
 	p.front = &front{Host: gosdk.New(p.server), proxy: p}
 	var err error
-	if p.guards, err = guard.InstallOn(p.front, guards...); err != nil {
+	if p.guards, err = guard.Install(nil, setup.Of[guard.Guard](setup.On{Host: p.front}), guard.Chain(guards...)); err != nil {
 		p.stop()
 		return nil, err
 	}

@@ -20,7 +20,7 @@ import (
 func TestServersQuestionFollowsTheGuardsAndIsMarked(t *testing.T) {
 	eachPair(t, func(t *testing.T, server proxy.Upstream, link mcptest.Link) {
 		asked := &mcptest.Log{}
-		p := start(t, one(server), censor, guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, nil))
+		p := start(t, one(server), censor, guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
 		answer := mcptest.Connect(t, link, p.Server(), person("ann", asked)).OK("ask", `{}`)
 		contains(t, answer, `asked {"mcpguard-confirm":{"action":"accept","content":{"name":"ann"}}}`)
 		if !regexp.MustCompile(`(?s)^ask needs confirmation.*\nThe server "sdk" asks:\nYour \[cut\] name\? map\[mcpguard/server:sdk\]\n$`).MatchString(asked.String()) {

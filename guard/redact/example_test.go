@@ -21,7 +21,7 @@ func Example() {
 		Personal: []string{"card", "iban"},
 		Patterns: map[string]string{"ticket": `T-\d{8}`},
 	})
-	guards, err := guard.Protect(ctx, server, redaction, guard.Resources(redaction), guard.Prompts(redaction))
+	guards, err := guard.Protect(ctx, server, redaction, guard.Resources(), guard.Prompts())
 	if err != nil {
 		log.Panic(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -28,7 +29,7 @@ const (
 func Guard(opts Options) guard.Guard {
 	r, err := New(opts)
 	if err != nil {
-		return guard.Faulty(guardName, err)
+		return setup.Faulty[guard.Guard](guardName, err)
 	}
 	return r.Guard()
 }
@@ -38,11 +39,11 @@ func Guard(opts Options) guard.Guard {
 // "redacted", or inside [guard.UnsafeShadow] under "would_redact".
 //
 // List it before any confirmation, and after result guards that must see the real
-// text. List it in [guard.Resources] and [guard.Prompts] too, to cover those.
+// text. It covers resources, prompts and their completions too.
 func (r *Redactor) Guard() guard.Guard {
 	return guard.Chain(
 		guard.AuditText(guardName, r.Text),
-		guard.Admit(guardName, r.admit),
+		setup.WithoutConcerns(guard.Admit(guardName, r.admit)),
 		guard.Results(guardName, r.redact),
 	)
 }

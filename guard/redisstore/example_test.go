@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"log"
 	"os"
 	"time"
@@ -15,7 +16,11 @@ import (
 
 // Every replica runs this with the same URL and the same names.
 func Example() {
+	ctx := context.Background()
 	server := mcp.NewServer(&mcp.Implementation{Name: "shop", Version: "1.0.0"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "delete_order"}, func(context.Context, *mcp.CallToolRequest, map[string]int) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{}, nil, nil
+	})
 
 	options, err := redis.ParseURL(os.Getenv("REDIS_URL"))
 	if err != nil {
@@ -25,7 +30,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	_, err = guard.Install(server,
+	_, err = guard.Protect(ctx, server,
 		guard.RateLimit(store.Per("calls", 600, time.Minute), nil),
 		guard.ValidateInput(nil),
 		guard.For("delete_order", guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, &guard.ConfirmOptions{Store: store})),

@@ -44,7 +44,7 @@ func startFleet(t *testing.T, redisServer *testdb.Server, opts *redisstore.Optio
 			server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)}, f.handle)
 		}
 		installed, err := guard.Install(server, guard.Configure(guard.Options{Logger: quiet}), guards(store),
-			guard.For("pay", guard.RequireConfirm(confirm.Ask(), confirm.ShowArguments, &guard.ConfirmOptions{Store: store})))
+			guard.For("pay", guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, &guard.ConfirmOptions{Store: store})))
 		must(t, err)
 		t.Cleanup(func() { installed.Close() })
 		address, err := url.Parse(mcptest.Serve(t, mcptest.HTTP, func() *mcp.Server { return server }))

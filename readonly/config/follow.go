@@ -12,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/internal/file/follow"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
@@ -43,7 +44,7 @@ func (c *Config) Follow(reader *readonly.Reader, tools *sqltools.Set) guard.Guar
 	if e := f.edits.Current(); e.err == nil && *e.config.digest == *c.digest {
 		f.applied, f.verdict = e, f.open
 	}
-	return guard.Live(f.current)
+	return setup.WithoutConcerns(guard.Live(f.current))
 }
 
 // An edit is one content of the file.

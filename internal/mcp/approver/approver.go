@@ -5,6 +5,7 @@ package approver
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // ErrTooLong is what a preview wraps if it would have to leave out what matters.
@@ -16,13 +17,15 @@ const (
 	MaxLineLength = 10_000
 )
 
+// DefaultTimeout is how long an answer may take.
+const DefaultTimeout = 5 * time.Minute
+
 // A Method is a way to get an approval, named as the audit log names it.
 type Method string
 
 // The methods. None refuses.
 const (
 	None      Method = ""
-	Ask       Method = "ask"
 	AskToTick Method = "ask_to_tick"
 	Argument  Method = "argument"
 	Function  Method = "function"
@@ -31,7 +34,7 @@ const (
 
 // A Spec says who approves requests of type R. Q is the type of a queue.
 type Spec[R, Q any] struct {
-	ask       Method
+	asksFirst bool
 	otherwise Method
 	decide    func(context.Context, R) (bool, error)
 	queue     Q
@@ -48,16 +51,16 @@ func NewQueued[R, Q any](queue Q) Spec[R, Q] { return Spec[R, Q]{otherwise: Queu
 // Queue returns the queue of a Spec whose method is Queue.
 func (s Spec[R, Q]) Queue() Q { return s.queue }
 
-// AskFirst returns a Spec that asks in the given way where it can, and otherwise does as s does.
-func (s Spec[R, Q]) AskFirst(how Method) Spec[R, Q] {
-	s.ask = how
+// AskFirst returns a Spec that asks the client's user where it can, and otherwise does as s does.
+func (s Spec[R, Q]) AskFirst() Spec[R, Q] {
+	s.asksFirst = true
 	return s
 }
 
 // Method returns the method for a client that can or cannot be asked.
 func (s Spec[R, Q]) Method(canAsk bool) Method {
-	if s.ask != None && canAsk {
-		return s.ask
+	if s.asksFirst && canAsk {
+		return AskToTick
 	}
 	return s.otherwise
 }

@@ -18,9 +18,7 @@ import (
 // middleware lists that to some clients only, and what such middleware adds.
 func (h *Host) Inventory(ctx context.Context) (host.Inventory, error) {
 	h.dropIndex()
-	// The server may notify this session too, and must not wait for a reader.
-	silence, _ := io.Pipe()
-	session, err := h.server.Connect(ctx, &mcp.IOTransport{Reader: silence, Writer: discard{io.Discard}}, nil)
+	session, err := h.silentSession(ctx)
 	if err != nil {
 		return host.Inventory{}, err
 	}
@@ -41,11 +39,21 @@ func (h *Host) Inventory(ctx context.Context) (host.Inventory, error) {
 	return inventory, nil
 }
 
+// silentSession opens a session that no client is behind.
+func (h *Host) silentSession(ctx context.Context) (*mcp.ServerSession, error) {
+	// The server may notify this session too, and must not wait for a reader.
+	silence, _ := io.Pipe()
+	return h.server.Connect(ctx, &mcp.IOTransport{Reader: silence, Writer: discard{io.Discard}}, nil)
+}
+
 // Describe returns what a server without guards tells the model. The tools are the
 // server's own values, since the SDK's client would round their numbers.
 func Describe(ctx context.Context, server *mcp.Server) (tools []*mcp.Tool, instructions string, err error) {
 	h := New(server)
-	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler { h.next = next; return next })
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		h.next = next
+		return next
+	})
 	offered, err := h.Inventory(ctx)
 	if err != nil {
 		return nil, "", err
@@ -105,7 +113,7 @@ func appendNames[T any](ctx context.Context, names *[]string, list host.List[T],
 }
 
 // customMethods reads the keys of a private map, since nothing public lists
-// them. It only serves to report them early: a strict set-up refuses a request
+// them. It only serves to report them early: the guards refuse a request
 // for an unknown method whether or not it is found here.
 func customMethods(server *mcp.Server) (methods []string) {
 	registered := reflect.ValueOf(server).Elem().FieldByName("receiveMethods")

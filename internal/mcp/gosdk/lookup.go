@@ -20,17 +20,7 @@ func (h *Host) Lookup(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool,
 	if h.FixedTools {
 		return h.index.Load().find(ctx, req.Session, name)
 	}
-	return findListed(ctx, h.next, req)
-}
-
-// Registered is [Host.Lookup] past all middleware: it returns the very pointer that AddTool got.
-func Registered(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
-	return findListed(ctx, withoutMiddleware(), req)
-}
-
-func findListed(ctx context.Context, server mcp.MethodHandler, req *mcp.CallToolRequest) (*mcp.Tool, error) {
-	name := req.Params.Name
-	list, err := host.Tools.All(ctx, server, req)
+	list, err := host.Tools.All(ctx, h.next, req)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +36,31 @@ func findListed(ctx context.Context, server mcp.MethodHandler, req *mcp.CallTool
 	return tools[i], nil
 }
 
+// Registered returns the very definitions that AddTool got, past all middleware.
+// req is the request being served, or nil.
+func (h *Host) Registered(ctx context.Context, req mcp.Request) map[string]*mcp.Tool {
+	if req == nil || req.GetSession() == (*mcp.ServerSession)(nil) {
+		session, err := h.silentSession(ctx)
+		if err != nil {
+			return nil
+		}
+		defer session.Close()
+		req = &mcp.ListToolsRequest{Session: session}
+	}
+	session, _ := req.GetSession().(*mcp.ServerSession)
+	tools, _ := registeredTools(ctx, session) // only middleware makes a list fail
+	return tools
+}
+
+func registeredTools(ctx context.Context, session *mcp.ServerSession) (map[string]*mcp.Tool, error) {
+	list, err := host.Tools.All(context.WithoutCancel(ctx), withoutMiddleware(), &mcp.ListToolsRequest{Session: session})
+	tools := map[string]*mcp.Tool{}
+	for _, tool := range host.Tools.Items(list) {
+		tools[tool.Name] = tool
+	}
+	return tools, err
+}
+
 // A toolIndex is the registered tools by name, as they were at its first use.
 type toolIndex struct {
 	once  sync.Once
@@ -56,13 +71,7 @@ type toolIndex struct {
 func (h *Host) dropIndex() { h.index.Store(&toolIndex{}) }
 
 func (x *toolIndex) find(ctx context.Context, session *mcp.ServerSession, name string) (*mcp.Tool, error) {
-	x.once.Do(func() {
-		list, err := host.Tools.All(context.WithoutCancel(ctx), withoutMiddleware(), &mcp.ListToolsRequest{Session: session})
-		x.tools, x.err = map[string]*mcp.Tool{}, err
-		for _, tool := range host.Tools.Items(list) {
-			x.tools[tool.Name] = tool
-		}
-	})
+	x.once.Do(func() { x.tools, x.err = registeredTools(ctx, session) })
 	return x.tools[name], x.err
 }
 

@@ -33,7 +33,27 @@ type Facts struct {
 	Notes map[string]string
 	// Tallies are notes that count things. Replace the maps to change them.
 	Tallies map[string]map[string]int
+	// Edits are made to the caller's text before it is recorded.
+	Edits []func(string) string
 }
+
+// Edit returns text as it may be recorded.
+func (f Facts) Edit(text string) string {
+	for _, edit := range f.Edits {
+		text = edit(text)
+	}
+	return text
+}
+
+// An Ending is how code below the guards refuses a call, or fails it, with a
+// message for the model. Its own error type gives one to errors.As.
+type Ending struct {
+	Code, Message string
+	// Failed says that the action may have happened.
+	Failed bool
+}
+
+func (e *Ending) Error() string { return e.Message }
 
 // A Trail collects the Facts of one call. The zero value is ready to use.
 type Trail struct {

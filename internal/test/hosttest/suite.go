@@ -113,7 +113,7 @@ func arguments(b *bench) {
 		b.wantRefusal(client.Call("echo", ambiguous), guard.CodeMalformedArguments)
 	}
 	b.want(b.runs.Load(), 0)
-	b.want(client.OK("echo", `{"id":1}`), `{"id":1,"note":"none"}`)
+	b.want(client.OK("echo", `{"id":1}`), `{"id":1}`)
 	b.wantRefusal(client.Call("echo", `{"id":1}`), guard.CodeRateLimited)
 	b.want(b.runs.Load(), 1)
 }
@@ -138,7 +138,7 @@ func confirmation(b *bench) {
 	client.OK("echo", `{"id":1}`)
 	client.OK("asks", `{"id":1}`)
 	b.want(asked.Load(), 4)
-	b.want(client.OK("other", `{"id":1,"confirm":true}`), `{"id":1,"note":"none"}`)
+	b.want(client.OK("other", `{"id":1,"confirm":true}`), `{"id":1}`)
 	for tool, err := range client.Tools(b.Context(), nil) {
 		b.want(err, nil)
 		schema, _ := json.Marshal(tool.InputSchema)

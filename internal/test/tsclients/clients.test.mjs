@@ -64,7 +64,7 @@ for (const generation of Object.keys(generations)) {
 
       test('asks the person', async (t) => {
         const prompts = [];
-        const answers = [{ action: 'decline' }, { action: 'accept', content: {} }];
+        const answers = [{ action: 'decline' }, { action: 'accept', content: { approve: true } }];
         const server = await narrowed(t, [], (prompt) => answers[prompts.push(prompt) - 1]);
         await server.refused('confirmation_declined', 'delete_order', { id: 7, confirm: true });
         assert.equal(await server.orders(), 36);

@@ -24,7 +24,7 @@ func protect(server *mcp.Server) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	_, err = guard.Install(server,
+	_, err = guard.Protect(context.Background(), server,
 		guard.Audit(file, nil),
 		guard.View("ShowAll", func(_ context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) { return tool, nil }),
 		guard.RateLimit(guard.PerMinute(10_000), nil),
@@ -32,6 +32,8 @@ func protect(server *mcp.Server) {
 		guard.MaxConcurrent(100, nil),
 		guard.Timeout(time.Minute),
 		guard.MaxOutput(1<<20),
+		guard.Resources(),
+		guard.Prompts(),
 	)
 	if err != nil {
 		log.Fatal(err)

@@ -21,7 +21,7 @@ func main() {
 			return nil, nil, nil
 		})
 	}
-	if _, err := guard.Install(server, guard.Allowlist(allowlist.Of("greet")), guard.ValidateInput(nil)); err != nil {
+	if _, err := guard.Protect(context.Background(), server, guard.Allowlist(allowlist.Of("greet")), guard.ValidateInput(nil)); err != nil {
 		log.Fatal(err)
 	}
 

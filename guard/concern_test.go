@@ -29,10 +29,10 @@ func untilApproved(label string, approved *bool) guard.Guard {
 
 func TestConcernsShareOneQuestion(t *testing.T) {
 	for _, link := range generations {
-		for _, own := range []guard.Guard{guard.Chain(), guard.RequireConfirm(confirm.Ask(), previewID, nil)} {
+		for _, own := range []guard.Guard{guard.Chain(), guard.RequireConfirm(confirm.AskToTick(), previewID, nil)} {
 			f, p := newFixture(t, "act"), &person{action: "decline"}
 			var first, second bool
-			f.install(untilApproved("first", &first), untilApproved("second", &second), own, guard.ConfirmConcerns(confirm.Ask(), nil))
+			f.install(untilApproved("first", &first), untilApproved("second", &second), own, guard.ConfirmConcerns(confirm.AskToTick(), nil))
 			client := f.connectAs(link, p)
 			// previewID would skip this call.
 			wantRefusal(t, client.Call("act", `{"id":0}`), guard.CodeConfirmDeclined)
@@ -67,8 +67,8 @@ func TestToolsQuestionFollowsAConcernThatIsThenRemembered(t *testing.T) {
 	for _, link := range generations {
 		f, p := newFixture(t), &person{action: "accept"}
 		var approved bool
-		f.server.AddTool(guard.Tool(rawTool("act", idSchema), f.askWhy, guard.RequireConfirm(confirm.Ask(), previewID, nil)))
-		f.install(untilApproved("to", &approved), guard.ConfirmConcerns(confirm.Ask(), nil))
+		f.server.AddTool(guard.Tool(rawTool("act", idSchema), f.askWhy, guard.RequireConfirm(confirm.AskToTick(), previewID, nil)))
+		f.install(untilApproved("to", &approved), guard.ConfirmConcerns(confirm.AskToTick(), nil))
 		client := f.connectAs(link, p)
 		client.OK("act", `{"id":1}`)
 		wantEqual(t, len(p.asked), 3)
@@ -114,7 +114,7 @@ func TestConfirmThatIsNoBooleanIsExplained(t *testing.T) {
 
 func TestRetryWithoutAnAnswerIsAskedAgain(t *testing.T) {
 	f := newFixture(t, "act")
-	f.install(guard.RequireConfirm(confirm.Ask(), previewID, nil))
+	f.install(guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
 	m := f.manual(mcptest.New, "")
 	first := m.ticket(`{"id":1}`)
 	ticket := first
@@ -133,7 +133,7 @@ func TestRetryWithoutAnAnswerIsAskedAgain(t *testing.T) {
 // one for which the function must decide.
 func TestTicketIsBoundToTheApproversMethod(t *testing.T) {
 	f := newFixture(t, "act")
-	f.install(guard.RequireConfirm(confirm.AskOr(confirm.Func(func(context.Context, confirm.Request) (bool, error) { return false, nil })), previewID, nil))
+	f.install(guard.RequireConfirm(confirm.AskToTickOr(confirm.Func(func(context.Context, confirm.Request) (bool, error) { return false, nil })), previewID, nil))
 	ticket := f.manual(mcptest.New, "").ticket(`{"id":1}`)
 	wantRefusal(t, manual{f.connect(mcptest.New), t}.answer("act", `{"id":1}`, ticket, "accept"), guard.CodeConfirmInvalid)
 	f.wantRuns(0)
@@ -142,7 +142,7 @@ func TestTicketIsBoundToTheApproversMethod(t *testing.T) {
 func TestConcernAboutALongWriteCanBeApproved(t *testing.T) {
 	f, p := newFixture(t, "act"), &person{action: "accept"}
 	var approved bool
-	f.install(untilApproved("to", &approved), guard.ConfirmConcerns(confirm.Ask(), nil))
+	f.install(untilApproved("to", &approved), guard.ConfirmConcerns(confirm.AskToTick(), nil))
 	// The rows would fill the preview to its last line, and leave none for the concern.
 	arguments := `{"rows":[` + strings.Repeat(`{"id":1},`, 45) + `{"id":1}],"text":"` + strings.Repeat("x", 12_000) + `"}`
 	wantEqual(t, f.connectAs(mcptest.New, p).OK("act", arguments), arguments)

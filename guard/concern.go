@@ -23,15 +23,14 @@ type Concern struct {
 // its one question, even if its preview would skip. If there is none, the call is
 // refused. Inside [UnsafeShadow] nobody is asked, and that refusal is recorded.
 func NeedApproval(ctx context.Context, concern Concern) {
-	call := CallFrom(ctx)
-	raised := &raisedConcern{Concern: concern}
-	if !call.progress.actor.shadow {
-		open := stateOf[openConcerns](call)
+	r := roundFrom(ctx)
+	raised, shadow := &raisedConcern{Concern: concern}, r.acting.shadow
+	if open := openConcerns(ctx); open != nil && !shadow {
 		*open = append(*open, raised)
 	}
-	call.BeforeHandler(func(ctx context.Context) error {
+	r.call.BeforeHandler(func(ctx context.Context) error {
 		switch {
-		case !raised.approved && call.progress.actor.shadow:
+		case shadow:
 			return &Refusal{Code: CodeConfirmRequired, Message: confirm.Preview{Summary: "A person would be asked.", Details: concern.Details}.String()}
 		case !raised.approved:
 			return &Refusal{
@@ -46,46 +45,55 @@ func NeedApproval(ctx context.Context, concern Concern) {
 	})
 }
 
-// ConfirmConcerns asks who about a call only if a guard has called [NeedApproval]
-// and no [RequireConfirm] has asked since. List it after all of those. The preview
-// is the concerns and the call's arguments, as [confirm.ShowLongArguments] shows
-// them. opts may be nil.
-func ConfirmConcerns(who confirm.Approver, opts *ConfirmOptions) Guard {
-	return newConfirmation(who, confirm.ShowLongArguments, opts, true)
-}
-
 type raisedConcern struct {
 	Concern
 	approved, byPerson bool
 }
 
-// openConcerns are those of a round that no confirmation has taken up yet.
-type openConcerns []*raisedConcern
+type concerns []*raisedConcern
 
-func takeConcerns(call *Call) (taken openConcerns) {
-	open := stateOf[openConcerns](call)
-	taken, *open = *open, nil
+// concernsKey leads to the concerns of a round that no confirmation has taken up yet.
+type concernsKey struct{ *round }
+
+// collectConcerns makes the place for them. Without a confirmation there is none.
+func collectConcerns(ctx context.Context, r *round) (context.Context, observation, error) {
+	return context.WithValue(ctx, concernsKey{r}, &concerns{}), observation{}, nil
+}
+
+func openConcerns(ctx context.Context) *concerns {
+	open, _ := ctx.Value(concernsKey{roundFrom(ctx)}).(*concerns)
+	return open
+}
+
+func takeConcerns(ctx context.Context) concerns {
+	open := openConcerns(ctx)
+	if open == nil {
+		return nil // an observer has dropped the context, so each concern refuses the call
+	}
+	taken := *open
+	*open = nil
 	return taken
 }
 
 // addTo returns the preview with the concerns in it, or refuses if a person would not see them whole.
-func (concerns openConcerns) addTo(preview confirm.Preview) (confirm.Preview, error) {
-	if len(concerns) == 0 {
+func (all concerns) addTo(preview confirm.Preview) (confirm.Preview, error) {
+	if len(all) == 0 {
 		return preview, nil
 	}
 	var details []confirm.Detail
-	for _, concern := range concerns {
+	for _, concern := range all {
 		details = append(details, concern.Details...)
 	}
 	preview.Skip, preview.Details = false, slices.Concat(details, preview.Details)
-	if len(preview.Details) > approver.MaxDetails || slices.ContainsFunc(details, func(d confirm.Detail) bool { return len(d.Value) > approver.MaxLineLength }) {
+	wouldBeCut := func(d confirm.Detail) bool { return len(d.Value) > approver.MaxLineLength }
+	if len(preview.Details) > approver.MaxDetails || slices.ContainsFunc(details, wouldBeCut) {
 		return preview, &Refusal{Code: CodeArgumentsTooLarge, Message: "Nothing was done, because the call needs more approvals than one question can show; split it."}
 	}
 	return preview, nil
 }
 
-func (concerns openConcerns) approve(byPerson bool) {
-	for _, concern := range concerns {
+func (all concerns) approve(byPerson bool) {
+	for _, concern := range all {
 		concern.approved, concern.byPerson = true, byPerson
 	}
 }
