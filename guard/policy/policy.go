@@ -32,7 +32,8 @@ import (
 // A Policy declares what tools need and what callers hold. The zero Policy
 // permits nothing. A caller holds the sum of Grants, Scopes and Lookup.
 //
-// As JSON a Policy lacks its functions, Lookup and Rule.Func.
+// JSON cannot hold a Policy's functions, Lookup and Rule.Func, so it holds a mark
+// for each. Set them again after reading it, or the policy is a set-up error.
 type Policy struct {
 	// Tools declares each tool by name. An undeclared tool is hidden.
 	Tools map[string]Tool
@@ -44,6 +45,9 @@ type Policy struct {
 	// Lookup returns more grants, at most once for each request. token is nil
 	// if there is none. After an error the caller holds nothing.
 	Lookup func(ctx context.Context, caller string, token *auth.TokenInfo) ([]Grant, error) `json:"-"`
+	// NeedsLookup makes a nil Lookup a set-up error, since its denials would be
+	// lost. It is true in a policy that had a Lookup when it was written as JSON.
+	NeedsLookup bool `json:",omitempty"`
 
 	// Root is the directory that holds every permitted file. Relative paths and
 	// patterns start there, and guard.FSFrom serves it. It may be a symbolic
@@ -106,6 +110,9 @@ type Rule struct {
 	// Func returns true for a match. It gets decoded JSON, with numbers as
 	// json.Number, which it must not change.
 	Func func(value any) bool `json:"-"`
+	// NeedsFunc makes a nil Func a set-up error. It is true in a rule that had a
+	// Func when it was written as JSON.
+	NeedsFunc bool `json:",omitempty"`
 	// Message tells the model what to do instead. It is optional.
 	Message string
 }

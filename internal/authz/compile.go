@@ -86,6 +86,9 @@ func compile(p policy.Policy, local bool) (*Policy, error) {
 		return nil, fmt.Errorf("Root %q: %w", p.Root, err) //nolint:staticcheck // the field's name
 	}
 	var errs []error
+	if p.NeedsLookup && p.Lookup == nil {
+		errs = append(errs, errors.New("the policy had a Lookup, which JSON does not hold; set it again, or its denials would be lost"))
+	}
 	for _, scheme := range p.IgnoreCase {
 		if !schemeName.MatchString(scheme) {
 			errs = append(errs, fmt.Errorf(`IgnoreCase: %q is not a scheme's name, as "github" is`, scheme))
@@ -184,7 +187,8 @@ func (a *Policy) parseNeed(template string, tree scopefs.Tree) (n need, err erro
 	if n.Above.IsFile() && !tree.Holds(n.Above) {
 		return n, errOutsideRoot
 	}
-	if n.access = resource.Itself; n.Beneath {
+	n.access = resource.Itself
+	if n.Beneath {
 		n.access = resource.All
 	}
 	for _, hole := range n.Holes {
@@ -276,7 +280,8 @@ func (a *Policy) CheckSchema(tool string, s *schema.Schema) error {
 	for _, r := range declared.rules {
 		paths = append(paths, r.path)
 	}
-	if paths = slices.DeleteFunc(paths, s.Describes); len(paths) > 0 {
+	paths = slices.DeleteFunc(paths, s.Describes)
+	if len(paths) > 0 {
 		return fmt.Errorf("it lacks arguments that the policy names: %q", paths)
 	}
 	return nil

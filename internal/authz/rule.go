@@ -27,6 +27,9 @@ func parseRules(toolName string, t policy.Tool) (rules []rule, err error) {
 		if i >= len(t.Refuse) {
 			place, parse = fmt.Sprintf("Require[%d]", i-len(t.Refuse)), parseRequirement
 		}
+		if given.NeedsFunc && given.Func == nil {
+			return nil, errors.New(place + ": it had a Func, which JSON does not hold; set it again (a rule needs either a Pattern or a Func)")
+		}
 		if (given.Pattern == "") == (given.Func == nil) {
 			return nil, errors.New(place + ": it needs either a Pattern or a Func")
 		}
