@@ -6,13 +6,6 @@ import (
 	"time"
 )
 
-// A Limiter counts calls by key.
-type Limiter interface {
-	// Take counts one call and returns 0, or counts nothing and returns how
-	// long the key must wait. An error refuses the call.
-	Take(ctx context.Context, key string) (retryAfter time.Duration, err error)
-}
-
 // A KeyFunc says which calls share a limit: those with the same key.
 type KeyFunc func(*Call) string
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/bucket"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/internal/file/window"
@@ -268,7 +268,7 @@ func (r *reader) readRate(within, p place, v document.Value, message string) rat
 		value.Fail("must be a whole number of calls, of at most 1000000000")
 	}
 	r.check(value, func() error {
-		_, err := bucket.Cost(calls, limit.Period)
+		_, err := stores.NewRate("", calls, limit.Period)
 		return err
 	})
 	return rate{p, within.name, calls, limit.Period, readShared(s), cmp.Or(s.Get("message").Name(), message)}

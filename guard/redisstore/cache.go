@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/statekey"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 )
 
 // A set is a sorted set of hashed members, by expiry.
@@ -27,7 +26,7 @@ return table.concat(known)
 
 // Remember implements [state.Cache].
 func (s *Store) Remember(ctx context.Context, kind, caller string, members []string, ttl time.Duration) error {
-	args := appendHashes([]any{microseconds(max(ttl, 0)), state.MaxMembers}, members[:min(len(members), state.MaxMembers)])
+	args := appendHashes([]any{microseconds(max(ttl, 0)), stores.MaxMembers}, stores.Fitting(members))
 	_, err := s.run(ctx, rememberMembers, []string{s.key("cache-v1", kind, caller)}, args...)
 	return err
 }
@@ -47,7 +46,7 @@ func (s *Store) Recall(ctx context.Context, kind, caller string, members []strin
 
 func appendHashes(args []any, members []string) []any {
 	for _, member := range members {
-		args = append(args, statekey.Hash(member))
+		args = append(args, stores.Hash(member))
 	}
 	return args
 }

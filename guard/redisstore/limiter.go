@@ -2,23 +2,22 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/bucket"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
+	"github.com/mcpguard/mcpguard/guard/state"
 )
 
 // Per is guard.Per with its buckets in Redis: each holds that many calls and
 // refills evenly over the period. Limiters share their buckets if their service,
 // name, calls and period are the same.
-func (s *Store) Per(name string, calls int, period time.Duration) guard.Limiter {
-	exact, err := bucket.Cost(calls, period)
+func (s *Store) Per(name string, calls int, period time.Duration) state.Limiter {
+	rate, err := stores.NewRate(name, calls, period)
 	if err != nil {
-		return guard.Per(calls, period) // which fails the set-up
+		return stores.InvalidLimiter(err.Error())
 	}
-	cost := microseconds(exact)
-	return &limiter{s, fmt.Sprintf("%s %d/%d", name, calls, period), cost, cost * int64(calls)}
+	cost := microseconds(rate.Cost)
+	return &limiter{s, rate.ID, cost, cost * int64(calls)}
 }
 
 type limiter struct {

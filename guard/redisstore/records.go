@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/statekey"
 )
 
 // The records of a kind are four keys in one cluster slot. A record's id is the
@@ -28,11 +28,11 @@ local function get(id) return expiryOf(id) > now and redis.call('HGET', entries,
 
 func (s *Store) recordKeys(kind string) []string {
 	// The braces come first, so that none in the service's name picks the slot.
-	prefix := fmt.Sprintf("mcpguard:{%s}:%s:records-v1:", statekey.Hash(s.service, kind), s.service)
+	prefix := fmt.Sprintf("mcpguard:{%s}:%s:records-v1:", stores.Hash(s.service, kind), s.service)
 	return []string{prefix + "entries", prefix + "expiries", prefix + "ids", prefix + "sizes"}
 }
 
-func recordID(key state.Key) string { return statekey.Hash(key.Caller) + statekey.Hash(key.Name) }
+func recordID(key state.Key) string { return stores.Hash(key.Caller) + stores.Hash(key.Name) }
 
 var getRecord = newScript(recordFunctions + `return get(ARGV[1])`)
 
@@ -91,10 +91,11 @@ return 'swapped'
 
 // Swap implements [state.Records].
 func (s *Store) Swap(ctx context.Context, key state.Key, old, next []byte, ttl time.Duration) (bool, error) {
-	size := state.Size(key, next)
+	size := stores.Size(key.Caller, key.Name, next)
+	growth := size - stores.Size(key.Caller, key.Name, old)
 	outcome, err := replyAs[string](s.run(ctx, swapRecord, s.recordKeys(key.Kind),
 		recordID(key), encodeEntry(key, old), encodeEntry(key, next), microseconds(max(ttl, 0)),
-		size, size-state.Size(key, old), state.MaxCallerBytes, state.MaxKindBytes))
+		size, growth, stores.MaxCallerBytes, stores.MaxKindBytes))
 	switch outcome {
 	case "full":
 		return false, state.ErrFull
@@ -118,7 +119,7 @@ return found
 
 // List implements [state.Records].
 func (s *Store) List(ctx context.Context, kind, caller string) ([]state.Record, error) {
-	return s.list(ctx, kind, statekey.Hash(caller))
+	return s.list(ctx, kind, stores.Hash(caller))
 }
 
 // ListAll implements [state.Records].

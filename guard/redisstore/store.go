@@ -114,7 +114,8 @@ func (s *Store) run(ctx context.Context, script script, keys []string, args ...a
 			}
 		}()
 		var err error
-		if value, err = s.send(ctx, "evalsha", script.hash, keys, args); redis.HasErrorPrefix(err, "NOSCRIPT") {
+		value, err = s.send(ctx, "evalsha", script.hash, keys, args)
+		if redis.HasErrorPrefix(err, "NOSCRIPT") {
 			value, err = s.send(ctx, "eval", script.source, keys, args)
 		}
 		// A cluster client looks for a failed node's successor only when it retries.

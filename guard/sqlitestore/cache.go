@@ -6,8 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/statekey"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 )
 
 // Remember implements [state.Cache].
@@ -15,14 +14,14 @@ func (s *Store) Remember(ctx context.Context, kind, caller string, members []str
 	if len(members) == 0 {
 		return nil
 	}
-	names := hashesAsJSON(members[:min(len(members), state.MaxMembers)])
+	names := hashesAsJSON(stores.Fitting(members))
 	return s.write(ctx, survivesCrash, func(tx *sql.Tx, now time.Time) error {
 		_, err := tx.Exec(`
 			REPLACE INTO members (owner, name, expires) SELECT ?1, value, ?3 FROM json_each(?2);
 			DELETE FROM members WHERE expires <= ?4;
 			DELETE FROM members WHERE id IN (SELECT id FROM members WHERE owner = ?1 ORDER BY expires DESC LIMIT -1 OFFSET ?5);
 			DELETE FROM members WHERE id <= last_insert_rowid() - ?6`,
-			statekey.Hash(kind, caller), names, now.Add(ttl).UnixMicro(), now.UnixMicro(), state.MaxMembers, maxRows)
+			stores.Hash(kind, caller), names, now.Add(ttl).UnixMicro(), now.UnixMicro(), stores.MaxMembers, maxRows)
 		return err
 	})
 }
@@ -32,14 +31,14 @@ func (s *Store) Recall(ctx context.Context, kind, caller string, members []strin
 	return query(ctx, s, func(rows *sql.Rows, known *bool) error { return rows.Scan(known) },
 		`SELECT EXISTS (SELECT 1 FROM members WHERE owner = ? AND name = asked.value AND expires > ?)
 		FROM json_each(?) AS asked ORDER BY asked.key`,
-		statekey.Hash(kind, caller), time.Now().UnixMicro(), hashesAsJSON(members))
+		stores.Hash(kind, caller), time.Now().UnixMicro(), hashesAsJSON(members))
 }
 
 // hashesAsJSON lets one statement take any number of members.
 func hashesAsJSON(members []string) string {
 	quoted := make([]string, len(members))
 	for i, member := range members {
-		quoted[i] = `"` + statekey.Hash(member) + `"`
+		quoted[i] = `"` + stores.Hash(member) + `"`
 	}
 	return "[" + strings.Join(quoted, ",") + "]"
 }

@@ -4,34 +4,30 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/bucket"
-	"github.com/mcpguard/mcpguard/internal/statekey"
 )
 
 // Per implements [state.Limits]. While 100,000 buckets are in use, a call that
 // needs a new one fails with [state.ErrFull].
-func (s *Store) Per(name string, calls int, period time.Duration) guard.Limiter {
-	cost, err := bucket.Cost(calls, period)
+func (s *Store) Per(name string, calls int, period time.Duration) state.Limiter {
+	rate, err := stores.NewRate(name, calls, period)
 	if err != nil {
-		return guard.Per(calls, period) // which fails the set-up
+		return stores.InvalidLimiter(err.Error())
 	}
-	return &limiter{s, fmt.Sprintf("%s %d/%d", name, calls, period), cost, cost * time.Duration(calls)}
+	return &limiter{s, rate}
 }
 
 // A limiter keeps each bucket as the time at which it will be full again.
 type limiter struct {
-	store          *Store
-	id             string
-	cost, capacity time.Duration
+	store *Store
+	rate  stores.Rate
 }
 
 func (l *limiter) Take(ctx context.Context, key string) (wait time.Duration, err error) {
-	name := statekey.Hash(l.id, key)
+	name := stores.Hash(l.rate.ID, key)
 	err = l.store.write(ctx, survivesCrash, func(tx *sql.Tx, now time.Time) error {
 		var fullAt int64
 		err := tx.QueryRow(`SELECT full_at FROM buckets WHERE name = ?`, name).Scan(&fullAt)
@@ -41,8 +37,9 @@ func (l *limiter) Take(ctx context.Context, key string) (wait time.Duration, err
 		if err != nil {
 			return err
 		}
-		fullIn := max(time.Duration(fullAt-now.UnixNano()), 0) + l.cost
-		if wait = max(fullIn-l.capacity, 0); wait > 0 {
+		var fullIn time.Duration
+		fullIn, wait = l.rate.Take(time.Duration(fullAt - now.UnixNano()))
+		if wait > 0 {
 			return nil
 		}
 		_, err = tx.Exec(`REPLACE INTO buckets VALUES (?, ?)`, name, now.Add(fullIn).UnixNano())

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 	"github.com/mcpguard/mcpguard/guard/state"
 )
 
@@ -73,8 +74,8 @@ func insertRecord(tx *sql.Tx, r state.Record) error {
 	if err != nil {
 		return err
 	}
-	size := state.Size(r.Key, r.Value)
-	if ofCaller+size > state.MaxCallerBytes || ofKind+size > state.MaxKindBytes {
+	size := stores.Size(r.Caller, r.Name, r.Value)
+	if !stores.HasRoom(ofCaller, ofKind, size) {
 		return state.ErrFull
 	}
 	_, err = tx.Exec(`INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)`, r.Kind, r.Caller, r.Name, size, r.Expires.UnixMicro(), r.Value)

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/internal/statekey"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 )
 
 // Put implements [confirm.Store].
 func (s *Store) Put(ctx context.Context, caller, key string, value []byte, ttl time.Duration) error {
-	caller, key = statekey.Hash(caller), statekey.Hash(key)
+	caller, key = stores.Hash(caller), stores.Hash(key)
 	return s.write(ctx, survivesPowerCut, func(tx *sql.Tx, now time.Time) error {
 		_, err := tx.Exec(`
 			REPLACE INTO tickets (caller, name, value, expires) VALUES (?1, ?2, ?3, ?4);
@@ -28,7 +28,7 @@ func (s *Store) Put(ctx context.Context, caller, key string, value []byte, ttl t
 func (s *Store) Take(ctx context.Context, caller, key string) (value []byte, ok bool, err error) {
 	err = s.write(ctx, survivesPowerCut, func(tx *sql.Tx, now time.Time) error {
 		return tx.QueryRow(`DELETE FROM tickets WHERE caller = ? AND name = ? AND expires > ? RETURNING value`,
-			statekey.Hash(caller), statekey.Hash(key), now.UnixMicro()).Scan(&value)
+			stores.Hash(caller), stores.Hash(key), now.UnixMicro()).Scan(&value)
 	})
 	switch {
 	case errors.Is(err, sql.ErrNoRows):

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/bucket"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 )
 
 // A Budget adds up amounts for each caller, so that no stretch of time as long
@@ -44,7 +44,7 @@ func (e *ExceededError) Error() string {
 
 // Validate reports a limit or period that is out of range.
 func (b Budget) Validate() error {
-	if _, err := bucket.Cost(1, b.Period); err != nil || !isAmount(b.Limit) {
+	if _, err := stores.NewRate(b.Name, 1, b.Period); err != nil || !isAmount(b.Limit) {
 		return errors.New("state: a budget's limit must be a number that is not negative, and its period positive and at most ten years")
 	}
 	return nil

@@ -9,8 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/statekey"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 )
 
 // Memory is the [Store] of a single process, and ends with it. The zero value is
@@ -19,29 +18,9 @@ type Memory struct {
 	confirm.MemoryStore
 
 	mu       sync.Mutex
-	limiters map[rate]guard.Limiter
+	limiters map[string]*memoryLimiter
 	kinds    map[string]*expiring[[]byte]
 	cache    expiring[struct{}]
-}
-
-type rate struct {
-	name   string
-	calls  int
-	period time.Duration
-}
-
-// Per implements [Limits].
-func (m *Memory) Per(name string, calls int, period time.Duration) guard.Limiter {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.limiters == nil {
-		m.limiters = map[rate]guard.Limiter{}
-	}
-	id := rate{name, calls, period}
-	if m.limiters[id] == nil {
-		m.limiters[id] = guard.Per(calls, period)
-	}
-	return m.limiters[id]
 }
 
 // records returns the live records of a kind, grouped by caller.
@@ -72,13 +51,14 @@ func (m *Memory) Swap(_ context.Context, key Key, old, next []byte, ttl time.Dur
 	if current, _ := records.get(key.Caller, key.Name); !bytes.Equal(current, old) {
 		return false, nil
 	}
-	growth := Size(key, next) - Size(key, old)
-	if growth > 0 && (records.groups[key.Caller].size+growth > MaxCallerBytes || records.size+growth > MaxKindBytes) {
+	size := stores.Size(key.Caller, key.Name, next)
+	growth := size - stores.Size(key.Caller, key.Name, old)
+	if !stores.HasRoom(records.groups[key.Caller].size, records.size, growth) {
 		return false, ErrFull
 	}
 	records.remove(key.Caller, key.Name)
 	if len(next) > 0 {
-		records.add(&entry[[]byte]{group: key.Caller, name: key.Name, value: slices.Clone(next), size: Size(key, next), expires: time.Now().Add(ttl)})
+		records.add(&entry[[]byte]{group: key.Caller, name: key.Name, value: slices.Clone(next), size: size, expires: time.Now().Add(ttl)})
 	}
 	return true, nil
 }
@@ -112,14 +92,14 @@ const maxCachedMembers = 100_000
 func (m *Memory) Remember(_ context.Context, kind, caller string, members []string, ttl time.Duration) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	set, expires := statekey.Hash(kind, caller), time.Now().Add(ttl)
-	for _, member := range members[:min(len(members), MaxMembers)] {
-		name := statekey.Hash(member)
+	set, expires := stores.Hash(kind, caller), time.Now().Add(ttl)
+	for _, member := range stores.Fitting(members) {
+		name := stores.Hash(member)
 		m.cache.remove(set, name)
 		m.cache.add(&entry[struct{}]{group: set, name: name, size: 1, expires: expires})
 	}
 	m.cache.dropExpired()
-	m.cache.shrinkGroup(set, MaxMembers)
+	m.cache.shrinkGroup(set, stores.MaxMembers)
 	m.cache.dropWhile(func(*entry[struct{}]) bool { return m.cache.size > maxCachedMembers })
 	return nil
 }
@@ -129,9 +109,9 @@ func (m *Memory) Recall(_ context.Context, kind, caller string, members []string
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.cache.dropExpired()
-	set, known := statekey.Hash(kind, caller), make([]bool, len(members))
+	set, known := stores.Hash(kind, caller), make([]bool, len(members))
 	for i, member := range members {
-		_, known[i] = m.cache.get(set, statekey.Hash(member))
+		_, known[i] = m.cache.get(set, stores.Hash(member))
 	}
 	return known, nil
 }

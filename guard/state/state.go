@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 )
 
 // A Store keeps every kind of state. A guard asks only for the part that it uses.
@@ -25,9 +25,16 @@ type Store interface {
 
 // Limits makes rate limiters.
 type Limits interface {
-	// Per is [guard.Per] with its buckets in the store. Limiters share their
+	// Per is guard.Per with its buckets in the store. Limiters share their
 	// buckets if their name, calls and period are the same.
-	Per(name string, calls int, period time.Duration) guard.Limiter
+	Per(name string, calls int, period time.Duration) Limiter
+}
+
+// A Limiter counts calls by key.
+type Limiter interface {
+	// Take counts one call and returns 0, or counts nothing and returns how
+	// long the key must wait. An error refuses the call.
+	Take(ctx context.Context, key string) (retryAfter time.Duration, err error)
 }
 
 // Records keeps what must not be forgotten before it expires, such as budgets,
@@ -37,7 +44,8 @@ type Records interface {
 	Get(ctx context.Context, key Key) ([]byte, error)
 	// Swap keeps next under key for ttl if the value there is old, in one
 	// step, and reports whether it was. It fails with [ErrFull] if the record
-	// would grow past [MaxCallerBytes] or [MaxKindBytes].
+	// would grow past the store's room. The three stores here have 4 MiB for
+	// each caller's records of a kind, and 64 MiB for each kind.
 	Swap(ctx context.Context, key Key, old, next []byte, ttl time.Duration) (swapped bool, err error)
 	// List returns one caller's records of a kind, sorted by name.
 	List(ctx context.Context, kind, caller string) ([]Record, error)
@@ -61,22 +69,8 @@ type Record struct {
 	Expires time.Time
 }
 
-// The room for each kind of record, as [Size] counts it.
-const (
-	MaxCallerBytes = 4 << 20
-	MaxKindBytes   = 64 << 20
-)
-
 // ErrFull is the error of a store that has no room for a record.
 var ErrFull = errors.New("state: the store is full")
-
-// Size returns the room that a record takes: its bytes, and 512 for keeping it.
-func Size(key Key, value []byte) int {
-	if len(value) == 0 {
-		return 0
-	}
-	return 512 + len(key.Caller) + len(key.Name) + len(value)
-}
 
 // A Cache keeps sets whose members are safe to forget, such as the destinations
 // that a person has approved. Members may be of any length.
@@ -89,4 +83,4 @@ type Cache interface {
 }
 
 // MaxMembers is the size of one set in a [Cache].
-const MaxMembers = 10_000
+const MaxMembers = stores.MaxMembers

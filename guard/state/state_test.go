@@ -25,7 +25,7 @@ func TestAKindOfRecordIsBounded(t *testing.T) { statetest.FillKind(t, &state.Mem
 
 func TestCacheIsBoundedOverAllCallers(t *testing.T) {
 	var store state.Memory
-	members := make([]string, state.MaxMembers)
+	members := make([]string, 10_000)
 	for i := range members {
 		members[i] = strconv.Itoa(i)
 	}

@@ -81,7 +81,8 @@ func join(id queueID) *queue {
 func (q *queue) leave(id queueID) {
 	queuesMu.Lock()
 	defer queuesMu.Unlock()
-	if q.members--; q.members == 0 {
+	q.members--
+	if q.members == 0 {
 		delete(queues, id)
 	}
 }

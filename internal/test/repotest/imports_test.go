@@ -34,7 +34,8 @@ func TestGuardLinksNothingHeavy(t *testing.T) {
 }
 
 func TestMechanismsDoNotImportGuard(t *testing.T) {
-	for _, name := range []string{"allowlist", "confirm", "readonly", "readonly/sqlite", "readonly/postgres", "readonly/mysql", "guard/audit", "guard/policy", "internal/authz"} {
+	for _, name := range []string{"allowlist", "confirm", "readonly", "readonly/sqlite", "readonly/postgres", "readonly/mysql", "guard/audit", "guard/policy", "internal/authz",
+		"guard/state", "guard/sqlitestore", "guard/redisstore"} {
 		if strings.Contains(run(t, "", nil, "go", "list", "-deps", module+"/"+name), module+"/guard\n") {
 			t.Errorf("%s imports guard", name)
 		}

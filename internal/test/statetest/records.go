@@ -13,6 +13,17 @@ import (
 	"github.com/mcpguard/mcpguard/guard/state"
 )
 
+// The bounds as docs/state.md gives them.
+const (
+	maxCallerBytes = 4 << 20
+	maxKindBytes   = 64 << 20
+	maxMembers     = 10_000
+)
+
+func sizeOf(key state.Key, value []byte) int {
+	return 512 + len(key.Caller) + len(key.Name) + len(value)
+}
+
 func mark(caller, name string) state.Key { return state.Key{Kind: "mark", Caller: caller, Name: name} }
 
 func set(t *testing.T, store state.Records, key state.Key, value string) {
@@ -48,7 +59,7 @@ func describe(records []state.Record, err error) string {
 
 // filling returns a value that takes exactly size under key.
 func filling(key state.Key, size int) []byte {
-	return bytes.Repeat([]byte("x"), size-state.Size(key, []byte("x"))+1)
+	return bytes.Repeat([]byte("x"), size-sizeOf(key, []byte("x"))+1)
 }
 
 func wantFull(t *testing.T, store state.Records, key state.Key, value []byte) {
@@ -113,7 +124,7 @@ var records = map[string]func(*testing.T, state.Store){
 	"a caller's full room refuses, and evicts nothing": func(t *testing.T, store state.Store) {
 		small, large := mark("a", "small"), mark("a", "large")
 		set(t, store, small, "v")
-		rest := filling(large, state.MaxCallerBytes-state.Size(small, []byte("v")))
+		rest := filling(large, maxCallerBytes-sizeOf(small, []byte("v")))
 		Must(t, state.Set(t.Context(), store, large, rest, time.Hour))
 		wantFull(t, store, mark("a", "new"), []byte("v"))
 		wantFull(t, store, small, []byte("vv"))
@@ -130,9 +141,9 @@ var records = map[string]func(*testing.T, state.Store){
 
 // FillKind tests the bound over all callers. It writes 64 MiB, so it is not part of [Run].
 func FillKind(t *testing.T, store state.Records) {
-	for i := range state.MaxKindBytes / state.MaxCallerBytes {
+	for i := range maxKindBytes / maxCallerBytes {
 		key := mark(strconv.Itoa(i), "k")
-		Must(t, state.Set(t.Context(), store, key, filling(key, state.MaxCallerBytes), time.Hour))
+		Must(t, state.Set(t.Context(), store, key, filling(key, maxCallerBytes), time.Hour))
 	}
 	wantFull(t, store, mark("new", "k"), []byte("v"))
 	set(t, store, state.Key{Kind: "other"}, "v")
@@ -187,11 +198,11 @@ var cache = map[string]func(*testing.T, state.Store){
 		time.Sleep(30 * time.Millisecond)
 		WantEqual(t, "known", recall(t, store, "seen", "a", "short", "renewed"), "[false true]")
 	},
-	"past MaxMembers the first to expire goes": func(t *testing.T, store state.Store) {
+	"past the size of a set, the first to expire goes": func(t *testing.T, store state.Store) {
 		Must(t, store.Remember(t.Context(), "seen", "b", []string{"soon"}, time.Hour))
 		Must(t, store.Remember(t.Context(), "seen", "a", []string{"late"}, 3*time.Hour))
 		Must(t, store.Remember(t.Context(), "seen", "a", []string{"soon"}, time.Hour))
-		many := make([]string, state.MaxMembers-1)
+		many := make([]string, maxMembers-1)
 		for i := range many {
 			many[i] = strconv.Itoa(i)
 		}
