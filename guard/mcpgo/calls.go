@@ -1,7 +1,6 @@
 package mcpgo
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -177,42 +176,38 @@ type reply[T any] struct {
 	nativeErr error
 	result    sdk.Result
 	err       error
-	// given is result or err as the guards got it. A wrapper may edit either in place.
-	given []byte
+	// given is result or err as the guards got it.
+	given host.Snapshot
 }
 
 func (r *reply[T]) run(ctx context.Context, h *mcpgoHost, handler func(context.Context) (T, error), toSDK func(T) (sdk.Result, error)) (sdk.Result, error) {
 	ctx, done := h.watchOutgoing(ctx)
 	defer done()
-	*r = reply[T]{}
-	if r.native, r.nativeErr = handler(ctx); r.nativeErr != nil {
-		r.err = guardsError(r.nativeErr)
-		r.given = r.encode()
+	native, nativeErr := handler(ctx)
+	*r = reply[T]{native: native, nativeErr: nativeErr}
+	if nativeErr != nil {
+		r.err = guardsError(nativeErr)
+		// Other errors have no snapshot, so they always go out as the guards leave them.
+		if protocol, ok := r.err.(*jsonrpc.Error); ok { //nolint:errorlint // guardsError made it
+			r.given = host.SnapshotOf(protocol)
+		}
 		return nil, r.err
 	}
-	result, err := toSDK(r.native)
+	result, err := toSDK(native)
 	if err != nil {
 		return nil, &guard.Failure{Err: fmt.Errorf("reading the handler's result: %w", err)}
 	}
-	r.result = result
-	r.given = r.encode()
+	r.result, r.given = result, host.SnapshotOf(result)
 	return result, nil
 }
 
-// encode returns nil for what is not JSON.
-func (r *reply[T]) encode() []byte {
-	protocol, _ := r.err.(*jsonrpc.Error) //nolint:errorlint // guardsError made it
-	if protocol != nil {
-		data, _ := json.Marshal(protocol)
-		return data
-	}
-	data, _ := json.Marshal(r.result)
-	return data
-}
-
+// isUnchanged wants the very value back. A guard that builds an equal one has
+// left out what only the handler's own value holds.
 func (r *reply[T]) isUnchanged(result sdk.Result, err error) bool {
-	same := result != nil && result == r.result || err != nil && err == r.err //nolint:errorlint // the very value
-	return same && bytes.Equal(r.encode(), r.given)
+	if err != nil {
+		return err == r.err && r.given.Matches(err) //nolint:errorlint // the very value
+	}
+	return result != nil && result == r.result && r.given.Matches(result)
 }
 
 // guardsError keeps a handler's Go error a protocol error, as it is in mcp-go,

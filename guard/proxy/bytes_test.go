@@ -76,6 +76,16 @@ func TestEditInPlaceCounts(t *testing.T) {
 	contains(t, mcptest.Connect(t, mcptest.Old, start(t, one(process("raw")), editor).Server(), nil).OK("say", saying(hello)), "edited")
 }
 
+func TestObserversEditOfBytesInPlaceCounts(t *testing.T) {
+	t.Parallel()
+	eraser := guard.Observe("eraser", func(ctx context.Context, _ *guard.Call) (context.Context, func(guard.Outcome), error) {
+		return ctx, func(o guard.Outcome) { clear(o.Result.Content[0].(*mcp.ImageContent).Data) }, nil
+	})
+	send := rawClient(t, start(t, one(process("raw")), eraser))
+	image := saying(`{"content":[{"type":"image","data":"c2VjcmV0","mimeType":"image/png"}]}`)
+	contains(t, send("tools/call", `"name":"say","arguments":`+image+`,`), `"data":"AAAAAAAA"`)
+}
+
 func TestServerCannotSpeakForTheGuards(t *testing.T) {
 	t.Parallel()
 	send := rawClient(t, start(t, one(process("raw")), censor))

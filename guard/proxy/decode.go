@@ -31,7 +31,8 @@ func withoutEnvelope(data json.RawMessage) (rawjson.Object, error) {
 
 // decodeResult returns a result as the guards see it. exact says that the
 // original holds nothing else, and so may go out in its place.
-func (b *backend) decodeResult(d *decoder, method string, object rawjson.Object) (result mcp.Result, exact bool, err error) {
+func (b *backend) decodeResult(method string, object rawjson.Object) (result mcp.Result, exact bool, err error) {
+	d := &decoder{}
 	f := &fields{decoder: d, rest: object, known: []string{"resultType"}}
 	questions, state := b.decodeQuestions(f), f.text("requestState")
 	switch method {

@@ -28,10 +28,10 @@ type exchange struct {
 	waiting atomic.Pointer[waitingCall]
 }
 
+// An original is a result as the server sent it, and as the guards got it.
 type original struct {
-	backend *backend
 	fields  rawjson.Object
-	texts   map[*byte]string
+	decoded host.Snapshot
 }
 
 type exchangeKey struct{}
@@ -79,7 +79,7 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	if list, ok := result.(*mcp.ListToolsResult); ok && modern && !f.proxy.options.OneClient {
 		f.mirror(list.Tools)
 	}
-	fields := x.unedited(method, result)
+	fields := x.unedited(result)
 	if fields == nil {
 		if fields, err = encodeResult(result); err != nil {
 			f.proxy.options.Logger.ErrorContext(ctx, "cannot encode a result", "method", method, "error", err)
@@ -92,14 +92,10 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	return newRawResult(fields, result, modern), nil
 }
 
-// unedited returns the server's own bytes if result still says the same. It
-// compares values, since a wrapper may have edited the result in place.
-func (x *exchange) unedited(method string, result mcp.Result) rawjson.Object {
+// unedited returns the server's own bytes if result still says the same.
+func (x *exchange) unedited(result mcp.Result) rawjson.Object {
 	o := x.original.Load()
-	if o == nil {
-		return nil
-	}
-	if again, _, _ := o.backend.decodeResult(&decoder{texts: o.texts}, method, o.fields); !reflect.DeepEqual(again, result) {
+	if o == nil || !o.decoded.Matches(result) {
 		return nil
 	}
 	return o.fields

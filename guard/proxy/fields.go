@@ -35,27 +35,11 @@ type decoder struct {
 	dropped bool
 	err     error
 	members int
-	// texts, if set, holds the long strings by their place in the JSON, so that
-	// decoding it again costs little.
-	texts map[*byte]string
 }
 
 // maxMembers bounds the members of all the objects that are taken apart for one
 // result. Each takes twenty times as much memory as text.
 const maxMembers = 200_000
-
-func (d *decoder) string(data json.RawMessage) string {
-	if d.texts == nil || len(data) < 256 {
-		s, _ := rawjson.String(data)
-		return s
-	}
-	s, known := d.texts[&data[0]]
-	if !known {
-		s, _ = rawjson.String(data)
-		d.texts[&data[0]] = s
-	}
-	return s
-}
 
 // fields is an object from which the known fields are taken one by one.
 type fields struct {
@@ -94,7 +78,7 @@ func (f *fields) take(key string) json.RawMessage {
 
 // text takes a string. An empty one stays, since the SDK would leave it out.
 func (f *fields) text(key string) string {
-	s := f.string(f.peek(key))
+	s, _ := rawjson.String(f.peek(key))
 	if s != "" {
 		f.take(key)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"log/slog"
-	"reflect"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -45,16 +44,20 @@ func FuzzServerResult(f *testing.F) {
 			return
 		}
 		for _, method := range []string{host.CallTool, host.ReadResource, host.GetPrompt, host.Complete} {
-			result, exact, err := b.decodeResult(&decoder{}, method, fields)
+			result, exact, err := b.decodeResult(method, fields)
 			if err != nil {
 				continue
+			}
+			decoded := host.SnapshotOf(result)
+			if !decoded.Matches(result) {
+				t.Errorf("%s: an unedited result passes for an edited one", method)
 			}
 			reply := guard.Reply{Result: result}
 			if reply.EditText(func(text string) string { return string(bytes.ReplaceAll([]byte(text), []byte("secret"), []byte("-"))) }) != nil {
 				continue
 			}
 			out := fields
-			if !exact || !reflect.DeepEqual(reply.Result, result) {
+			if !exact || !decoded.Matches(reply.Result) {
 				if out, err = encodeResult(reply.Result); err != nil {
 					continue
 				}

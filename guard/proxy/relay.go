@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
@@ -77,13 +78,12 @@ func (r *route) finish(ctx context.Context, end upstream.Event) (mcp.Result, err
 	if err != nil {
 		return nil, r.fail(ctx, fmt.Errorf("its result is unusable: %w", err))
 	}
-	d := &decoder{texts: map[*byte]string{}}
-	result, exact, err := r.backend.decodeResult(d, r.Method, fields)
+	result, exact, err := r.backend.decodeResult(r.Method, fields)
 	if err != nil {
 		return nil, r.fail(ctx, fmt.Errorf("its result is unusable: %w", err))
 	}
 	if exact {
-		exchangeOf(ctx).original.Store(&original{r.backend, fields, d.texts})
+		exchangeOf(ctx).original.Store(&original{fields, host.SnapshotOf(result)})
 	}
 	return result, nil
 }
