@@ -24,10 +24,18 @@ func (h *mcpgoHost) addHooks(hooks *server.Hooks) {
 	hooks.AddOnError(h.observeAbsentTool)
 	hooks.AddAfterInitialize(after(h, h.afterInitialize))
 	hooks.AddAfterDiscover(after(h, h.afterDiscover))
-	hooks.AddAfterListTools(after(h, h.afterListTools))
-	hooks.AddAfterListResources(after(h, h.afterListResources))
-	hooks.AddAfterListResourceTemplates(after(h, h.afterListTemplates))
-	hooks.AddAfterListPrompts(after(h, h.afterListPrompts))
+	hooks.AddAfterListTools(after(h, func(ctx context.Context, req *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
+		toolList.filter(ctx, h, req.Header, req.Params, result)
+	}))
+	hooks.AddAfterListResources(after(h, func(ctx context.Context, req *mcp.ListResourcesRequest, result *mcp.ListResourcesResult) {
+		resourceList.filter(ctx, h, req.Header, req.Params, result)
+	}))
+	hooks.AddAfterListResourceTemplates(after(h, func(ctx context.Context, req *mcp.ListResourceTemplatesRequest, result *mcp.ListResourceTemplatesResult) {
+		templateList.filter(ctx, h, req.Header, req.Params, result)
+	}))
+	hooks.AddAfterListPrompts(after(h, func(ctx context.Context, req *mcp.ListPromptsRequest, result *mcp.ListPromptsResult) {
+		promptList.filter(ctx, h, req.Header, req.Params, result)
+	}))
 	hooks.AddAfterReadResource(after(h, func(_ context.Context, _ *mcp.ReadResourceRequest, result *mcp.ReadResourceResult) {
 		result.SetCacheHints(0, mcp.CacheScopePrivate)
 	}))
@@ -62,10 +70,7 @@ func after[Request, Result any](h *mcpgoHost, hook func(context.Context, *Reques
 
 // review passes a request through the guards, for which the server's answer is
 // known. It returns nil if they refuse.
-func review[P, R any, Params interface {
-	*P
-	sdk.Params
-}, Result interface {
+func review[P, R any, Params paramsOf[P], Result interface {
 	*R
 	sdk.Result
 }](ctx context.Context, h *mcpgoHost, method string, header http.Header, params any, answer func(Params) (Result, error)) Result {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -15,51 +16,66 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
-// A listing is one of the server's lists, with items T in results R.
-type listing[R, T any] struct {
-	method string
-	page   func(*R) (*[]T, *mcp.PaginatedResult)
-	name   func(T) string
+// A list is one of the protocol's lists. mcp-go has its items as Native in a
+// result of the type R, and the guards see them as Seen.
+type list[R, Native, Seen any] struct {
+	host.List[Seen]
+	request func(context.Context, http.Header, mcp.PaginatedParams) (sdk.Request, error)
+	page    func(*R) (*[]Native, *mcp.PaginatedResult)
+	show    func(*mcpgoHost, Native) (*Seen, error)
+	// withEdits returns a guard's version of an item.
+	withEdits func(Native, *Seen) (*Native, error)
 }
 
 var (
-	toolList = listing[mcp.ListToolsResult, mcp.Tool]{
-		host.ListTools,
-		func(r *mcp.ListToolsResult) (*[]mcp.Tool, *mcp.PaginatedResult) { return &r.Tools, &r.PaginatedResult },
-		func(t mcp.Tool) string { return t.Name },
+	toolList = list[mcp.ListToolsResult, mcp.Tool, sdk.Tool]{
+		List:      host.Tools,
+		request:   listRequest[sdk.ListToolsParams],
+		page:      func(r *mcp.ListToolsResult) (*[]mcp.Tool, *mcp.PaginatedResult) { return &r.Tools, &r.PaginatedResult },
+		show:      (*mcpgoHost).definitionOf,
+		withEdits: toolWithEdits,
 	}
-	resourceList = listing[mcp.ListResourcesResult, mcp.Resource]{
-		host.ListResources,
-		func(r *mcp.ListResourcesResult) (*[]mcp.Resource, *mcp.PaginatedResult) {
-			return &r.Resources, &r.PaginatedResult
-		},
-		func(r mcp.Resource) string { return r.URI },
-	}
-	templateList = listing[mcp.ListResourceTemplatesResult, mcp.ResourceTemplate]{
-		host.ListTemplates,
-		func(r *mcp.ListResourceTemplatesResult) (*[]mcp.ResourceTemplate, *mcp.PaginatedResult) {
-			return &r.ResourceTemplates, &r.PaginatedResult
-		},
-		func(t mcp.ResourceTemplate) string {
-			if t.URITemplate == nil || t.URITemplate.Template == nil {
-				return ""
-			}
-			return t.URITemplate.Raw()
-		},
-	}
-	promptList = listing[mcp.ListPromptsResult, mcp.Prompt]{
-		host.ListPrompts,
-		func(r *mcp.ListPromptsResult) (*[]mcp.Prompt, *mcp.PaginatedResult) {
-			return &r.Prompts, &r.PaginatedResult
-		},
-		func(p mcp.Prompt) string { return p.Name },
-	}
+	resourceList = plainList[sdk.ListResourcesParams](host.Resources, func(r *mcp.ListResourcesResult) (*[]mcp.Resource, *mcp.PaginatedResult) {
+		return &r.Resources, &r.PaginatedResult
+	})
+	templateList = plainList[sdk.ListResourceTemplatesParams](host.Templates, func(r *mcp.ListResourceTemplatesResult) (*[]mcp.ResourceTemplate, *mcp.PaginatedResult) {
+		return &r.ResourceTemplates, &r.PaginatedResult
+	})
+	promptList = plainList[sdk.ListPromptsParams](host.Prompts, func(r *mcp.ListPromptsResult) (*[]mcp.Prompt, *mcp.PaginatedResult) {
+		return &r.Prompts, &r.PaginatedResult
+	})
 )
 
+// plainList is a list whose items have the same fields in both SDKs.
+func plainList[P any, Params paramsOf[P], R, Native, Seen any](l host.List[Seen], page func(*R) (*[]Native, *mcp.PaginatedResult)) list[R, Native, Seen] {
+	return list[R, Native, Seen]{
+		List:      l,
+		request:   listRequest[P, Params],
+		page:      page,
+		show:      func(_ *mcpgoHost, item Native) (*Seen, error) { return convert[Seen](item) },
+		withEdits: func(_ Native, edited *Seen) (*Native, error) { return convert[Native](edited) },
+	}
+}
+
+func listRequest[P any, Params paramsOf[P]](ctx context.Context, header http.Header, params mcp.PaginatedParams) (sdk.Request, error) {
+	return request[P, Params](ctx, header, params)
+}
+
+// toolWithEdits keeps the fields that only mcp-go has.
+func toolWithEdits(tool mcp.Tool, edited *sdk.Tool) (*mcp.Tool, error) {
+	described := *edited
+	described.InputSchema, described.OutputSchema = nil, nil
+	out, err := convert[mcp.Tool](described)
+	schemas, schemaErr := convert[rawSchemas](edited)
+	out.RawInputSchema, out.RawOutputSchema = schemas.Input, schemas.Output
+	out.Execution, out.DeferLoading = tool.Execution, tool.DeferLoading
+	return out, errors.Join(err, schemaErr)
+}
+
 // from asks the server for the items from cursor to the end of the list.
-func (l listing[R, T]) from(ctx context.Context, h *mcpgoHost, cursor mcp.Cursor) (all []T, _ error) {
+func (l list[R, Native, Seen]) from(ctx context.Context, h *mcpgoHost, cursor mcp.Cursor) (all []Native, _ error) {
 	for {
-		message, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": "mcpguard-" + rand.Text(), "method": l.method, "params": mcp.PaginatedParams{Cursor: cursor}})
+		message, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": "mcpguard-" + rand.Text(), "method": l.Method, "params": mcp.PaginatedParams{Cursor: cursor}})
 		if err != nil {
 			return nil, err
 		}
@@ -70,7 +86,7 @@ func (l listing[R, T]) from(ctx context.Context, h *mcpgoHost, cursor mcp.Cursor
 		response, _ := answer.(mcp.JSONRPCResponse)
 		result, ok := response.Result.(R)
 		if !ok {
-			return nil, fmt.Errorf("%s gave %v", l.method, answer)
+			return nil, fmt.Errorf("%s gave %v", l.Method, answer)
 		}
 		items, page := l.page(&result)
 		all = append(all, *items...)
@@ -78,7 +94,7 @@ func (l listing[R, T]) from(ctx context.Context, h *mcpgoHost, cursor mcp.Cursor
 			return all, nil
 		}
 		if page.NextCursor == cursor {
-			return nil, errors.New(l.method + " repeats a page")
+			return nil, errors.New(l.Method + " repeats a page")
 		}
 		cursor = page.NextCursor
 	}
@@ -86,95 +102,49 @@ func (l listing[R, T]) from(ctx context.Context, h *mcpgoHost, cursor mcp.Cursor
 
 // takeAll empties a first page, and returns the whole list. That goes out as one
 // page, because a cursor spells out a name that may be hidden.
-func (l listing[R, T]) takeAll(ctx context.Context, h *mcpgoHost, result *R) (all []T, err error) {
+func (l list[R, Native, Seen]) takeAll(ctx context.Context, h *mcpgoHost, result *R) (all []Native, err error) {
 	items, page := l.page(result)
 	if all = *items; page.NextCursor != "" {
-		var rest []T
+		var rest []Native
 		rest, err = l.from(ctx, h, page.NextCursor)
 		all = slices.Concat(all, rest)
 	}
-	*items, page.NextCursor = []T{}, ""
+	*items, page.NextCursor = []Native{}, ""
 	page.SetCacheHints(0, mcp.CacheScopePrivate)
 	return all, err
 }
 
-// putBack adds those items to the result that the guards have left.
-func putBack[R, T, Seen any](l listing[R, T], result *R, all []T, left []Seen, name func(Seen) string) {
-	visible := map[string]bool{}
-	for _, seen := range left {
-		visible[name(seen)] = true
-	}
-	items, _ := l.page(result)
-	for _, item := range all {
-		if visible[l.name(item)] {
-			*items = append(*items, item)
-		}
-	}
-}
-
-func (h *mcpgoHost) afterListTools(ctx context.Context, req *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
-	all, err := toolList.takeAll(ctx, h, result)
-	native, given := map[string]mcp.Tool{}, map[*sdk.Tool]bool{}
-	reviewed := review(ctx, h, host.ListTools, req.Header, req.Params, func(*sdk.ListToolsParams) (*sdk.ListToolsResult, error) {
-		list := &sdk.ListToolsResult{}
-		for _, tool := range all {
-			if definition, err := h.definitionOf(tool); err == nil {
-				list.Tools, native[tool.Name], given[definition] = append(list.Tools, definition), tool, true
-			}
-		}
-		return list, err
-	})
-	if reviewed == nil {
+// filter leaves in the server's first page what the guards make of the whole list.
+// That is nothing if they refuse. An item that cannot be converted is left out.
+func (l list[R, Native, Seen]) filter(ctx context.Context, h *mcpgoHost, header http.Header, params mcp.PaginatedParams, result *R) {
+	all, listErr := l.takeAll(ctx, h, result)
+	req, err := l.request(ctx, header, params)
+	if err != nil {
 		return
 	}
-	for _, seen := range reviewed.Tools {
-		tool := native[seen.Name]
-		if !given[seen] {
-			if tool, err = withEdits(tool, seen); err != nil {
-				continue
-			}
+	var shown []*Seen
+	wasShown, byName := map[*Seen]bool{}, map[string]Native{}
+	for _, item := range all {
+		if seen, err := l.show(h, item); err == nil {
+			shown = append(shown, seen)
+			wasShown[seen] = true
+			byName[l.Name(seen)] = item
 		}
-		result.Tools = append(result.Tools, tool)
 	}
-}
-
-// withEdits returns a guard's version of a tool, with the fields that only mcp-go has.
-func withEdits(tool mcp.Tool, edited *sdk.Tool) (mcp.Tool, error) {
-	described := *edited
-	described.InputSchema, described.OutputSchema = nil, nil
-	out, err := convert[mcp.Tool](described)
-	schemas, schemaErr := convert[rawSchemas](edited)
-	out.RawInputSchema, out.RawOutputSchema, out.Execution, out.DeferLoading = schemas.Input, schemas.Output, tool.Execution, tool.DeferLoading
-	return *out, errors.Join(err, schemaErr)
-}
-
-func (h *mcpgoHost) afterListResources(ctx context.Context, req *mcp.ListResourcesRequest, result *mcp.ListResourcesResult) {
-	all, err := resourceList.takeAll(ctx, h, result)
-	if reviewed := review(ctx, h, host.ListResources, req.Header, req.Params, func(*sdk.ListResourcesParams) (*sdk.ListResourcesResult, error) {
-		list, convertErr := convert[sdk.ListResourcesResult](mcp.ListResourcesResult{Resources: all})
-		return list, errors.Join(err, convertErr)
-	}); reviewed != nil {
-		putBack(resourceList, result, all, reviewed.Resources, func(r *sdk.Resource) string { return r.URI })
+	left, err := h.pass(ctx, l.Method, req, exchange{forward: func(context.Context, sdk.Request) (sdk.Result, error) {
+		return l.WithItems(nil, shown, false), listErr
+	}})
+	if err != nil {
+		return
 	}
-}
-
-func (h *mcpgoHost) afterListTemplates(ctx context.Context, req *mcp.ListResourceTemplatesRequest, result *mcp.ListResourceTemplatesResult) {
-	all, err := templateList.takeAll(ctx, h, result)
-	if reviewed := review(ctx, h, host.ListTemplates, req.Header, req.Params, func(*sdk.ListResourceTemplatesParams) (*sdk.ListResourceTemplatesResult, error) {
-		list, convertErr := convert[sdk.ListResourceTemplatesResult](mcp.ListResourceTemplatesResult{ResourceTemplates: all})
-		return list, errors.Join(err, convertErr)
-	}); reviewed != nil {
-		putBack(templateList, result, all, reviewed.ResourceTemplates, func(t *sdk.ResourceTemplate) string { return t.URITemplate })
-	}
-}
-
-func (h *mcpgoHost) afterListPrompts(ctx context.Context, req *mcp.ListPromptsRequest, result *mcp.ListPromptsResult) {
-	all, err := promptList.takeAll(ctx, h, result)
-	if reviewed := review(ctx, h, host.ListPrompts, req.Header, req.Params, func(*sdk.ListPromptsParams) (*sdk.ListPromptsResult, error) {
-		list, convertErr := convert[sdk.ListPromptsResult](mcp.ListPromptsResult{Prompts: all})
-		return list, errors.Join(err, convertErr)
-	}); reviewed != nil {
-		putBack(promptList, result, all, reviewed.Prompts, func(p *sdk.Prompt) string { return p.Name })
+	items, _ := l.page(result)
+	for _, seen := range l.Items(left) {
+		item := byName[l.Name(seen)]
+		if wasShown[seen] {
+			*items = append(*items, item)
+		} else if edited, err := l.withEdits(item, seen); err == nil {
+			*items = append(*items, *edited)
+		}
 	}
 }
 
@@ -201,7 +171,11 @@ func (h *mcpgoHost) Inventory(ctx context.Context) (offered host.Inventory, _ er
 	}
 	offered.Resources, offered.Prompts = slices.Sorted(maps.Keys(h.server.ListResources())), slices.Sorted(maps.Keys(h.server.ListPrompts()))
 	for _, template := range templates {
-		offered.Resources = append(offered.Resources, templateList.name(template))
+		seen, err := templateList.show(h, template)
+		if err != nil {
+			return offered, fmt.Errorf("resource template %q: %w", template.Name, err)
+		}
+		offered.Resources = append(offered.Resources, seen.URITemplate)
 	}
 	return offered, nil
 }

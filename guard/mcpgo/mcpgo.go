@@ -142,12 +142,15 @@ func (h *mcpgoHost) Announce() {
 
 func (h *mcpgoHost) Connected() bool { return h.sessions.Load() > 0 }
 
-// request returns mcp-go's parameters as a request of the go-sdk. Its token is the
-// one that the go-sdk's auth.RequireBearerToken has verified, if that is in use.
-func request[P any, Params interface {
+// paramsOf is a pointer to P, which is one of the go-sdk's types of parameters.
+type paramsOf[P any] interface {
 	*P
 	sdk.Params
-}](ctx context.Context, header http.Header, params any) (*sdk.ServerRequest[Params], error) {
+}
+
+// request returns mcp-go's parameters as a request of the go-sdk. Its token is the
+// one that the go-sdk's auth.RequireBearerToken has verified, if that is in use.
+func request[P any, Params paramsOf[P]](ctx context.Context, header http.Header, params any) (*sdk.ServerRequest[Params], error) {
 	converted, err := convert[P](params)
 	return &sdk.ServerRequest[Params]{Params: converted, Extra: &sdk.RequestExtra{Header: header, TokenInfo: auth.TokenInfoFromContext(ctx)}}, err
 }

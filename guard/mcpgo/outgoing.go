@@ -73,10 +73,7 @@ func (s *watchedSession) notify(notification mcp.JSONRPCNotification) {
 }
 
 // judged returns what the guards leave of a message, which they see as a P.
-func judged[P, Native any, Params interface {
-	*P
-	sdk.Params
-}](s *watchedSession, message any) (*Native, error) {
+func judged[P, Native any, Params paramsOf[P]](s *watchedSession, message any) (*Native, error) {
 	shown, err := convert[P](message)
 	if err != nil {
 		return nil, err

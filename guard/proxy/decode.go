@@ -51,7 +51,7 @@ func (b *backend) decodeResult(method string, object rawjson.Object) (result mcp
 		}
 		result = r
 	case host.ReadResource:
-		r := &mcp.ReadResourceResult{InputRequests: questions, RequestState: state, Contents: []*mcp.ResourceContents{}, Cacheable: private}
+		r := &mcp.ReadResourceResult{InputRequests: questions, RequestState: state, Contents: []*mcp.ResourceContents{}, Cacheable: host.Private}
 		for _, contents := range f.array("contents") {
 			r.Contents = append(r.Contents, d.resourceContents(contents))
 		}

@@ -6,11 +6,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
-
-// private marks a result that may differ for the next caller, or the next second.
-var private = mcp.Cacheable{CacheScope: "private"}
 
 // A rawResult goes out as its fields, and whatever the SDK adds to its Meta.
 type rawResult struct {
@@ -25,7 +23,7 @@ func newRawResult(fields rawjson.Object, result mcp.Result, modern bool) *rawRes
 		return &rawResult{fields: fields}
 	}
 	if _, ok := result.(mcp.CacheableResult); ok {
-		fields = fields.With("ttlMs", json.RawMessage("0")).With("cacheScope", rawjson.Quote(private.CacheScope))
+		fields = fields.With("ttlMs", json.RawMessage("0")).With("cacheScope", rawjson.Quote(host.Private.CacheScope))
 	}
 	kind := "complete"
 	if wire.Unfinished(result) {
@@ -68,16 +66,11 @@ func encodeResult(result mcp.Result) (rawjson.Object, error) {
 		object = e.marshal(&shell).With("messages", each(r.Messages, e.message))
 	case *mcp.CompleteResult:
 		object = e.marshal(r)
-	case *mcp.ListToolsResult:
-		object = list(&e, r.Meta, "tools", r.Tools)
-	case *mcp.ListPromptsResult:
-		object = list(&e, r.Meta, "prompts", r.Prompts)
-	case *mcp.ListResourcesResult:
-		object = list(&e, r.Meta, "resources", r.Resources)
-	case *mcp.ListResourceTemplatesResult:
-		object = list(&e, r.Meta, "resourceTemplates", r.ResourceTemplates)
 	default:
-		return nil, nil
+		object = e.encodeList(result)
+		if object == nil {
+			return nil, nil
+		}
 	}
 	return e.restore(object), e.err
 }
@@ -91,10 +84,6 @@ func each[T comparable](items []T, encode func(T) rawjson.Object) json.RawMessag
 		}
 	}
 	return rawjson.Array(elements)
-}
-
-func list[T any](e *encoder, meta mcp.Meta, key string, items []*T) rawjson.Object {
-	return e.marshal(mcp.ResultBase{Meta: meta}).With(key, each(items, func(item *T) rawjson.Object { return e.restore(e.marshal(item)) }))
 }
 
 // content keeps a block's text away from the SDK's encoder, which escapes for HTML.

@@ -21,7 +21,7 @@ type exchange struct {
 	// request ends once the reply has been written.
 	request context.Context
 	// judged is the tool whose definition the guards saw.
-	judged atomic.Pointer[item[mcp.Tool]]
+	judged atomic.Pointer[item]
 	// original is the server's last result, if its bytes may go out.
 	original atomic.Pointer[original]
 	// waiting is a call that was left open for the answer to its question.

@@ -33,12 +33,12 @@ func (f *front) Intercept(requests mcp.MethodHandler, outgoing host.Outgoing) {
 }
 
 func (f *front) Lookup(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
-	tool := f.proxy.catalog.Load().tools.find(req.Params.Name)
-	if tool == nil {
+	it := f.proxy.catalog.Load().find(host.Tools.Kind, req.Params.Name)
+	if it == nil {
 		return nil, nil
 	}
-	exchangeOf(ctx).judged.Store(tool)
-	return tool.definition, nil
+	exchangeOf(ctx).judged.Store(it)
+	return it.tool(), nil
 }
 
 func (f *front) Inventory(ctx context.Context) (host.Inventory, error) {
@@ -46,30 +46,21 @@ func (f *front) Inventory(ctx context.Context) (host.Inventory, error) {
 		return host.Inventory{}, err
 	}
 	c := f.proxy.catalog.Load()
-	inventory := host.Inventory{Tools: c.Tools}
-	for _, resource := range c.Resources {
-		inventory.Resources = append(inventory.Resources, resource.URI)
-	}
-	for _, template := range c.Templates {
-		inventory.Resources = append(inventory.Resources, template.URITemplate)
-	}
-	for _, prompt := range c.Prompts {
-		inventory.Prompts = append(inventory.Prompts, prompt.Name)
-	}
-	return inventory, nil
+	return host.Inventory{
+		Tools:     definitions(c, host.Tools),
+		Resources: c.names(host.Resources.Kind, host.Templates.Kind),
+		Prompts:   c.names(host.Prompts.Kind),
+	}, nil
 }
 
 func (f *front) Forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	c := f.proxy.catalog.Load()
+	for _, l := range lists {
+		if l.Method == method {
+			return l.result(c), nil
+		}
+	}
 	switch method {
-	case host.ListTools:
-		return &mcp.ListToolsResult{Tools: slices.Clone(c.Tools), Cacheable: private}, nil
-	case host.ListPrompts:
-		return &mcp.ListPromptsResult{Prompts: slices.Clone(c.Prompts), Cacheable: private}, nil
-	case host.ListResources:
-		return &mcp.ListResourcesResult{Resources: slices.Clone(c.Resources), Cacheable: private}, nil
-	case host.ListTemplates:
-		return &mcp.ListResourceTemplatesResult{ResourceTemplates: slices.Clone(c.Templates), Cacheable: private}, nil
 	case host.CallTool, host.ReadResource, host.GetPrompt, host.Complete:
 		r, err := c.route(ctx, method, req)
 		if err != nil {
@@ -80,41 +71,43 @@ func (f *front) Forward(ctx context.Context, method string, req mcp.Request) (mc
 	result, err := f.Host.Forward(ctx, method, req)
 	switch result := result.(type) {
 	case *mcp.InitializeResult:
-		result.Instructions = strings.Join(c.Instructions, "\n\n")
+		result.Instructions = strings.Join(c.instructions, "\n\n")
 	case *mcp.DiscoverResult:
-		result.Instructions, result.Cacheable = strings.Join(c.Instructions, "\n\n"), private
+		result.Instructions, result.Cacheable = strings.Join(c.instructions, "\n\n"), host.Private
 	}
 	return result, err
 }
 
 // Announce follows a change of the guards, which may show or hide anything.
-func (f *front) Announce() {
-	f.announceTools()
-	f.announcePrompts()
-	f.announceResources()
+func (f *front) Announce() { f.announce(host.AllFeatures) }
+
+// announce adds something to the SDK's server, which is the only way to make it
+// announce a change. No client ever sees that server's own lists.
+func (f *front) announce(changed host.Features) {
+	if changed&host.ToolsFeature != 0 {
+		f.forgetMirrored()
+		f.Host.Announce()
+	}
+	if changed&host.PromptsFeature != 0 {
+		f.proxy.server.AddPrompt(&mcp.Prompt{Name: "changed"}, nil)
+	}
+	if changed&host.ResourcesFeature != 0 {
+		f.proxy.server.AddResource(&mcp.Resource{URI: "mcpguard:changed"}, nil)
+	}
 }
 
-func (f *front) announceTools() {
+func (f *front) forgetMirrored() {
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.proxy.server.RemoveTools(slices.Collect(maps.Keys(f.mirrored))...)
 	clear(f.mirrored)
-	f.mu.Unlock()
-	f.Host.Announce()
-}
-
-// Adding something is the only way to make the SDK announce a change. No client
-// ever sees the SDK server's own lists.
-func (f *front) announcePrompts() { f.proxy.server.AddPrompt(&mcp.Prompt{Name: "changed"}, nil) }
-
-func (f *front) announceResources() {
-	f.proxy.server.AddResource(&mcp.Resource{URI: "mcpguard:changed"}, nil)
 }
 
 // mirror registers the tools that repeat arguments in HTTP headers, since the
 // SDK compares the two before any middleware, and only for tools that it knows.
 // Its error shows that a tool exists, so only those that were listed are added.
 func (f *front) mirror(listed []*mcp.Tool) {
-	tools := f.proxy.catalog.Load().tools
+	tools := f.proxy.catalog.Load().byName[host.Tools.Kind]
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, tool := range listed {
@@ -123,7 +116,7 @@ func (f *front) mirror(listed []*mcp.Tool) {
 				f.mirrored = map[string]bool{}
 			}
 			f.mirrored[tool.Name] = true
-			if err := register(f.proxy.server, it.definition); err != nil {
+			if err := register(f.proxy.server, it.tool()); err != nil {
 				it.backend.logger.Warn("a tool's headers go unchecked", "error", err)
 			}
 		}

@@ -34,11 +34,9 @@ func FuzzServerResult(f *testing.F) {
 		if !json.Valid(data) {
 			return // the connection lets no such message through
 		}
-		listed := []json.RawMessage{data}
-		decodeItems(b, listed, nil, decodeTool)
-		decodeItems(b, listed, nil, decodePrompt)
-		decodeItems(b, listed, nil, decodeResource)
-		decodeItems(b, listed, nil, decodeTemplate)
+		for _, l := range lists {
+			b.decodeItems(l, []json.RawMessage{data}, nil)
+		}
 		fields, err := withoutEnvelope(data)
 		if err != nil {
 			return

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -12,22 +13,26 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
 
 // An item is a tool, prompt, resource or template of one server. It stays the
 // same value for as long as the server defines it the same way.
-type item[T any] struct {
+type item struct {
 	backend    *backend
 	name       string // as callers know it: with the prefix, or a URI
-	definition *T
+	definition any    // of its list's type, such as *mcp.Tool
 	digest     [sha256.Size]byte
 	problem    error // why it is left out
 
 	headers upstream.ParamHeaders // of a tool
 	matches *regexp.Regexp        // of a template
 }
+
+// tool returns the definition of an item in the list of tools.
+func (it *item) tool() *mcp.Tool { return it.definition.(*mcp.Tool) }
 
 // A listing is what one server last offered.
 type listing struct {
@@ -36,42 +41,44 @@ type listing struct {
 	conn         *upstream.Conn
 	instructions string
 	hasResources bool
-	tools        []*item[mcp.Tool]
-	prompts      []*item[mcp.Prompt]
-	resources    []*item[mcp.Resource]
-	templates    []*item[mcp.ResourceTemplate]
+	items        map[host.Kind][]*item
 }
 
 func (b *backend) updateListing() {
-	var next listing
-	if before := b.listing.Load(); before != nil {
-		next = *before
+	var before listing
+	if last := b.listing.Load(); last != nil {
+		before = *last
 	}
-	next.conn = nil
-	if offer, _ := b.Offer(); offer != nil {
-		next.conn, next.instructions, next.hasResources = offer.Conn, offer.Instructions, offer.HasResources
-		next.tools = decodeItems(b, offer.Tools, next.tools, decodeTool)
-		next.prompts = decodeItems(b, offer.Prompts, next.prompts, decodePrompt)
-		next.resources = decodeItems(b, offer.Resources, next.resources, decodeResource)
-		next.templates = decodeItems(b, offer.Templates, next.templates, decodeTemplate)
+	offer, _ := b.Offer()
+	if offer == nil {
+		before.conn = nil
+		b.listing.Store(&before)
+		return
 	}
-	b.listing.Store(&next)
+	next := &listing{conn: offer.Conn, instructions: offer.Instructions, hasResources: offer.HasResources, items: map[host.Kind][]*item{}}
+	for _, l := range lists {
+		next.items[l.Kind] = b.decodeItems(l, offer.Items[l.Kind], before.items[l.Kind])
+	}
+	b.listing.Store(next)
 }
 
-func decodeItems[T any](b *backend, listed []json.RawMessage, before []*item[T], decode func(*item[T], *fields)) []*item[T] {
-	known := make(map[[sha256.Size]byte]*item[T], len(before))
+// decodeItems reuses those of before that have not changed.
+func (b *backend) decodeItems(l list, listed []json.RawMessage, before []*item) []*item {
+	known := make(map[[sha256.Size]byte]*item, len(before))
 	for _, it := range before {
 		known[it.digest] = it
 	}
-	items := make([]*item[T], len(listed))
+	items := make([]*item, len(listed))
 	for i, data := range listed {
 		digest := sha256.Sum256(data)
-		if items[i] = known[digest]; items[i] != nil {
+		if unchanged := known[digest]; unchanged != nil {
+			items[i] = unchanged
 			continue
 		}
-		it, d := &item[T]{backend: b, digest: digest}, &decoder{}
+		it, d := &item{backend: b, digest: digest}, &decoder{}
 		// A copy, or one unchanged item would keep its whole old page in memory.
-		if decode(it, d.object(append(json.RawMessage(nil), data...))); d.err != nil {
+		l.decode(it, d.object(bytes.Clone(data)))
+		if d.err != nil {
 			it.problem = fmt.Errorf("server %q: %s is left out: %s", b.Name, text.Name(it.name), text.OneLine(text.Clip(d.err.Error(), 300)))
 		}
 		items[i] = it
@@ -110,9 +117,8 @@ func optional[T any](f *fields, key string, target *T) {
 	value(f, key, target)
 }
 
-func decodeTool(it *item[mcp.Tool], f *fields) {
-	it.name = it.backend.Prefix + f.required("name")
-	tool := &mcp.Tool{Name: it.name, Title: f.caption("title"), Description: f.caption("description")}
+func decodeTool(it *item, f *fields) *mcp.Tool {
+	tool := &mcp.Tool{Name: it.backend.Prefix + f.required("name"), Title: f.caption("title"), Description: f.caption("description")}
 	input := f.take("inputSchema")
 	_, err := objectSchema(input)
 	if err == nil {
@@ -130,14 +136,14 @@ func decodeTool(it *item[mcp.Tool], f *fields) {
 		if err == nil {
 			tool.OutputSchema = output
 		} else {
-			it.backend.logger.Warn("offering a tool without its output schema", "tool", text.Name(it.name), "error", text.Clip(err.Error(), 300))
+			it.backend.logger.Warn("offering a tool without its output schema", "tool", text.Name(tool.Name), "error", text.Clip(err.Error(), 300))
 		}
 	}
 	f.rest = f.rest.Without("outputSchema")
 	optional(f, "annotations", &tool.Annotations)
 	optional(f, "icons", &tool.Icons)
 	tool.Meta = f.meta()
-	it.definition = tool
+	return tool
 }
 
 // maxSchemaBytes keeps the cost of compiling one schema small.
@@ -164,34 +170,41 @@ func objectSchema(data json.RawMessage) (*schema.Schema, error) {
 	return schema.Parse(data)
 }
 
-func decodePrompt(it *item[mcp.Prompt], f *fields) {
-	it.name = it.backend.Prefix + f.required("name")
-	prompt := &mcp.Prompt{Name: it.name, Title: f.caption("title"), Description: f.caption("description")}
+func decodePrompt(it *item, f *fields) *mcp.Prompt {
+	prompt := &mcp.Prompt{Name: it.backend.Prefix + f.required("name"), Title: f.caption("title"), Description: f.caption("description")}
 	optional(f, "arguments", &prompt.Arguments)
 	optional(f, "icons", &prompt.Icons)
 	prompt.Meta = f.meta()
-	it.definition = prompt
+	return prompt
 }
 
-func decodeResource(it *item[mcp.Resource], f *fields) {
-	it.name = f.required("uri")
-	it.definition = &mcp.Resource{
-		URI: it.name, Name: f.caption("name"), Title: f.caption("title"), Description: f.caption("description"), MIMEType: f.caption("mimeType"), Meta: f.meta(),
+func decodeResource(_ *item, f *fields) *mcp.Resource {
+	return &mcp.Resource{
+		URI: f.required("uri"), Name: f.caption("name"), Title: f.caption("title"), Description: f.caption("description"), MIMEType: f.caption("mimeType"), Meta: f.meta(),
 	}
 }
 
-func decodeTemplate(it *item[mcp.ResourceTemplate], f *fields) {
-	it.name = f.required("uriTemplate")
-	it.definition = &mcp.ResourceTemplate{
-		URITemplate: it.name, Name: f.caption("name"), Title: f.caption("title"), Description: f.caption("description"), MIMEType: f.caption("mimeType"), Meta: f.meta(),
+func decodeTemplate(it *item, f *fields) *mcp.ResourceTemplate {
+	template := &mcp.ResourceTemplate{
+		URITemplate: f.required("uriTemplate"), Name: f.caption("name"), Title: f.caption("title"), Description: f.caption("description"), MIMEType: f.caption("mimeType"), Meta: f.meta(),
 	}
+	matches, err := templateRegexp(template.URITemplate)
+	f.note(err)
+	it.matches = matches
+	return template
+}
+
+// templateRegexp returns nil for a template that is malformed or long. It is
+// listed all the same, but no URI is routed by it.
+func templateRegexp(template string) (_ *regexp.Regexp, err error) {
 	// The library panics on a template whose regular expression is too large.
 	defer func() {
 		if recover() != nil {
-			f.note(errors.New("the template is too complex"))
+			err = errors.New("the template is too complex")
 		}
 	}()
-	if template, err := uritemplate.New(it.name); err == nil && len(it.name) <= 1<<10 {
-		it.matches = template.Regexp()
+	if parsed, err := uritemplate.New(template); err == nil && len(template) <= 1<<10 {
+		return parsed.Regexp(), nil
 	}
+	return nil, nil
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcp/gosdk"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
@@ -129,7 +130,7 @@ func (p *Proxy) start(preferOld bool) {
 		room := upstream.NewRoom()
 		for _, b := range p.backends {
 			hooks := upstream.Hooks{
-				Changed: func(announced upstream.Lists) { p.refresh(b, announced) },
+				Changed: func(announced host.Features) { p.refresh(b, announced) },
 				Updated: func(uri string) { p.resourceUpdated(b, uri) },
 			}
 			if b.AllowRoots && p.options.OneClient {
@@ -190,7 +191,15 @@ func (p *Proxy) Definitions(ctx context.Context) (Definitions, error) {
 	if len(errs) > 0 {
 		return Definitions{}, errors.Join(errs...)
 	}
-	return p.catalog.Load().Definitions, nil
+	c := p.catalog.Load()
+	return Definitions{
+		Instructions: c.instructions,
+		Tools:        definitions(c, host.Tools),
+		Prompts:      definitions(c, host.Prompts),
+		Resources:    definitions(c, host.Resources),
+		Templates:    definitions(c, host.Templates),
+		LeftOut:      c.leftOut,
+	}, nil
 }
 
 // Close ends the servers' processes and connections. Calls in flight fail.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
@@ -61,8 +62,8 @@ func (r *route) set(key string, value any) {
 	r.Params = r.Params.With(key, data)
 }
 
-func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item[mcp.Tool]) error {
-	tool := c.tools[params.Name]
+func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item) error {
+	tool := c.byName[host.Tools.Kind][params.Name]
 	switch {
 	case tool == nil && judged == nil:
 		return wire.UnknownTool(params.Name)
@@ -78,7 +79,7 @@ func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item[m
 }
 
 func (r *route) toPrompt(c *catalog, name string) (rawjson.Object, error) {
-	if r.backend = c.prompts.find(name).owner(); r.backend == nil {
+	if r.backend = c.find(host.Prompts.Kind, name).owner(); r.backend == nil {
 		return nil, invalidParams("unknown prompt %q", name)
 	}
 	return rawjson.Object{}.With("name", rawjson.Quote(strings.TrimPrefix(name, r.backend.Prefix))), nil

@@ -16,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
@@ -42,7 +43,7 @@ type link interface {
 type Hooks struct {
 	// Changed says that the server's lists have been read again, or are gone.
 	// announced is those that the server said had changed, and none in a flood.
-	Changed func(announced Lists)
+	Changed func(announced host.Features)
 	// Updated reports a change to a resource.
 	Updated func(uri string)
 	// Roots, if set, takes a request for roots that belongs to no call.
@@ -63,7 +64,7 @@ type Conn struct {
 	stale chan struct{} // signalled when the lists may have changed
 	acked chan struct{} // signalled when a subscription is in force
 
-	announced atomic.Uint32 // the Lists, since they were last read
+	announced atomic.Uint32 // the host.Features, since they were last read
 
 	mu     sync.Mutex
 	lastID int64
@@ -243,11 +244,11 @@ func (c *Conn) receiveNotification(event Event, via *Call) {
 	case MethodLog:
 		c.deliver(event, via)
 	case "notifications/tools/list_changed":
-		c.listChanged(Tools)
+		c.listChanged(host.ToolsFeature)
 	case "notifications/prompts/list_changed":
-		c.listChanged(Prompts)
+		c.listChanged(host.PromptsFeature)
 	case "notifications/resources/list_changed":
-		c.listChanged(Resources)
+		c.listChanged(host.ResourcesFeature)
 	case "notifications/resources/updated":
 		c.hooks.Updated(params.Text("uri"))
 	case "notifications/subscriptions/acknowledged":

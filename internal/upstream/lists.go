@@ -10,63 +10,64 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
-// Lists is a set of the kinds of list that a server has.
-type Lists uint32
-
-// The kinds. Resources includes their templates.
-const (
-	Tools Lists = 1 << iota
-	Prompts
-	Resources
-)
-
-func (c *Conn) listChanged(list Lists) {
-	c.announced.Or(uint32(list))
+func (c *Conn) listChanged(feature host.Features) {
+	c.announced.Or(uint32(feature))
 	signal(c.stale)
 }
 
 // An Offer is what a connected server lists, undecoded.
 type Offer struct {
-	Conn                                 *Conn
-	Instructions                         string
-	Tools, Prompts, Resources, Templates []json.RawMessage
+	Conn         *Conn
+	Instructions string
+	Items        map[host.Kind][]json.RawMessage
 	// HasResources says that the server may also have resources that it does not list.
 	HasResources bool
 }
 
+func (h *hello) declares(feature host.Features) bool {
+	switch feature {
+	case host.ToolsFeature:
+		return h.Capabilities.Tools != nil
+	case host.PromptsFeature:
+		return h.Capabilities.Prompts != nil
+	}
+	return h.Capabilities.Resources != nil
+}
+
 // readOffer fails only for the tools. Another list that cannot be read is empty.
-func (c *Conn) readOffer(ctx context.Context) (_ *Offer, err error) {
+func (c *Conn) readOffer(ctx context.Context) (*Offer, error) {
 	h := c.hello.Load()
-	offer := &Offer{Conn: c, Instructions: h.Instructions, HasResources: h.Capabilities.Resources != nil}
-	// Asked even if not declared: that also shows whether the server is still there.
-	offer.Tools, err = c.list(ctx, "tools/list", "tools")
-	if _, refused := errors.AsType[*jsonrpc.Error](err); err != nil && (!refused || h.Capabilities.Tools != nil) {
-		return nil, fmt.Errorf("tools/list: %s", excerpt([]byte(err.Error())))
-	}
-	optional := func(method, key string) []json.RawMessage {
-		items, err := c.list(ctx, method, key)
-		if refusal, ok := errors.AsType[*jsonrpc.Error](err); err != nil && (!ok || refusal.Code != jsonrpc.CodeMethodNotFound) {
-			c.log.warn(method+" failed, so that list is empty", []byte(err.Error()))
+	offer := &Offer{Conn: c, Instructions: h.Instructions, Items: map[host.Kind][]json.RawMessage{}, HasResources: h.declares(host.ResourcesFeature)}
+	for _, kind := range host.Kinds {
+		declared, isTools := h.declares(kind.Feature), kind == host.Tools.Kind
+		// Tools are asked for even if not declared: that also shows whether the server is still there.
+		if !declared && !isTools {
+			continue
 		}
-		return items
-	}
-	if h.Capabilities.Prompts != nil {
-		offer.Prompts = optional("prompts/list", "prompts")
-	}
-	if offer.HasResources {
-		offer.Resources = optional("resources/list", "resources")
-		offer.Templates = optional("resources/templates/list", "resourceTemplates")
+		items, err := c.list(ctx, kind)
+		refusal, refused := errors.AsType[*jsonrpc.Error](err)
+		switch {
+		case err == nil:
+			offer.Items[kind] = items
+		case refused && !declared:
+			// The server has none, as it said.
+		case isTools:
+			return nil, fmt.Errorf("%s: %s", kind.Method, excerpt([]byte(err.Error())))
+		case !refused || refusal.Code != jsonrpc.CodeMethodNotFound:
+			c.log.warn(kind.Method+" failed, so that list is empty", []byte(err.Error()))
+		}
 	}
 	return offer, nil
 }
 
 // list joins the pages of a list.
-func (c *Conn) list(ctx context.Context, method, key string) (all []json.RawMessage, err error) {
+func (c *Conn) list(ctx context.Context, kind host.Kind) (all []json.RawMessage, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, listTimeout, fmt.Errorf("not finished within %v", listTimeout))
 	defer cancel()
-	request, size := Request{Method: method}, 0
+	request, size := Request{Method: kind.Method}, 0
 	for range maxListPages {
 		result, err := c.Do(ctx, request)
 		if err != nil {
@@ -80,8 +81,8 @@ func (c *Conn) list(ctx context.Context, method, key string) (all []json.RawMess
 		if err != nil {
 			return nil, err
 		}
-		if page.Get(key) != nil {
-			items, err := rawjson.Elements(page.Get(key))
+		if page.Get(kind.Key) != nil {
+			items, err := rawjson.Elements(page.Get(kind.Key))
 			if err != nil {
 				return nil, err
 			}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
 const (
@@ -52,7 +54,7 @@ func (s *Server) Offer() (*Offer, error) {
 	return s.offer, s.down
 }
 
-func (s *Server) publish(hooks Hooks, offer *Offer, announced Lists, down error) {
+func (s *Server) publish(hooks Hooks, offer *Offer, announced host.Features, down error) {
 	s.mu.Lock()
 	s.offer, s.down = offer, down
 	s.mu.Unlock()
@@ -100,7 +102,7 @@ func (s *Server) serve(ctx context.Context, conn *Conn) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	conn.config.Logger.Info("server is up", "protocol", conn.hello.Load().ProtocolVersion, "tools", len(offer.Tools))
+	conn.config.Logger.Info("server is up", "protocol", conn.hello.Load().ProtocolVersion, "tools", len(offer.Items[host.Tools.Kind]))
 	s.publish(conn.hooks, offer, 0, nil)
 	since := time.Now()
 	for gap, inARow := time.Duration(0), 0; sleep(ctx, gap); {
@@ -114,7 +116,7 @@ func (s *Server) serve(ctx context.Context, conn *Conn) (time.Duration, error) {
 		case <-time.After(pollEvery):
 		case <-ctx.Done():
 		}
-		began, announced := time.Now(), Lists(conn.announced.Swap(0))
+		began, announced := time.Now(), host.Features(conn.announced.Swap(0))
 		if inARow >= floodAfter {
 			announced = 0
 		}

@@ -12,7 +12,7 @@ import (
 // A List is one of the protocol's four lists, whose items are of type T. The SDK
 // gives each its own types for request and result; a List hides that difference.
 type List[T any] struct {
-	Method string
+	Kind
 	// Name returns an item's name, URI or URI template.
 	Name func(*T) string
 
@@ -21,6 +21,33 @@ type List[T any] struct {
 	// result returns a copy of a result and its fields, or nil for one of another type.
 	result func(mcp.Result) (mcp.Result, page[T])
 }
+
+// A Kind is the part of a [List] that does not depend on its items' type.
+type Kind struct {
+	Method string
+	// Key is the member of a result that holds the items.
+	Key string
+	// Noun is what a message calls one item.
+	Noun string
+	// Feature is the one that the list belongs to.
+	Feature Features
+}
+
+// Features is a set of what a server declares as one capability, and whose changes
+// it announces with one notification.
+type Features uint32
+
+// The features. That of resources includes their templates.
+const (
+	ToolsFeature Features = 1 << iota
+	PromptsFeature
+	ResourcesFeature
+
+	AllFeatures = ToolsFeature | PromptsFeature | ResourcesFeature
+)
+
+// Kinds has the kind of each list.
+var Kinds = []Kind{Tools.Kind, Prompts.Kind, Resources.Kind, Templates.Kind}
 
 // A page points at the fields that all results of lists have.
 type page[T any] struct {
@@ -32,7 +59,7 @@ type page[T any] struct {
 // The lists.
 var (
 	Tools = List[mcp.Tool]{
-		Method:  ListTools,
+		Kind:    Kind{Method: ListTools, Key: "tools", Noun: "tool", Feature: ToolsFeature},
 		Name:    func(t *mcp.Tool) string { return t.Name },
 		request: requestOf(func(p *mcp.ListToolsParams) *string { return &p.Cursor }),
 		result: resultOf(func(r *mcp.ListToolsResult) page[mcp.Tool] {
@@ -40,7 +67,7 @@ var (
 		}),
 	}
 	Resources = List[mcp.Resource]{
-		Method:  ListResources,
+		Kind:    Kind{Method: ListResources, Key: "resources", Noun: "resource", Feature: ResourcesFeature},
 		Name:    func(r *mcp.Resource) string { return r.URI },
 		request: requestOf(func(p *mcp.ListResourcesParams) *string { return &p.Cursor }),
 		result: resultOf(func(r *mcp.ListResourcesResult) page[mcp.Resource] {
@@ -48,7 +75,7 @@ var (
 		}),
 	}
 	Templates = List[mcp.ResourceTemplate]{
-		Method:  ListTemplates,
+		Kind:    Kind{Method: ListTemplates, Key: "resourceTemplates", Noun: "resource template", Feature: ResourcesFeature},
 		Name:    func(t *mcp.ResourceTemplate) string { return t.URITemplate },
 		request: requestOf(func(p *mcp.ListResourceTemplatesParams) *string { return &p.Cursor }),
 		result: resultOf(func(r *mcp.ListResourceTemplatesResult) page[mcp.ResourceTemplate] {
@@ -56,7 +83,7 @@ var (
 		}),
 	}
 	Prompts = List[mcp.Prompt]{
-		Method:  ListPrompts,
+		Kind:    Kind{Method: ListPrompts, Key: "prompts", Noun: "prompt", Feature: PromptsFeature},
 		Name:    func(p *mcp.Prompt) string { return p.Name },
 		request: requestOf(func(p *mcp.ListPromptsParams) *string { return &p.Cursor }),
 		result: resultOf(func(r *mcp.ListPromptsResult) page[mcp.Prompt] {
@@ -109,6 +136,12 @@ func resultOf[R, T any, Result interface {
 // Private keeps a shared cache from showing one caller's view to another, or a
 // stale view to the same one.
 var Private = mcp.Cacheable{CacheScope: "private"}
+
+// Owns reports whether result is one of this list's.
+func (l List[T]) Owns(result mcp.Result) bool {
+	copied, _ := l.result(result)
+	return result != nil && copied != nil
+}
 
 // Items returns the items of one of the list's results. They may be the server's
 // live values: copy before editing.

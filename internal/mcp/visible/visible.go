@@ -24,17 +24,19 @@ func Without[T any](items []*T, denied func(*T) bool) []*T {
 	return slices.DeleteFunc(append([]*T{}, items...), func(item *T) bool { return item == nil || denied(item) })
 }
 
+// List returns a private copy of one of a list's results, less the items whose names are hidden.
+func List[T any](list host.List[T], result mcp.Result, hides func(name string) bool) mcp.Result {
+	left := Without(list.Items(result), func(item *T) bool { return hides(list.Name(item)) })
+	return list.WithItems(result, left, true)
+}
+
 // Filter returns a copy of result without the resources that are hidden.
 func (rs Resources) Filter(params mcp.Params, result mcp.Result) mcp.Result {
 	switch r := result.(type) {
 	case *mcp.ListResourcesResult:
-		out := *r
-		out.Cacheable, out.Resources = host.Private, Without(r.Resources, func(r *mcp.Resource) bool { return rs.Hides(r.URI) })
-		return &out
+		return List(host.Resources, r, rs.Hides)
 	case *mcp.ListResourceTemplatesResult:
-		out := *r
-		out.Cacheable, out.ResourceTemplates = host.Private, Without(r.ResourceTemplates, func(t *mcp.ResourceTemplate) bool { return rs.HidesAll(t.URITemplate) })
-		return &out
+		return List(host.Templates, r, rs.HidesAll)
 	case *mcp.ReadResourceResult:
 		out := *r
 		if out.Cacheable = host.Private; r.Contents != nil {

@@ -1,0 +1,63 @@
+package proxy
+
+import (
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
+)
+
+// A list is one of the protocol's lists, on its way from the servers to a client.
+type list struct {
+	host.Kind
+	// decode fills in an item from what a server listed.
+	decode func(*item, *fields)
+	// result is what the guards get for the list.
+	result func(*catalog) mcp.Result
+	// encode is what the client gets for a result. It is nil for one of another list.
+	encode func(*encoder, mcp.Result) rawjson.Object
+}
+
+var lists = []list{
+	listOf(host.Tools, decodeTool),
+	listOf(host.Prompts, decodePrompt),
+	listOf(host.Resources, decodeResource),
+	listOf(host.Templates, decodeTemplate),
+}
+
+func listOf[T any](l host.List[T], decode func(*item, *fields) *T) list {
+	return list{
+		Kind: l.Kind,
+		decode: func(it *item, f *fields) {
+			definition := decode(it, f)
+			it.name, it.definition = l.Name(definition), definition
+		},
+		result: func(c *catalog) mcp.Result { return l.WithItems(nil, definitions(c, l), true) },
+		encode: func(e *encoder, result mcp.Result) rawjson.Object {
+			if !l.Owns(result) {
+				return nil
+			}
+			items := each(l.Items(result), func(definition *T) rawjson.Object { return e.restore(e.marshal(definition)) })
+			return e.marshal(mcp.ResultBase{Meta: result.GetMeta()}).With(l.Key, items)
+		},
+	}
+}
+
+// definitions returns what the catalog offers in a list.
+func definitions[T any](c *catalog, l host.List[T]) []*T {
+	found := make([]*T, len(c.offered[l.Kind]))
+	for i, it := range c.offered[l.Kind] {
+		found[i] = it.definition.(*T)
+	}
+	return found
+}
+
+// encodeList returns nil for a result that is not a list.
+func (e *encoder) encodeList(result mcp.Result) rawjson.Object {
+	for _, l := range lists {
+		if object := l.encode(e, result); object != nil {
+			return object
+		}
+	}
+	return nil
+}
