@@ -77,10 +77,8 @@ func check(ctx context.Context, file *policyfile.File) error {
 		return err
 	}
 	problems := o.missing()
-	for _, reason := range o.LeftOut {
-		if errors.Is(reason, proxy.ErrToolTwice) {
-			problems = append(problems, reason.Error())
-		}
+	for _, reason := range o.ToolClashes {
+		problems = append(problems, reason.Error())
 	}
 	if o.misfit != nil {
 		problems = append(problems, o.misfit.Error())

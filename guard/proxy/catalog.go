@@ -17,6 +17,7 @@ type catalog struct {
 	offered      map[host.Kind][]*item
 	instructions []string
 	leftOut      []error
+	toolClashes  []error
 	// withResources is the servers that have any, listed or not.
 	withResources []*backend
 }
@@ -67,7 +68,8 @@ func (c *catalog) add(kind host.Kind, items []*item) {
 			byName[it.name] = nil
 			problem := fmt.Errorf("the %s %s is offered twice, by the servers %q and %q, so neither is used", kind.Noun, text.Name(it.name), first.backend.Name, it.backend.Name)
 			if kind == host.Tools.Kind {
-				problem = fmt.Errorf("%w: %w", problem, ErrToolTwice)
+				problem = fmt.Errorf("%w: each tool needs a name of its own, which a prefix can give it", problem)
+				c.toolClashes = append(c.toolClashes, problem)
 			}
 			c.leftOut = append(c.leftOut, problem)
 		}

@@ -34,9 +34,6 @@ const (
 	CodeFailed guard.Code = "upstream_failed"
 )
 
-// ErrToolTwice is among [Definitions.LeftOut] for two tools with one name.
-var ErrToolTwice = errors.New("each tool needs a name of its own, which a prefix can give it")
-
 // startPatience is how long the first requests wait for the servers to start.
 const startPatience = 10 * time.Second
 
@@ -175,6 +172,8 @@ type Definitions struct {
 	// LeftOut says why other items are not offered, such as an invalid schema or
 	// a name that is used twice.
 	LeftOut []error
+	// ToolClashes is the part of LeftOut that is about two tools with one name.
+	ToolClashes []error
 }
 
 // Definitions waits until every server has started or failed to. It returns an
@@ -199,6 +198,7 @@ func (p *Proxy) Definitions(ctx context.Context) (Definitions, error) {
 		Resources:    definitions(c, host.Resources),
 		Templates:    definitions(c, host.Templates),
 		LeftOut:      c.leftOut,
+		ToolClashes:  c.toolClashes,
 	}, nil
 }
 
