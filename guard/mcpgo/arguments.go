@@ -51,7 +51,8 @@ func argumentsOf(call mcp.CallToolRequest) (json.RawMessage, error) {
 	// Decoding rounds large numbers, so an argument that was not edited keeps its bytes.
 	merged := map[string]any{}
 	for name, value := range after {
-		if merged[name] = value; reflect.DeepEqual(before[name], value) {
+		merged[name] = value
+		if reflect.DeepEqual(before[name], value) {
 			merged[name] = exact[name]
 		}
 	}

@@ -140,7 +140,8 @@ func (h *mcpgoHost) guardPrompt(next server.PromptHandlerFunc) server.PromptHand
 		var last reply[*mcp.GetPromptResult]
 		result, err := h.pass(ctx, host.GetPrompt, req, exchange{forward: func(ctx context.Context, req sdk.Request) (_ sdk.Result, err error) {
 			params, again := req.(*sdk.GetPromptRequest).Params, get
-			if again.Params.MultiRoundTripParams, err = roundOf(params.InputResponses, params.RequestState); err != nil {
+			again.Params.MultiRoundTripParams, err = roundOf(params.InputResponses, params.RequestState)
+			if err != nil {
 				return nil, err
 			}
 			return last.run(ctx, h, func(ctx context.Context) (*mcp.GetPromptResult, error) { return next(ctx, again) },

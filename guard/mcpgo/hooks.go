@@ -100,7 +100,8 @@ func (h *mcpgoHost) afterInitialize(ctx context.Context, req *mcp.InitializeRequ
 	reviewed := review(ctx, h, host.Initialize, req.Header, req.Params, func(*sdk.InitializeParams) (*sdk.InitializeResult, error) {
 		return &sdk.InitializeResult{Instructions: result.Instructions}, nil
 	})
-	if result.Instructions = ""; reviewed != nil {
+	result.Instructions = ""
+	if reviewed != nil {
 		result.Instructions = reviewed.Instructions
 	}
 }
@@ -109,14 +110,18 @@ func (h *mcpgoHost) afterDiscover(ctx context.Context, req *mcp.DiscoverRequest,
 	reviewed := review(ctx, h, host.Discover, req.Header, req.Params, func(*sdk.DiscoverParams) (*sdk.DiscoverResult, error) {
 		return &sdk.DiscoverResult{Instructions: result.Instructions}, nil
 	})
-	if result.Instructions = ""; reviewed != nil {
+	result.Instructions = ""
+	if reviewed != nil {
 		result.Instructions = reviewed.Instructions
 	}
 	result.SetCacheHints(0, mcp.CacheScopePrivate)
 }
 
 func (h *mcpgoHost) beforeSubscribe(ctx context.Context, req *mcp.SubscribeRequest) {
-	if review(ctx, h, host.Subscribe, req.Header, req.Params, func(*sdk.SubscribeParams) (*sdk.ResultBase, error) { return &sdk.ResultBase{}, nil }) == nil {
+	accepted := review(ctx, h, host.Subscribe, req.Header, req.Params, func(*sdk.SubscribeParams) (*sdk.ResultBase, error) {
+		return &sdk.ResultBase{}, nil
+	})
+	if accepted == nil {
 		req.Params.URI = "" // which mcp-go refuses
 	}
 }
@@ -136,7 +141,8 @@ func (h *mcpgoHost) afterComplete(ctx context.Context, req *mcp.CompleteRequest,
 	reviewed := review(ctx, h, host.Complete, req.Header, req.Params, func(*sdk.CompleteParams) (*sdk.CompleteResult, error) {
 		return convert[sdk.CompleteResult](result)
 	})
-	if result.Completion = (mcp.Completion{Values: []string{}}); reviewed != nil {
+	result.Completion = mcp.Completion{Values: []string{}}
+	if reviewed != nil {
 		result.Completion = mcp.Completion{Values: reviewed.Completion.Values, Total: reviewed.Completion.Total, HasMore: reviewed.Completion.HasMore}
 	}
 }

@@ -104,7 +104,8 @@ func (l list[R, Native, Seen]) from(ctx context.Context, h *mcpgoHost, cursor mc
 // page, because a cursor spells out a name that may be hidden.
 func (l list[R, Native, Seen]) takeAll(ctx context.Context, h *mcpgoHost, result *R) (all []Native, err error) {
 	items, page := l.page(result)
-	if all = *items; page.NextCursor != "" {
+	all = *items
+	if page.NextCursor != "" {
 		var rest []Native
 		rest, err = l.from(ctx, h, page.NextCursor)
 		all = slices.Concat(all, rest)

@@ -120,7 +120,8 @@ func (h *mcpgoHost) definitionOf(tool mcp.Tool) (*sdk.Tool, error) {
 	if err := errors.Join(json.Unmarshal(data, definition), json.Unmarshal(data, &schemas)); err != nil {
 		return nil, fmt.Errorf("tool %q: %w", tool.Name, err)
 	}
-	if definition.InputSchema = schemas.Input; schemas.Output != nil {
+	definition.InputSchema = schemas.Input
+	if schemas.Output != nil {
 		definition.OutputSchema = schemas.Output
 	}
 	if h.definitions == nil || len(h.definitions) >= maxDefinitions {

@@ -22,7 +22,8 @@ func withoutEnvelope(data json.RawMessage) (rawjson.Object, error) {
 		return nil, fmt.Errorf("the result type %.100q is not supported", kind)
 	}
 	if meta, _ := rawjson.Parse(result.Get("_meta")); meta.Get(mcp.MetaKeyServerInfo) != nil {
-		if result = result.With("_meta", meta.Without(mcp.MetaKeyServerInfo).JSON()); len(meta) == 1 {
+		result = result.With("_meta", meta.Without(mcp.MetaKeyServerInfo).JSON())
+		if len(meta) == 1 {
 			result = result.Without("_meta")
 		}
 	}

@@ -123,7 +123,8 @@ func (e *encoder) block(block rawjson.Object) rawjson.Object {
 }
 
 func (e *encoder) resourceContents(contents rawjson.Object) rawjson.Object {
-	if contents = e.restore(contents); contents.Get("text") == nil && contents.Get("blob") == nil {
+	contents = e.restore(contents)
+	if contents.Get("text") == nil && contents.Get("blob") == nil {
 		return contents.With("text", rawjson.Quote(""))
 	}
 	return contents

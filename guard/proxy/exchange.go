@@ -70,7 +70,8 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	if !modern {
 		result, err = f.askUntilFinished(ctx, method, req, guards, result, err)
 	}
-	if waiting := x.waiting.Load(); waiting != nil && (err != nil || !wire.Unfinished(result)) {
+	asksClient := err == nil && wire.Unfinished(result)
+	if waiting := x.waiting.Load(); waiting != nil && !asksClient {
 		f.proxy.waiting.abandon(waiting)
 	}
 	if err != nil {
@@ -81,7 +82,8 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	}
 	fields := x.unedited(result)
 	if fields == nil {
-		if fields, err = encodeResult(result); err != nil {
+		fields, err = encodeResult(result)
+		if err != nil {
 			f.proxy.options.Logger.ErrorContext(ctx, "cannot encode a result", "method", method, "error", err)
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The result could not be sent." + mayHaveHappened}
 		}

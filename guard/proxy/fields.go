@@ -56,7 +56,8 @@ func (d *decoder) note(err error) {
 
 func (d *decoder) object(data json.RawMessage) *fields {
 	object, err := rawjson.Parse(data)
-	if d.members += len(object); d.members > maxMembers {
+	d.members += len(object)
+	if d.members > maxMembers {
 		object, err = nil, fmt.Errorf("its objects have more than %d members", maxMembers)
 	}
 	d.note(err)

@@ -124,7 +124,8 @@ func decodeTool(it *item, f *fields) *mcp.Tool {
 	if err == nil {
 		it.headers, err = upstream.FindParamHeaders(input)
 	}
-	if tool.InputSchema = input; err != nil {
+	tool.InputSchema = input
+	if err != nil {
 		f.note(fmt.Errorf("its input schema is invalid: %w", err))
 	}
 	if output := f.take("outputSchema"); output != nil {

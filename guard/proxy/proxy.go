@@ -140,7 +140,8 @@ func (p *Proxy) start(preferOld bool) {
 			ctx, cancel := context.WithTimeout(p.ctx, startPatience)
 			defer cancel()
 			for _, b := range p.backends {
-				if !b.awaitFirstAttempt(ctx) && p.ctx.Err() == nil {
+				tried := b.awaitFirstAttempt(ctx)
+				if !tried && p.ctx.Err() == nil {
 					_, cause := b.Offer()
 					b.logger.Warn("serving without a server that is slow to start", "error", cause)
 				}

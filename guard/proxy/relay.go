@@ -35,7 +35,8 @@ func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 			call.Close()
 			return nil, &guard.Failure{Code: guard.CodeTimeout, Message: "The call was canceled or out of time." + mayHaveHappened}
 		case event.Method == "":
-			if call.Close(); event.Release != nil {
+			call.Close()
+			if event.Release != nil {
 				context.AfterFunc(x.request, event.Release)
 			}
 			return r.finish(ctx, event)
@@ -52,8 +53,11 @@ func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 // open starts the request's call, or resumes the one that waits for its answer.
 func (p *Proxy) open(ctx context.Context, r *route) (*upstream.Conn, *upstream.Call, error) {
 	conn := r.backend.listing.Load().conn
+	// A server of the old protocol gives out no state, so any state for it is the proxy's.
+	isOld := conn != nil && !conn.Modern()
+	resumes := strings.HasPrefix(r.state, waitingPrefix) || r.state != "" && isOld
 	switch {
-	case strings.HasPrefix(r.state, waitingPrefix) || r.state != "" && conn != nil && !conn.Modern():
+	case resumes:
 		return p.waiting.resume(r)
 	case conn == nil || ctx.Err() != nil:
 		return nil, nil, r.unavailable()
@@ -116,7 +120,8 @@ func (r *route) notify(ctx context.Context, event upstream.Event) {
 		progress := &mcp.ProgressNotificationParams{ProgressToken: metaOf(r.client)["progressToken"], Message: f.text("message")}
 		d.note(json.Unmarshal(f.take("progress"), &progress.Progress))
 		value(f, "total", &progress.Total)
-		if progress.Meta = f.knownMeta(); d.err == nil && progress.ProgressToken != nil {
+		progress.Meta = f.knownMeta()
+		if d.err == nil && progress.ProgressToken != nil {
 			_ = r.session.NotifyProgress(ctx, progress)
 		}
 		return

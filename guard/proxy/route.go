@@ -39,7 +39,8 @@ func (c *catalog) route(ctx context.Context, method string, req mcp.Request) (*r
 		err = r.toTool(c, req.Params, exchangeOf(ctx).judged.Load())
 	case *mcp.GetPromptRequest:
 		r.capabilities, r.answers, r.state = req.ClientCapabilities(), req.Params.InputResponses, req.Params.RequestState
-		if r.Params, err = r.toPrompt(c, req.Params.Name); req.Params.Arguments != nil {
+		r.Params, err = r.toPrompt(c, req.Params.Name)
+		if req.Params.Arguments != nil {
 			r.set("arguments", req.Params.Arguments)
 		}
 	case *mcp.ReadResourceRequest:
@@ -79,14 +80,16 @@ func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item) 
 }
 
 func (r *route) toPrompt(c *catalog, name string) (rawjson.Object, error) {
-	if r.backend = c.find(host.Prompts.Kind, name).owner(); r.backend == nil {
+	r.backend = c.find(host.Prompts.Kind, name).owner()
+	if r.backend == nil {
 		return nil, invalidParams("unknown prompt %q", name)
 	}
 	return rawjson.Object{}.With("name", rawjson.Quote(strings.TrimPrefix(name, r.backend.Prefix))), nil
 }
 
 func (r *route) toResource(c *catalog, uri string) (rawjson.Object, error) {
-	if r.backend = c.resourceOwner(uri); r.backend == nil {
+	r.backend = c.resourceOwner(uri)
+	if r.backend == nil {
 		return nil, mcp.ResourceNotFoundError(uri)
 	}
 	return rawjson.Object{}.With("uri", rawjson.Quote(uri)), nil
@@ -103,7 +106,8 @@ func (r *route) toCompletion(c *catalog, params *mcp.CompleteParams) (err error)
 		ref, err = r.toResource(c, params.Ref.URI)
 	}
 	r.set("ref", ref.With("type", rawjson.Quote(params.Ref.Type)).JSON())
-	if r.set("argument", params.Argument); params.Context != nil {
+	r.set("argument", params.Argument)
+	if params.Context != nil {
 		r.set("context", params.Context)
 	}
 	return err
@@ -119,7 +123,8 @@ func (r *route) identify(ctx context.Context) {
 		r.caller = extra.TokenInfo.UserID
 	}
 	// Anonymous clients share a name, but must not get each other's questions.
-	if r.Owner = r.caller; r.caller == "" || r.caller == guard.Anonymous {
+	r.Owner = r.caller
+	if r.caller == "" || r.caller == guard.Anonymous {
 		r.Owner = r.session
 	}
 }

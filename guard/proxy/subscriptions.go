@@ -80,7 +80,8 @@ func (p *Proxy) resourceUpdated(from *backend, uri string) {
 	for _, held := range s.bySession {
 		if held[uri] == from {
 			_, sending := s.updated[uri]
-			if s.updated[uri] = true; !sending {
+			s.updated[uri] = true
+			if !sending {
 				go p.sendUpdates(uri)
 			}
 			return
@@ -89,7 +90,8 @@ func (p *Proxy) resourceUpdated(from *backend, uri string) {
 }
 
 func (p *Proxy) sendUpdates(uri string) {
-	for s := &p.subscriptions; ; {
+	s := &p.subscriptions
+	for {
 		s.mu.Lock()
 		if !s.updated[uri] {
 			delete(s.updated, uri)

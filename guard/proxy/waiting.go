@@ -60,7 +60,8 @@ func (p *Proxy) holdForAnswer(x *exchange, r *route, conn *upstream.Conn, call *
 	default:
 		event.Body = nil
 		w := &waitingCall{state: waitingPrefix + rand.Text(), caller: r.caller, request: r.digest(), conn: conn, call: call, question: event}
-		if !p.waiting.add(w) {
+		added := p.waiting.add(w)
+		if !added {
 			conn.Decline(event, "too many questions are open")
 			return nil
 		}
@@ -123,7 +124,8 @@ func (ws *waitingCalls) take(state, caller string, request [sha256.Size]byte) *w
 
 // abandon cancels a call that is still waiting.
 func (ws *waitingCalls) abandon(w *waitingCall) {
-	if ws.take(w.state, w.caller, w.request) != nil {
+	stillWaiting := ws.take(w.state, w.caller, w.request) != nil
+	if stillWaiting {
 		w.conn.Decline(w.question, "no answer came")
 		w.call.Close()
 	}

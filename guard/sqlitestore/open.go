@@ -45,7 +45,8 @@ func Open(path string) (*Store, error) {
 
 // create makes sure that the file exists, and returns the driver's name for it.
 func create(path string) (uri string, err error) {
-	if path, err = abspath.Of(path); err != nil {
+	path, err = abspath.Of(path)
+	if err != nil {
 		return "", err
 	}
 	// A file that exists is not opened: closing it would drop the locks that

@@ -49,7 +49,8 @@ func (s *Store) withConn(ctx context.Context, do func(context.Context, *sql.Conn
 	conn, err := s.db.Conn(ctx)
 	if err == nil {
 		defer conn.Close()
-		for err = do(context.WithoutCancel(ctx), conn); isBusy(err) && ctx.Err() == nil; {
+		err = do(context.WithoutCancel(ctx), conn)
+		for isBusy(err) && ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
 			err = do(context.WithoutCancel(ctx), conn)
 		}
@@ -99,7 +100,8 @@ func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows, *T) error,
 			return err
 		}
 		defer rows.Close()
-		for found = nil; rows.Next(); {
+		found = nil // an earlier attempt may have found some
+		for rows.Next() {
 			var row T
 			if err := scan(rows, &row); err != nil {
 				return err

@@ -96,7 +96,8 @@ func compile(p policy.Policy, local bool) (*Policy, error) {
 		a.ignoreCase = append(a.ignoreCase, strings.ToLower(scheme))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Tools)) {
-		if a.tools[name], err = a.parseTool(name, p.Tools[name], tree); err != nil {
+		a.tools[name], err = a.parseTool(name, p.Tools[name], tree)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("tool %q: %w", name, err))
 		}
 	}
@@ -124,7 +125,8 @@ func compile(p policy.Policy, local bool) (*Policy, error) {
 func (a *Policy) setRoot(dir string, local bool) (tree scopefs.Tree, err error) {
 	name := dir
 	if local {
-		if a.dir, err = abspath.Of(cmp.Or(dir, "/")); err != nil {
+		a.dir, err = abspath.Of(cmp.Or(dir, "/"))
+		if err != nil {
 			return tree, err
 		}
 		if info, err := os.Stat(a.dir); err != nil || !info.IsDir() {
@@ -133,7 +135,8 @@ func (a *Policy) setRoot(dir string, local bool) (tree scopefs.Tree, err error) 
 		name = filepath.ToSlash(a.dir)
 	}
 	if dir != "" {
-		if a.root, err = resource.ParseRoot(name); err != nil {
+		a.root, err = resource.ParseRoot(name)
+		if err != nil {
 			return tree, err
 		}
 	}
@@ -181,7 +184,8 @@ func (a *Policy) parseTool(name string, t policy.Tool, tree scopefs.Tree) (*decl
 var errOutsideRoot = errors.New("it lies outside Root")
 
 func (a *Policy) parseNeed(template string, tree scopefs.Tree) (n need, err error) {
-	if n.Template, err = a.root.Template(template); err != nil {
+	n.Template, err = a.root.Template(template)
+	if err != nil {
 		return n, err
 	}
 	if n.Above.IsFile() && !tree.Holds(n.Above) {

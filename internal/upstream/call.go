@@ -185,7 +185,8 @@ func (call *Call) Close() {
 		time.AfterFunc(time.Second, call.stop)
 		return
 	}
-	if call.stop(); !running {
+	call.stop()
+	if !running {
 		return
 	}
 	// On the new protocol, closing an HTTP response is the cancellation.

@@ -143,7 +143,8 @@ func (c *Conn) RootsChanged() {
 
 // receive takes one message. via is the call whose HTTP response held it, or nil.
 func (c *Conn) receive(data []byte, via *Call) {
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if len(data) == 0 {
 		return
 	}
 	message, err := rawjson.Object(nil), errors.New("invalid JSON")
@@ -270,7 +271,8 @@ func (c *Conn) deliver(event Event, call *Call) bool {
 			if owner != nil && owner != other.request.Owner {
 				return false
 			}
-			if owner = other.request.Owner; !other.canceled && (call == nil || other.id > call.id) {
+			owner = other.request.Owner
+			if !other.canceled && (call == nil || other.id > call.id) {
 				call = other
 			}
 		}

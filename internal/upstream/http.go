@@ -192,7 +192,8 @@ func (g *gatedReader) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := g.reader.Read(p)
-	if g.read += n; g.read > MaxMessageBytes+largeBytes {
+	g.read += n
+	if g.read > MaxMessageBytes+largeBytes {
 		return 0, ErrTooLarge
 	}
 	return n, err

@@ -21,7 +21,8 @@ func readLine(r *bufio.Reader, limit int) (line []byte, whole bool, err error) {
 	var ends []byte
 	for size := 0; size <= maxSkippedBytes; {
 		chunk, err := r.ReadSlice('\n')
-		if size += len(chunk); size <= limit {
+		size += len(chunk)
+		if size <= limit {
 			chunks = append(chunks, bytes.Clone(chunk))
 		} else {
 			if ends == nil {
@@ -29,7 +30,8 @@ func readLine(r *bufio.Reader, limit int) (line []byte, whole bool, err error) {
 				ends = append(ends, chunks[0][:min(edgeBytes, len(chunks[0]))]...)
 				chunks = nil
 			}
-			if ends = append(ends, chunk[max(0, len(chunk)-edgeBytes):]...); len(ends) > 2*edgeBytes {
+			ends = append(ends, chunk[max(0, len(chunk)-edgeBytes):]...)
+			if len(ends) > 2*edgeBytes {
 				ends = append(ends[:edgeBytes], ends[len(ends)-edgeBytes:]...)
 			}
 		}

@@ -73,7 +73,8 @@ func (c *Conn) list(ctx context.Context, kind host.Kind) (all []json.RawMessage,
 		if err != nil {
 			return nil, err
 		}
-		if size += len(result); size > maxListBytes {
+		size += len(result)
+		if size > maxListBytes {
 			return nil, fmt.Errorf("the pages hold more than %d MiB", maxListBytes>>20)
 		}
 		// The copy frees the rest of the message.
@@ -86,7 +87,8 @@ func (c *Conn) list(ctx context.Context, kind host.Kind) (all []json.RawMessage,
 			if err != nil {
 				return nil, err
 			}
-			if all = append(all, items...); len(all) > rawjson.MaxItems {
+			all = append(all, items...)
+			if len(all) > rawjson.MaxItems {
 				return nil, fmt.Errorf("the pages hold more than %d items", rawjson.MaxItems)
 			}
 		}

@@ -69,7 +69,8 @@ func (s *Server) Run(ctx context.Context, config Config, hooks Hooks) {
 		conn, err := dial(ctx, config, hooks)
 		if err == nil {
 			var served time.Duration
-			if served, err = s.serve(ctx, conn); served >= stableAfter {
+			served, err = s.serve(ctx, conn)
+			if served >= stableAfter {
 				delay = firstRetry
 			}
 		}
@@ -106,7 +107,8 @@ func (s *Server) serve(ctx context.Context, conn *Conn) (time.Duration, error) {
 	s.publish(conn.hooks, offer, 0, nil)
 	since := time.Now()
 	for gap, inARow := time.Duration(0), 0; sleep(ctx, gap); {
-		if inARow++; len(conn.stale) == 0 {
+		inARow++
+		if len(conn.stale) == 0 {
 			inARow = 0
 		} else if inARow == floodAfter {
 			conn.config.Logger.Warn("the server keeps announcing list changes; they are merged", "read_every", gap)
@@ -162,7 +164,8 @@ func (s *Server) Subscribe(ctx context.Context, uri string) error {
 func (s *Server) Unsubscribe(ctx context.Context, uri string) {
 	s.subscribing.Lock()
 	defer s.subscribing.Unlock()
-	if s.subscribers[uri]--; s.subscribers[uri] <= 0 {
+	s.subscribers[uri]--
+	if s.subscribers[uri] <= 0 {
 		delete(s.subscribers, uri)
 	}
 	_ = s.follow(ctx) // updates that still come reach nobody

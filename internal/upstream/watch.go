@@ -46,7 +46,8 @@ func (w *watcher) awaitAck(ctx context.Context) {
 // follow makes uris the subscribed resources.
 func (w *watcher) follow(ctx context.Context, uris []string) (err error) {
 	before := w.uris
-	if w.uris = uris; slices.Equal(before, uris) {
+	w.uris = uris
+	if slices.Equal(before, uris) {
 		return nil
 	}
 	if w.conn.Modern() {

@@ -69,7 +69,8 @@ func (e *editor) value(v reflect.Value) (edited reflect.Value, changed bool) {
 		if v.Elem().Kind() == reflect.Struct {
 			walk = (*editor).fields
 		}
-		if edited, changed = walk(e, v.Elem()); changed {
+		edited, changed = walk(e, v.Elem())
+		if changed {
 			pointer := reflect.New(v.Type().Elem())
 			pointer.Elem().Set(edited)
 			return pointer, true

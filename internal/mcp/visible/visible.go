@@ -39,7 +39,8 @@ func (rs Resources) Filter(params mcp.Params, result mcp.Result) mcp.Result {
 		return List(host.Templates, r, rs.HidesAll)
 	case *mcp.ReadResourceResult:
 		out := *r
-		if out.Cacheable = host.Private; r.Contents != nil {
+		out.Cacheable = host.Private
+		if r.Contents != nil {
 			// Reading a directory may return what is in it.
 			out.Contents = Without(r.Contents, func(c *mcp.ResourceContents) bool { return rs.Hides(c.URI) })
 		}
@@ -67,7 +68,8 @@ func completed(asked *mcp.CompleteParams, value string) (template string, ok boo
 	var filled strings.Builder
 	for rest := asked.Ref.URI; filled.Len()+len(rest) <= resource.MaxLength; {
 		literal, expression, _ := strings.Cut(rest, "{")
-		if expression, rest, ok = strings.Cut(expression, "}"); !ok {
+		expression, rest, ok = strings.Cut(expression, "}")
+		if !ok {
 			break
 		}
 		name := strings.TrimPrefix(expression, "+")

@@ -128,7 +128,8 @@ func blankResult(resultType string) (result mcp.CallToolResult) {
 func Valid(req *mcp.CallToolRequest, result *mcp.CallToolResult) *mcp.CallToolResult {
 	var out mcp.CallToolResult
 	if IsNew(req) {
-		if out = complete; Unfinished(result) {
+		out = complete
+		if Unfinished(result) {
 			out = inputRequired
 		}
 	}

@@ -52,7 +52,8 @@ func Start(command []string, env map[string]string, dir string) (*Process, error
 	cmd.Stdout, cmd.Stderr = stdoutEnd, stderrEnd
 
 	p := &Process{Stdout: stdout, Stderr: stderr, exited: make(chan struct{})}
-	if p.Stdin, err = cmd.StdinPipe(); err == nil {
+	p.Stdin, err = cmd.StdinPipe()
+	if err == nil {
 		started := make(chan error)
 		go p.run(cmd, started)
 		err = <-started
