@@ -67,7 +67,7 @@ func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item) 
 	tool := c.byName[host.Tools.Kind][params.Name]
 	switch {
 	case tool == nil && judged == nil:
-		return wire.UnknownTool(params.Name)
+		return wire.ForSDK(wire.UnknownTool(params.Name))
 	case tool != judged && judged != nil:
 		return &guard.Refusal{Code: CodeUnavailable, Message: "The tool changed just now and nothing was done; list the tools and try again."}
 	}
@@ -82,7 +82,7 @@ func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item) 
 func (r *route) toPrompt(c *catalog, name string) (rawjson.Object, error) {
 	r.backend = c.find(host.Prompts.Kind, name).owner()
 	if r.backend == nil {
-		return nil, invalidParams("unknown prompt %q", name)
+		return nil, wire.ForSDK(wire.UnknownPrompt(name))
 	}
 	return rawjson.Object{}.With("name", rawjson.Quote(strings.TrimPrefix(name, r.backend.Prefix))), nil
 }

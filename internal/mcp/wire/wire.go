@@ -3,11 +3,9 @@ package wire
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -43,16 +41,6 @@ func ReasonOf(result *mcp.CallToolResult, key string) (reason Reason, ok bool) {
 	}
 	data, err := json.Marshal(result.Meta[key])
 	return reason, err == nil && json.Unmarshal(data, &reason) == nil && reason.Code != ""
-}
-
-// UnknownTool is the SDK's own error for a tool that does not exist, byte for byte.
-func UnknownTool(name string) error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %q", name)}
-}
-
-// UnknownPrompt is the same for a prompt.
-func UnknownPrompt(name string) error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown prompt %q", name)}
 }
 
 // NewProtocol is the first version without sessions, where results carry a
