@@ -51,7 +51,7 @@ func onTheWire(err error) *jsonrpc.Error {
 func notFound(about subject, name string) error {
 	switch about {
 	case resources:
-		return mcp.ResourceNotFoundError(name)
+		return wire.UnknownResource(name)
 	case prompts:
 		return wire.UnknownPrompt(name)
 	}
