@@ -39,7 +39,7 @@ func (h *mcpgoHost) guardTool(next server.ToolHandlerFunc) server.ToolHandlerFun
 			return last.native, last.nativeErr
 		}
 		if err != nil {
-			return nil, nativeError(ctx, err, call.Params.Name)
+			return nil, nativeError(ctx, err)
 		}
 		edited, ok := result.(*sdk.CallToolResult)
 		if !ok {
@@ -109,7 +109,7 @@ func (h *mcpgoHost) guardResource(next server.ResourceHandlerFunc) server.Resour
 			return last.native, last.nativeErr
 		}
 		if err != nil {
-			return nil, nativeError(ctx, err, read.Params.URI)
+			return nil, nativeError(ctx, err)
 		}
 		edited, ok := result.(*sdk.ReadResourceResult)
 		if !ok {
@@ -156,7 +156,7 @@ func (h *mcpgoHost) guardPrompt(next server.PromptHandlerFunc) server.PromptHand
 			return last.native, last.nativeErr
 		}
 		if err != nil {
-			return nil, nativeError(ctx, err, get.Params.Name)
+			return nil, nativeError(ctx, err)
 		}
 		data, err := json.Marshal(result)
 		if err != nil {
@@ -233,29 +233,35 @@ func guardsError(err error) error {
 	return protocol
 }
 
-// nativeError gives what is hidden mcp-go's own error for what does not exist.
-func nativeError(ctx context.Context, err error, name string) error {
+// nativeError returns the guards' error as mcp-go should send it.
+func nativeError(ctx context.Context, err error) error {
+	if notFound, ok := errors.AsType[*wire.NotFound](err); ok {
+		return server.NewHandlerError(nativeNotFound(ctx, notFound))
+	}
 	protocol, ok := errors.AsType[*jsonrpc.Error](err)
 	if !ok {
 		return err
 	}
-	details := mcp.JSONRPCErrorDetails{Code: int(protocol.Code), Message: protocol.Message}
-	switch protocol.Message {
-	case wire.UnknownTool(name).Error():
-		details.Message = fmt.Sprintf("tool '%s' not found: %v", name, server.ErrToolNotFound)
-	case wire.UnknownPrompt(name).Error():
-		details.Message = fmt.Sprintf("prompt '%s' not found: %v", name, server.ErrPromptNotFound)
-	case sdk.ResourceNotFoundError(name).Error():
-		details.Code, details.Message = mcp.RESOURCE_NOT_FOUND, fmt.Sprintf("handler not found for resource URI '%s': %v", name, server.ErrResourceNotFound)
-		if server.IsModernRequest(ctx) {
-			details.Code = mcp.INVALID_PARAMS
-		}
-	default:
-		if protocol.Data != nil {
-			details.Data = protocol.Data
-		}
+	native := protocolError{Code: int(protocol.Code), Message: protocol.Message}
+	if protocol.Data != nil {
+		native.Data = protocol.Data
 	}
-	return server.NewHandlerError(protocolError(details))
+	return server.NewHandlerError(native)
+}
+
+// nativeNotFound gives what is hidden mcp-go's own error for what does not exist.
+func nativeNotFound(ctx context.Context, e *wire.NotFound) protocolError {
+	switch e.Method {
+	case host.CallTool:
+		return protocolError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("tool '%s' not found: %v", e.Name, server.ErrToolNotFound)}
+	case host.GetPrompt:
+		return protocolError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("prompt '%s' not found: %v", e.Name, server.ErrPromptNotFound)}
+	}
+	code := mcp.RESOURCE_NOT_FOUND
+	if server.IsModernRequest(ctx) {
+		code = mcp.INVALID_PARAMS
+	}
+	return protocolError{Code: code, Message: fmt.Sprintf("handler not found for resource URI '%s': %v", e.Name, server.ErrResourceNotFound)}
 }
 
 type protocolError mcp.JSONRPCErrorDetails

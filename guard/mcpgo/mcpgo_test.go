@@ -276,3 +276,11 @@ func TestArgumentsAreMeasuredAsTheyWereSent(t *testing.T) {
 		t.Errorf("got %+v", answer)
 	}
 }
+
+func TestErrorThatOnlyReadsLikeNotFoundIsKept(t *testing.T) {
+	s := newShop(new(atomic.Int64))
+	protect(t, s, guard.Admit("own", func(context.Context, *guard.Call) error {
+		return &jsonrpc.Error{Code: -7, Message: "Resource not found"}
+	}))
+	want(t, send(t.Context(), s, "tools/call", `{"name":"echo","arguments":{"id":1}}`), `"code":-7,"message":"Resource not found"`)
+}
