@@ -11,7 +11,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/mcp/textedit"
 	"github.com/mcpguard/mcpguard/internal/mcp/trail"
@@ -29,6 +28,9 @@ const (
 	maxLoggedShadowed  = 8
 	maxLoggedNotes     = 12
 )
+
+// redactedValue stands for an argument that is logged by name only.
+const redactedValue = "[redacted]"
 
 // loggedParams returns a call's arguments with all values but the named ones
 // redacted, and how many did not fit.
@@ -55,7 +57,7 @@ func loggedParams(ctx context.Context, r *round, named []string) (params map[str
 		}
 		name = text.Clip(edit(name), maxLoggedParamName)
 		if params[name] == nil {
-			params[name] = json.RawMessage(strconv.Quote(audit.Redacted))
+			params[name] = json.RawMessage(strconv.Quote(redactedValue))
 		}
 	}
 	return params, len(arguments) - len(params)
@@ -65,7 +67,7 @@ func loggedParams(ctx context.Context, r *round, named []string) (params map[str
 func loggedValue(value any, edit func(string) string) json.RawMessage {
 	value, err := textedit.Message(value, edit)
 	if err != nil {
-		value = audit.Redacted
+		value = redactedValue
 	}
 	long, isString := value.(string)
 	if !isString {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/policyview"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -140,9 +141,9 @@ func TestCopiesOfAProtectedColumnGetAWarning(t *testing.T) {
 	users.Columns[2].ComputedFrom = []string{"first"}
 	logins.ForeignKeys = []engine.ForeignKey{{Columns: []string{"email"}, Target: users.Name, TargetColumns: []string{"email"}}}
 	e.has(users, logins, e.view("phones", "number", "SELECT phone FROM users"))
-	in, err := e.reader(t, mainOnly(readonly.SchemaPolicy{AllowAllButDenied: true, Masks: map[string]readonly.Mask{
+	in, err := policyview.Inspect(t.Context(), e.reader(t, mainOnly(readonly.SchemaPolicy{AllowAllButDenied: true, Masks: map[string]readonly.Mask{
 		"users.email": readonly.MaskEmail, "initials": readonly.MaskHide, "number": readonly.MaskRedact,
-	}})).Inspect(t.Context())
+	}})))
 	if err != nil || len(in.Warnings) != 3 || in.Hidden != 1 || in.Masked != 2 {
 		t.Fatalf("got %+v, %v", in, err)
 	}

@@ -197,38 +197,3 @@ func (r *Reader) Summary(ctx context.Context) (*Summary, error) {
 	}
 	return s, nil
 }
-
-// An Inspection is for the operator, and must not reach a model.
-type Inspection struct {
-	// Tables counts what a caller without a role can query, and Masked and Hidden
-	// the protected columns in those tables.
-	Tables, Masked, Hidden int
-	// Warnings are those that the Reader has logged and that still apply.
-	Warnings []string
-}
-
-// Inspect checks the policy against the database now. Its error names the cause.
-func (r *Reader) Inspect(ctx context.Context) (*Inspection, error) {
-	s, err := r.load(ctx)
-	if err != nil {
-		return nil, engine.WithCause(err)
-	}
-	if s.err != nil {
-		return nil, fmt.Errorf("invalid policy: %w", s.err)
-	}
-	in := &Inspection{Warnings: slices.Clone(s.warnings)}
-	for _, rel := range s.roles[""].relations {
-		if rel.binding == nil {
-			continue
-		}
-		in.Tables++
-		for _, mask := range rel.masks {
-			if mask == engine.Hide {
-				in.Hidden++
-			} else if mask != engine.Clear {
-				in.Masked++
-			}
-		}
-	}
-	return in, nil
-}

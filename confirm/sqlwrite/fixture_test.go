@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
@@ -74,7 +74,7 @@ func newDatabase(tb testing.TB, engine string) *database {
 func (d *database) isMySQL() bool { return d.Engine == "mysql" || d.Engine == "mariadb" }
 
 func (d *database) createJournal() {
-	statements, err := sqlwrite.JournalSQL(d.Engine)
+	statements, err := engine.JournalSQL(d.Engine)
 	must(d, err)
 	d.exec(strings.Join(statements, ";"))
 }

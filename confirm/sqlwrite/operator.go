@@ -14,14 +14,14 @@ import (
 
 // This file has what an operator does, outside any call.
 
-// CreateJournal runs [JournalSQL] as the writing account, which must be allowed to
-// create a table.
+// CreateJournal creates the table mcpguard_undo, unless it exists. The writing
+// account must be allowed to create a table.
 func (w *Writer) CreateJournal(ctx context.Context) error {
 	a, err := w.asOperator(ctx)
 	if err != nil {
 		return err
 	}
-	statements, err := JournalSQL(a.db.engine.Dialect().Name)
+	statements, err := engine.JournalSQL(a.db.engine.Dialect().Name)
 	for i := 0; err == nil && i < len(statements); i++ {
 		_, err = a.db.pool.ExecContext(ctx, statements[i])
 	}

@@ -4,129 +4,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"flag"
-	"fmt"
-	"os"
-	"slices"
-	"strings"
 
-	"github.com/mcpguard/mcpguard/examples/internal/auditcmd"
+	"github.com/mcpguard/mcpguard/examples/internal/policyserve"
 	"github.com/mcpguard/mcpguard/examples/internal/serve"
+	dbservercli "github.com/mcpguard/mcpguard/internal/cli/dbserver"
 )
 
-const usage = `Usage: dbserver [-c FILE] [COMMAND]
-
-Commands:
-  serve                     serve on stdio (the default command)
-    [--rate N]              at most N calls a minute
-    [--policy FILE]         under a policy file's guards too, following edits of both files
-    [--http ADDR]           on HTTP, to that file's callers
-  init [-o FILE] [--force]  write a configuration to start from
-    [--from-database URL]   drafted from this database, with masks to review
-  validate-config           check the configuration
-    [--policy FILE]         and a policy file
-  test-connection           also connect, check it against the database, and look for missing masks
-  init-writes [--print]     create the journal that lets writes be undone, or print its SQL
-  undo ID                   take back any caller's write
-` + auditcmd.Usage + `
-  -c, --config FILE         the configuration, YAML or JSON (default safedb.yaml)
-
-MCP_AUDIT_KEY holds the key of the audit log, and MCP_AUDIT_SIGNING_KEY_FILE
-names the key that signs its checkpoints.
-`
-
-func main() { serve.Main(run) }
-
-// flags are those of all commands.
-type flags struct {
-	config, policy, http, output, database string
-	rate                                   int
-	force, print                           bool
-	verifier                               auditcmd.Verifier
-}
-
-// parse returns the words between the flags, which may stand anywhere.
-func (f *flags) parse() (words []string) {
-	flag.StringVar(&f.config, "config", "safedb.yaml", "")
-	flag.StringVar(&f.config, "c", "safedb.yaml", "")
-	flag.StringVar(&f.output, "output", "", "")
-	flag.StringVar(&f.output, "o", "", "")
-	flag.BoolVar(&f.force, "force", false, "")
-	flag.BoolVar(&f.print, "print", false, "")
-	flag.IntVar(&f.rate, "rate", 0, "")
-	flag.Func("policy", "", notEmpty(&f.policy))
-	flag.Func("http", "", notEmpty(&f.http))
-	flag.Func("from-database", "", notEmpty(&f.database))
-	f.verifier.AddFlags(flag.CommandLine)
-	flag.Usage = func() { fmt.Fprint(os.Stderr, usage) }
-	for flag.Parse(); flag.NArg() > 0; _ = flag.CommandLine.Parse(flag.Args()[1:]) {
-		words = append(words, flag.Arg(0))
-	}
-	return words
-}
-
-// notEmpty keeps an unset shell variable from turning a flag off.
-func notEmpty(target *string) func(string) error {
-	return func(value string) error {
-		if *target = value; value == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	}
-}
-
-// commandsOf names the commands that use a flag. Any other would ignore it, and
-// seem to have checked a file or a signature. The flags of the first release are
-// not here, since they have always been accepted anywhere.
-var commandsOf = map[string][]string{
-	"policy":        {"serve", "validate-config"},
-	"http":          {"serve"},
-	"from-database": {"init"},
-	"print":         {"init-writes"},
-	"public-key":    {"verify-audit"},
-	"all-signed":    {"verify-audit"},
-}
-
-func checkFlags(command string) (err error) {
-	flag.Visit(func(f *flag.Flag) {
-		if commands := commandsOf[f.Name]; commands != nil && !slices.Contains(commands, command) {
-			err = fmt.Errorf("--%s goes with %s, and not with %s", f.Name, strings.Join(commands, " or "), command)
-		}
-	})
-	return err
-}
-
-func run(ctx context.Context) error {
-	var f flags
-	words := f.parse()
-	if len(words) == 0 {
-		words = []string{"serve"}
-	}
-	if err := checkFlags(words[0]); err != nil {
-		return err
-	}
-	switch command, files := words[0], words[1:]; {
-	case command == "verify-audit" && len(files) > 0:
-		return f.verifier.Run(os.Stdout, files)
-	case command == "undo" && len(files) == 1:
-		return undoWrite(ctx, f.config, files[0])
-	case len(files) > 0:
-	case command == "serve":
-		return serveDatabase(ctx, &f)
-	case command == "init" && f.database != "":
-		return writeDraft(ctx, f.database, cmp.Or(f.output, f.config), f.force)
-	case command == "init":
-		return writeStarter(cmp.Or(f.output, f.config), f.force)
-	case command == "init-writes":
-		return initWrites(ctx, f.config, f.print)
-	case command == "validate-config":
-		return validateConfig(&f)
-	case command == "test-connection":
-		return testConnection(ctx, f.config)
-	}
-	flag.Usage()
-	return errors.New("unknown command, or the wrong arguments for it")
+func main() {
+	serve.Main(func(ctx context.Context) error { return dbservercli.Run(ctx, policyserve.Run) })
 }

@@ -34,9 +34,6 @@ const (
 	PhaseCount Phase = "count"
 )
 
-// Redacted is the value, as a JSON string, of an argument that is logged by name only.
-const Redacted = "[redacted]"
-
 // A Record is one event of a tool call. A line of a [File] decodes into it.
 type Record struct {
 	// ID is the same in a call's start and end records.
@@ -49,7 +46,7 @@ type Record struct {
 	// Method is empty for a tool call. If it is "resources/read" or "prompts/get",
 	// Tool is the resource's URI or the prompt's name.
 	Method string `json:"method,omitempty"`
-	// Params are the arguments, most of them [Redacted]; nil if they could not
+	// Params are the arguments, most of them "[redacted]"; nil if they could not
 	// be read. ParamsOmitted is how many more there were.
 	Params        map[string]json.RawMessage `json:"params"`
 	ParamsOmitted int                        `json:"params_omitted,omitempty"`

@@ -20,6 +20,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/pin"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
@@ -201,7 +202,7 @@ func TestTheAuditLogIsSigned(t *testing.T) {
 	s.want("ran", "read", `{}`)
 	s.file.Close()
 	s.want("guard_error", "read", `{}`)
-	summary := must(audit.Verify(&audit.VerifyOptions{PublicKey: public}, bytes.NewReader(must(os.ReadFile(s.file.Audit().Path)))))
+	summary := must(audit.Verify(&audit.VerifyOptions{PublicKey: public}, bytes.NewReader(must(os.ReadFile(policyops.Of(s.file).AuditPath())))))
 	if summary.Checkpoints == 0 || summary.Unsigned != 0 {
 		t.Errorf("%+v", summary)
 	}

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -18,74 +17,27 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/state"
-	"github.com/mcpguard/mcpguard/internal/text"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
-// A TrialCall is a call for [File.Explain] to judge.
-type TrialCall struct {
-	Tool string
-	// Definition is the tool as its server lists it; nil if no server does.
-	Definition *mcp.Tool
-	Arguments  json.RawMessage
-	// Caller is anonymous if empty. A name under callers.tokens brings its scopes and claims.
-	Caller string
-	Scopes []string
-}
-
-// A Verdict is what would happen to a call.
-type Verdict string
-
-// The verdicts.
-const (
-	Allowed           Verdict = "allowed"
-	NeedsConfirmation Verdict = "needs confirmation"
-	Refused           Verdict = "refused"
-)
-
-// A Decision says what would happen to a call, and why.
-type Decision struct {
-	Verdict Verdict
-	// Rule is the rule that decides, as in "tools.refund.when", and Line its line.
-	Rule string
-	Line int
-	// Message is the refusal, or the preview that a person would see.
-	Message string
-	// Notes name what else applies, such as a rate.
-	Notes []string
-}
-
-// String returns a few lines for a terminal.
-func (d Decision) String() string {
-	lines := []string{fmt.Sprintf("%s by line %d (%s)", d.Verdict, d.Line, d.Rule)}
-	for line := range strings.Lines(d.Message) {
-		lines = append(lines, strings.TrimSuffix(line, "\n"))
-	}
-	lines = append(lines, d.Notes...)
-	for i := range lines {
-		lines[i] = text.OneLine(lines[i])
-	}
-	return strings.Join(lines, "\n  ")
-}
-
-// Explain says what would happen to a call now. It runs the file's own guards in
-// front of a stand-in for the tool, and spends, asks and records nothing. It
-// reads what is left of budgets, but takes every rate to have room.
-func (f *File) Explain(ctx context.Context, trial TrialCall) (Decision, error) {
+// Explain runs the file's own guards in front of a stand-in for the tool.
+func (f operatorView) Explain(ctx context.Context, call policyops.TrialCall) (policyops.Decision, error) {
+	trial := trialCall(call)
 	v := f.current()
 	if v.err != nil {
-		return Decision{}, fmt.Errorf("%s: %w", f.path, v.err)
+		return policyops.Decision{}, fmt.Errorf("%s: %w", f.path, v.err)
 	}
 	if len(trial.Arguments) > 0 && !json.Valid(trial.Arguments) {
-		return Decision{}, errors.New(`the arguments are not valid JSON; write them as {"name": "value"}`)
+		return policyops.Decision{}, errors.New(`the arguments are not valid JSON; write them as {"name": "value"}`)
 	}
-	d := Decision{Verdict: Allowed}
+	d := policyops.Decision{Verdict: policyops.Allowed}
 	b := &builder{rules: v.rules, logger: f.logger, startCredentials: f.startCredentials, openState: f.readOnlyState, keep: keptGuards{}}
 	b.standIn = new(confirm.Func(func(_ context.Context, request confirm.Request) (bool, error) {
-		d.Verdict, d.Message = NeedsConfirmation, request.Preview.String()
+		d.Verdict, d.Message = policyops.NeedsConfirmation, request.Preview.String()
 		return true, nil
 	}))
 	b.decided = func(rule string, shadowed []string, outcome guard.Outcome) {
-		if d.Verdict == NeedsConfirmation && outcome.Refusal == nil {
+		if d.Verdict == policyops.NeedsConfirmation && outcome.Refusal == nil {
 			return // the round that asked has named the rule
 		}
 		d.Rule, d.Line, d.Notes = rule, v.rules.lines[rule], nil
@@ -93,24 +45,26 @@ func (f *File) Explain(ctx context.Context, trial TrialCall) (Decision, error) {
 			d.Notes = append(d.Notes, "In shadow mode, "+name+" would have stopped it.")
 		}
 		if outcome.Refusal != nil {
-			d.Verdict, d.Message = Refused, trial.reason(outcome.Refusal, rule)
+			d.Verdict, d.Message = policyops.Refused, trial.reason(outcome.Refusal, rule)
 		}
 	}
 	guards, err := b.build()
 	if err != nil {
-		return Decision{}, err
+		return policyops.Decision{}, err
 	}
-	if err := trial.call(ctx, guards, v.callers); err != nil && d.Verdict != Refused {
-		return Decision{}, err
+	if err := trial.call(ctx, guards, v.callers); err != nil && d.Verdict != policyops.Refused {
+		return policyops.Decision{}, err
 	}
-	if d.Verdict != Refused {
+	if d.Verdict != policyops.Refused {
 		d.Notes = append(d.Notes, v.rules.notesOn(trial.Tool)...)
 	}
 	return d, nil
 }
 
+type trialCall policyops.TrialCall
+
 // reason tells the operator what a caller is not told.
-func (c TrialCall) reason(r *guard.Refusal, rule string) string {
+func (c trialCall) reason(r *guard.Refusal, rule string) string {
 	switch {
 	case r.Err != nil:
 		return r.Error() + " Cause: " + r.Err.Error()
@@ -146,7 +100,7 @@ func (r *rules) notesOn(name string) (notes []string) {
 	return notes
 }
 
-func (c TrialCall) token(known *callers) *auth.TokenInfo {
+func (c trialCall) token(known *callers) *auth.TokenInfo {
 	token := &auth.TokenInfo{UserID: cmp.Or(c.Caller, "(example)")}
 	if known != nil && known.named(c.Caller) != nil {
 		token = known.named(c.Caller).info()
@@ -156,7 +110,7 @@ func (c TrialCall) token(known *callers) *auth.TokenInfo {
 }
 
 // call makes the call on a server that has only a stand-in for the tool.
-func (c TrialCall) call(ctx context.Context, guards guard.Guard, known *callers) (err error) {
+func (c trialCall) call(ctx context.Context, guards guard.Guard, known *callers) (err error) {
 	defer func() {
 		if p := recover(); p != nil { // how the SDK refuses a definition
 			err = fmt.Errorf("the tool's definition is not valid: %v", p)

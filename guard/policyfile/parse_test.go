@@ -18,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
 // variables has every name but UNSET, and its values are easy to spot.
@@ -67,11 +68,11 @@ func TestVersion1Opens(t *testing.T) {
 	refund, comment := r.toolNamed["refund"], r.toolNamed["gh_add_issue_comment"]
 	for i, pair := range [][2]any{
 		{r.toolNames(nil), []string{"read_text_file", "search_contacts", "gh_add_issue_comment", "refund"}},
-		{r.servers, []Server{
+		{r.servers, []policyops.Server{
 			{Name: "files", Line: 5, Dir: beside(""), Command: []string{"mcp-server-filesystem", "/data"}, Env: map[string]string{"LANG": "C"}, Headers: map[string]string{}, AllowSampling: true, AllowRoots: true, Protocol: "old"},
 			{Name: "github", Line: 10, Dir: beside(""), URL: "https://mcp.example.com/", Env: map[string]string{}, Headers: map[string]string{"Authorization": "Bearer hush-GITHUB_TOKEN"}, Prefix: "gh_"},
 		}},
-		{r.audit, Audit{Path: beside("audit.jsonl"), Key: []byte("hush-AUDIT_KEY"), SigningKey: beside("audit.pem"), CheckpointInterval: 30 * time.Second, Sync: true}},
+		{r.audit, auditRules{Path: beside("audit.jsonl"), Key: []byte("hush-AUDIT_KEY"), SigningKey: beside("audit.pem"), CheckpointInterval: 30 * time.Second, Sync: true}},
 		{r.state, stateAddress{redisURL: "redis://127.0.0.1:6379/0", service: "shop"}},
 		{r.pins, beside("tools.lock")},
 		{r.callers.withToken("hush-ANN_TOKEN").claims, map[string]any{"tenant": json.Number("7")}},

@@ -32,6 +32,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/internal/file/follow"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
@@ -127,7 +128,7 @@ func (f *File) start(r *rules, err error, opts *Options) *version {
 	return f.compile(r, nil)
 }
 
-func (a Audit) open() (*audit.File, error) {
+func (a auditRules) open() (*audit.File, error) {
 	signingKey, err := audit.LoadSigningKey(a.SigningKey)
 	if err != nil {
 		return nil, err
@@ -159,7 +160,7 @@ func (f *File) reload(last *version, r *rules, err error) *version {
 
 func (s startup) needsRestart(other startup) bool {
 	// An edit above a server moves its line, and is no change to it.
-	sameServer := func(a, b Server) bool {
+	sameServer := func(a, b policyops.Server) bool {
 		a.Line = b.Line
 		return reflect.DeepEqual(a, b)
 	}
@@ -188,23 +189,6 @@ func (f *File) Guard() guard.Guard {
 	// The file's own confirmations take up the concerns that its rules raise.
 	return setup.WithoutConcerns(guard.Live(func() guard.Guard { return f.current().guard }))
 }
-
-// Servers returns the entries of servers in the file's order, as they were at [Load].
-func (f *File) Servers() []Server { return slices.Clone(f.started.servers) }
-
-// Audit returns the audit section as it was at [Load].
-func (f *File) Audit() Audit { return f.started.audit }
-
-// Tools returns the sorted names under tools.
-func (f *File) Tools() []string {
-	return slices.Sorted(slices.Values(f.current().rules.toolNames(nil)))
-}
-
-// Line returns where a rule such as "tools.refund" stands, or 0 if there is none.
-func (f *File) Line(rule string) int { return f.current().rules.lines[rule] }
-
-// Pins returns the absolute path of the lock file, or "" if nothing is pinned.
-func (f *File) Pins() string { return f.current().rules.pins }
 
 // State returns the store that the file names, and opens it if nothing has yet.
 func (f *File) State() (state.Store, error) { return f.store.open() }

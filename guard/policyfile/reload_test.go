@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
@@ -89,7 +90,7 @@ func TestServersStateAndAuditChangeOnlyAtARestart(t *testing.T) {
 		s.edit("state: memory\nservers: {a: {command: [a]}}\ntools: {read: {rate: 1/day}}")
 		s.want("rate_limited", "read", `{}`)
 		s.wantDecidedBy("tools.read.rate", 4)
-		if wantText(t, s.log.String(), "only at a restart"); len(s.file.Servers()) != 0 {
+		if wantText(t, s.log.String(), "only at a restart"); len(policyops.Of(s.file).Servers()) != 0 {
 			t.Error("a server was added")
 		}
 	})

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/guard/policy"
-	"github.com/mcpguard/mcpguard/guard/redact"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 )
@@ -59,7 +58,7 @@ func parse(path string, content []byte, lookup func(string) (string, bool)) (*ru
 	root, err := document.Parse(content, document.IsJSON(path), func(name string) (string, bool) {
 		r.variables++
 		value, isSet := lookup(name)
-		if redact.LooksSecret(name) {
+		if looksSecret(name) {
 			r.secret(value)
 		}
 		return value, isSet

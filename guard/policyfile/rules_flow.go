@@ -12,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
 	"github.com/mcpguard/mcpguard/internal/file/document"
+	"github.com/mcpguard/mcpguard/internal/text/redaction"
 )
 
 type redactRules struct {
@@ -27,12 +28,12 @@ func (r *reader) readRedact(v document.Value) {
 	r.redact.shadow = s.Get("shadow").Flag(false) || r.shadow
 	r.redact.Secrets, r.redact.Patterns = s.Get("secrets").Flag(false), map[string]string{}
 	for _, kind := range s.Get("personal").Items() {
-		r.redact.Personal = append(r.redact.Personal, kind.OneOf(redact.PersonalKinds()...))
+		r.redact.Personal = append(r.redact.Personal, kind.OneOf(redaction.PersonalKinds()...))
 	}
 	eachNamed(s.Get("patterns"), func(kind string, v document.Value) {
 		r.check(v, func() error {
 			r.redact.Patterns[kind] = v.Name()
-			_, err := redact.New(redact.Options{Patterns: map[string]string{kind: r.redact.Patterns[kind]}})
+			_, err := redaction.Compile(kind, r.redact.Patterns[kind])
 			return err
 		})
 	})

@@ -11,34 +11,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mcpguard/mcpguard/guard/redact"
 	"github.com/mcpguard/mcpguard/internal/file/document"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
-// A Server is one entry of servers, which only the gateway reads. It has either
-// a Command or a URL. Env and Headers may hold secrets.
-type Server struct {
-	Name string
-	// Line is where the entry stands in the file.
-	Line int
-
-	Command []string
-	// Dir is where the command starts: the directory of the file.
-	Dir string
-	Env map[string]string
-
-	URL     string
-	Headers map[string]string
-
-	// Prefix goes before the names of the server's tools.
-	Prefix                    string
-	AllowSampling, AllowRoots bool
-	// Protocol is the generation to speak: "old", "new", or "" for the newest that works.
-	Protocol string
-}
-
-// Audit is the file's audit section.
-type Audit struct {
+// auditRules are the file's audit section.
+type auditRules struct {
 	// Path is absolute, or empty if there is no log.
 	Path string
 	// Key is the HMAC key of the hash chain, if it has one.
@@ -51,9 +29,9 @@ type Audit struct {
 
 // startup holds the sections that change only at a restart.
 type startup struct {
-	servers []Server
+	servers []policyops.Server
 	state   stateAddress
-	audit   Audit
+	audit   auditRules
 	// inboxAddress is where the inbox's page is served, if anywhere.
 	inboxAddress string
 }
@@ -69,7 +47,7 @@ func (r *reader) readStartup(top document.Section) {
 	if v := top.Get("audit"); v.Given() {
 		r.lines["audit"] = v.Line()
 		path, s := longForm(v, "path", "key", "signing_key", "checkpoint_interval", "sync")
-		r.audit = Audit{
+		r.audit = auditRules{
 			Path: r.path(path), Sync: s.Get("sync").Flag(false),
 			SigningKey: r.path(s.Get("signing_key")), CheckpointInterval: s.Get("checkpoint_interval").Duration(),
 		}
@@ -112,9 +90,9 @@ var (
 	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 )
 
-func (r *reader) readServer(name string, v document.Value) Server {
+func (r *reader) readServer(name string, v document.Value) policyops.Server {
 	s := v.Section("command", "env", "url", "headers", "prefix", "allow", "protocol")
-	server := Server{Name: name, Line: v.Line(), Dir: r.dir, Prefix: s.Get("prefix").Text(), Protocol: s.Get("protocol").OneOf("old", "new")}
+	server := policyops.Server{Name: name, Line: v.Line(), Dir: r.dir, Prefix: s.Get("prefix").Text(), Protocol: s.Get("protocol").OneOf("old", "new")}
 	if !prefixForm.MatchString(server.Prefix) {
 		s.Get("prefix").Fail("may have only letters, digits, _, - and .")
 	}
@@ -155,7 +133,7 @@ func (r *reader) readServer(name string, v document.Value) Server {
 		return headerName.MatchString(name) && !strings.ContainsAny(value, "\r\n\x00")
 	})
 	for name, value := range server.Env {
-		if redact.LooksSecret(name) {
+		if looksSecret(name) {
 			r.secret(value)
 		}
 	}

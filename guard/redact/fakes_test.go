@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/guard/redact"
+	"github.com/mcpguard/mcpguard/internal/text/redaction"
 )
 
 // forms are the tokens as their providers issue them. No secret is written here:
@@ -91,7 +92,7 @@ func (m mint) card(form string) string {
 }
 
 func everything() redact.Options {
-	return redact.Options{Secrets: true, Personal: redact.PersonalKinds()}
+	return redact.Options{Secrets: true, Personal: redaction.PersonalKinds()}
 }
 
 func newRedactor(tb testing.TB, opts redact.Options) *redact.Redactor {

@@ -25,22 +25,23 @@ const (
 	CodeWithheld guard.Code = "result_withheld"
 )
 
-// Guard is [New] and [Redactor.Guard] in one call. Faulty options fail the set-up.
-func Guard(opts Options) guard.Guard {
-	r, err := New(opts)
-	if err != nil {
-		return setup.Faulty[guard.Guard](guardName, err)
-	}
-	return r.Guard()
-}
-
 // Guard redacts all that a call sends back, and refuses arguments that hold a
 // secret or a placeholder. The audit record counts the matches under the note
 // "redacted", or inside [guard.UnsafeShadow] under "would_redact".
 //
 // List it before any confirmation, and after result guards that must see the real
 // text. It covers resources, prompts and their completions too.
-func (r *Redactor) Guard() guard.Guard {
+//
+// Faulty options fail the set-up.
+func Guard(opts Options) guard.Guard {
+	r, err := newRedactor(opts)
+	if err != nil {
+		return setup.Faulty[guard.Guard](guardName, err)
+	}
+	return r.Guard()
+}
+
+func (r *redactor) Guard() guard.Guard {
 	return guard.Chain(
 		guard.AuditText(guardName, r.Text),
 		setup.WithoutConcerns(guard.Admit(guardName, r.admit)),
@@ -48,7 +49,7 @@ func (r *Redactor) Guard() guard.Guard {
 	)
 }
 
-func (r *Redactor) admit(_ context.Context, call *guard.Call) error {
+func (r *redactor) admit(_ context.Context, call *guard.Call) error {
 	where, kind := "The URI", ""
 	if call.Method == "resources/read" {
 		kind = r.forbidden("", call.Name())
@@ -71,7 +72,7 @@ func (r *Redactor) admit(_ context.Context, call *guard.Call) error {
 }
 
 // forbidden returns the kind of something in value that no argument may hold, or "".
-func (r *Redactor) forbidden(key string, value any) (kind string) {
+func (r *redactor) forbidden(key string, value any) (kind string) {
 	switch v := value.(type) {
 	case string:
 		if edits := r.arguments.edits(v, key, 0); len(edits) > 0 {
@@ -144,7 +145,7 @@ func (s *search) flush() {
 	s.waiting = s.waiting[:0]
 }
 
-func (r *Redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
+func (r *redactor) redact(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
 	s := search{finder: &r.replies, room: maxMatches}
 	if err := reply.EditText(s.add); err != nil {
 		return withheld(err)

@@ -7,15 +7,14 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-)
 
-// PersonalKinds returns the kinds that [Options.Personal] takes.
-func PersonalKinds() []string { return []string{"card", "email", "iban", "us_ssn"} }
+	"github.com/mcpguard/mcpguard/internal/text/redaction"
+)
 
 func personalDetectors(kinds []string) (detectors []Detector, _ error) {
 	for _, kind := range kinds {
-		if !slices.Contains(PersonalKinds(), kind) {
-			return nil, fmt.Errorf("redact: %q is no kind of personal data; there are %s", kind, strings.Join(PersonalKinds(), ", "))
+		if !slices.Contains(redaction.PersonalKinds(), kind) {
+			return nil, fmt.Errorf("redact: %q is no kind of personal data; there are %s", kind, strings.Join(redaction.PersonalKinds(), ", "))
 		}
 	}
 	wanted := numbers{card: slices.Contains(kinds, "card"), iban: slices.Contains(kinds, "iban"), ssn: slices.Contains(kinds, "us_ssn")}

@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/text/redaction"
 )
 
 // Options says what to redact. At least one field must ask for something.
@@ -25,7 +27,7 @@ type Options struct {
 	// value such as "Bearer x", x is the secret. A value of less than 8 bytes is
 	// ignored, since it would match honest text.
 	Values []string
-	// Personal names some of [PersonalKinds]. Arguments may hold these.
+	// Personal names some of "card", "email", "iban" and "us_ssn". Arguments may hold these.
 	Personal []string
 	// Patterns are regular expressions by kind. A kind has up to 64 ASCII letters,
 	// digits, '_' and '-'. Arguments may hold their matches.
@@ -49,14 +51,14 @@ type Match struct {
 	Kind string
 }
 
-// A Redactor finds what its [Options] ask for. It is safe for concurrent use.
-type Redactor struct {
+// A redactor finds what its [Options] ask for. It is safe for concurrent use.
+type redactor struct {
 	replies, arguments finder
 	schemas            outputSchemas
 }
 
-// New returns a Redactor, or says what is wrong with opts.
-func New(opts Options) (*Redactor, error) {
+// newRedactor says what is wrong with opts.
+func newRedactor(opts Options) (*redactor, error) {
 	if !opts.Secrets && len(opts.Values)+len(opts.Personal)+len(opts.Patterns)+len(opts.Detectors) == 0 {
 		return nil, errors.New("redact: the options ask for nothing to be redacted")
 	}
@@ -80,7 +82,7 @@ func New(opts Options) (*Redactor, error) {
 	// A Detector's kinds are not known in advance, so any placeholder may be its own.
 	isOurs := func(kind string) bool { return len(opts.Detectors) > 0 || slices.Contains(kinds, kind) }
 
-	r := &Redactor{
+	r := &redactor{
 		replies:   finder{detectors: slices.Concat(personal, custom), anchored: slices.ContainsFunc(custom, mayBeAnchored), labels: opts.Secrets},
 		arguments: finder{detectors: []Detector{newScanner(slices.Concat(secrets, []rule{placeholderRule(isOurs)}))}, labels: opts.Secrets},
 	}
@@ -90,52 +92,31 @@ func New(opts Options) (*Redactor, error) {
 	return r, nil
 }
 
-// Text returns text with each match replaced, for your own logs and messages. If
-// text is JSON, so is the result. A text with more than 50,000 matches is replaced whole.
-func (r *Redactor) Text(text string) string { return apply(text, r.replies.edits(text, "", 0)) }
-
-// LooksSecret reports whether the name of an environment variable or a header
-// suggests that its value belongs in [Options.Values].
-func LooksSecret(name string) bool {
-	return secretName.MatchString(name) && !locationName.MatchString(name)
-}
-
-var (
-	secretName   = regexp.MustCompile(`(?i)token([^si]|$)|secret|passw|passphrase|credential|authorization|cookie|(api|access|private)key|(^|[_.-])(key|pass|pat|auth|dsn)$|[_.-]pwd$`)
-	locationName = regexp.MustCompile(`(?i)[_.-](file|path|dir|url|uri|name)$`)
-)
+// Text returns text with each match replaced. If text is JSON, so is the result.
+// A text with more than 50,000 matches is replaced whole.
+func (r *redactor) Text(text string) string { return apply(text, r.replies.edits(text, "", 0)) }
 
 const (
 	placeholderPrefix = "[REDACTED:"
-	maxKindBytes      = 64
 	// placeholderKind is no valid kind, so that it cannot be taken for another.
 	placeholderKind = "(placeholder)"
 )
 
 func placeholder(kind string) string { return placeholderPrefix + kind + "]" }
 
-func validKind(kind string) bool {
-	return kind != "" && len(kind) <= maxKindBytes && base64URL.skip(kind, 0) == len(kind)
-}
-
 func placeholderRule(isOurs func(kind string) bool) rule {
 	return rule{kind: placeholderKind, triggers: []string{placeholderPrefix}, match: func(text string, _, after int) (span, bool) {
 		end := base64URL.skip(text, after)
 		kind := text[after:end]
-		return span{after - len(placeholderPrefix), end + 1}, strings.HasPrefix(text[end:], "]") && validKind(kind) && isOurs(kind)
+		return span{after - len(placeholderPrefix), end + 1}, strings.HasPrefix(text[end:], "]") && redaction.ValidKind(kind) && isOurs(kind)
 	}}
 }
 
 func customDetectors(opts Options) (detectors []Detector, _ error) {
 	for _, kind := range slices.Sorted(maps.Keys(opts.Patterns)) {
-		expression, err := regexp.Compile(opts.Patterns[kind])
-		switch {
-		case !validKind(kind):
-			return nil, fmt.Errorf("redact: the pattern %q needs a name of up to %d ASCII letters, digits, '_' and '-'", kind, maxKindBytes)
-		case err != nil:
-			return nil, fmt.Errorf("redact: the pattern %q: %w", kind, err)
-		case expression.MatchString(""):
-			return nil, fmt.Errorf("redact: the pattern %q matches the empty text", kind)
+		expression, err := redaction.Compile(kind, opts.Patterns[kind])
+		if err != nil {
+			return nil, err
 		}
 		detectors = append(detectors, pattern{kind, expression})
 	}
@@ -174,7 +155,7 @@ type checked struct{ Detector }
 func (c checked) Detect(text string) []Match {
 	matches := c.Detector.Detect(text)
 	for _, m := range matches {
-		if m.Start < 0 || m.End < m.Start || m.End > len(text) || !validKind(m.Kind) {
+		if m.Start < 0 || m.End < m.Start || m.End > len(text) || !redaction.ValidKind(m.Kind) {
 			panic(fmt.Sprintf("redact: %T returned a match outside the text or without a valid kind", c.Detector))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/guard/redact"
+	"github.com/mcpguard/mcpguard/internal/text/redaction"
 )
 
 func quoted(text string) string {
@@ -89,7 +90,7 @@ func TestPersonal(t *testing.T) {
 		"us_ssn": {m.fill("1<2d>-4<1d>-7<3d>")},
 	} {
 		others := redact.Options{Secrets: true}
-		for _, other := range redact.PersonalKinds() {
+		for _, other := range redaction.PersonalKinds() {
 			if other != kind {
 				others.Personal = append(others.Personal, other)
 			}
@@ -168,19 +169,6 @@ func TestFaultyOptions(t *testing.T) {
 	} {
 		if _, err := redact.New(opts); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("want an error with %s, got %v", cause, err)
-		}
-	}
-}
-
-func TestLooksSecret(t *testing.T) {
-	for want, names := range map[bool]string{
-		true:  "GITHUB_TOKEN GITHUB_PAT DB_PASSWORD PGPASSWORD MYSQL_PWD X-Api-Key apiKey Authorization Cookie CLIENT_SECRET AWS_SECRET_ACCESS_KEY",
-		false: "LANG PATH PWD HOME Accept MAX_TOKENS TOKENIZER TOKEN_FILE TOKEN_URL KEYBOARD AUTHOR",
-	} {
-		for name := range strings.FieldsSeq(names) {
-			if redact.LooksSecret(name) != want {
-				t.Errorf("LooksSecret(%q) is not %t", name, want)
-			}
 		}
 	}
 }

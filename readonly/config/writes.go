@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
 	"github.com/mcpguard/mcpguard/internal/file/document"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
@@ -29,8 +30,9 @@ func (c *Config) OpenWriter(ctx context.Context, reader *readonly.Reader) (*sqlw
 	return w, nil
 }
 
-// JournalSQL is [sqlwrite.JournalSQL] for the file's type of database.
-func (c *Config) JournalSQL() ([]string, error) { return sqlwrite.JournalSQL(c.engine) }
+// JournalSQL returns the statements that [sqlwrite.Writer.CreateJournal] runs on the
+// file's type of database, for an owner to run instead.
+func (c *Config) JournalSQL() ([]string, error) { return engine.JournalSQL(c.engine) }
 
 // readWrites follows readDatabase and readTools.
 func (c *Config) readWrites(v, ssl document.Value) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/internal/sql/policyview"
 	"github.com/mcpguard/mcpguard/internal/test/testdb"
 	"github.com/mcpguard/mcpguard/readonly"
 )
@@ -286,7 +287,7 @@ func TestProtectedIndexCostsOtherTablesNothing(t *testing.T) {
 func TestWarnsOfTheSourceOfAMaskedGeneratedColumn(t *testing.T) {
 	onBothServers(t, func(t *testing.T, f fixture) {
 		f.Exec(t, "ALTER TABLE users ADD shout varchar(99) AS (upper(name))")
-		found, err := newReader(t, f.URL, f.policy(masks{"users.shout": readonly.MaskRedact})).Inspect(t.Context())
+		found, err := policyview.Inspect(t.Context(), newReader(t, f.URL, f.policy(masks{"users.shout": readonly.MaskRedact})))
 		if err != nil || !slices.ContainsFunc(found.Warnings, func(w string) bool { return strings.Contains(w, "shout") && strings.Contains(w, "name") }) {
 			t.Errorf("got %+v, %v", found, err)
 		}

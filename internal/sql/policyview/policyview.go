@@ -1,5 +1,5 @@
-// Package policyview is what package sqlwrite needs of a readonly.Reader beyond
-// its exported methods: exact values, and a table's masks and row filter.
+// Package policyview is what sqlwrite and dbserver need of a readonly.Reader beyond
+// its exported methods: exact values, a table's masks and row filter, and counts.
 package policyview
 
 import (

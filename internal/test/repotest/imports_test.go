@@ -1,6 +1,7 @@
 package repotest
 
 import (
+	"iter"
 	"os"
 	"os/exec"
 	"slices"
@@ -42,17 +43,45 @@ func TestMechanismsDoNotImportGuard(t *testing.T) {
 	}
 }
 
-// The core lies below the public packages. Only the authorizer speaks in the terms of one.
+// The core lies below the public packages, and the programs and test helpers above them.
 func TestInternalPackagesImportNothingPublic(t *testing.T) {
-	const format = `{{range .Imports}}{{$.ImportPath}} {{.}}{{"\n"}}{{end}}`
-	var upward []string
-	for line := range strings.Lines(run(t, "", nil, "go", "list", "-f", format, module+"/internal/...")) {
-		from, to, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if !strings.HasPrefix(from, module+"/internal/test/") && strings.HasPrefix(to, module) && !strings.Contains(to, "/internal/") {
-			upward = append(upward, strings.ReplaceAll(from+" imports "+to, module+"/", ""))
+	// These speak in the terms of one public package.
+	allowed := []string{"internal/authz imports guard/policy", "internal/mcp/setup imports confirm"}
+	for from, to := range imports(t, "internal/...") {
+		isAbove := within(from, "internal/cli") || within(from, "internal/test")
+		edge := from + " imports " + to
+		if !isAbove && !within(to, "internal") && !slices.Contains(allowed, edge) {
+			t.Error(edge)
 		}
 	}
-	if !slices.Equal(upward, []string{"internal/authz imports guard/policy"}) {
-		t.Errorf("got %q", upward)
+}
+
+func TestOnlyProgramsImportCLI(t *testing.T) {
+	for from, to := range imports(t, "...") {
+		isProgram := within(from, "internal/cli") || within(from, "examples")
+		if within(to, "internal/cli") && !isProgram {
+			t.Errorf("%s imports %s", from, to)
+		}
+	}
+}
+
+func within(name, folder string) bool { return name == folder || strings.HasPrefix(name, folder+"/") }
+
+// imports yields each matching package with each package of this module that it
+// imports, as paths from the module's root.
+func imports(t *testing.T, pattern string) iter.Seq2[string, string] {
+	const format = `{{range .Imports}}{{$.ImportPath}} {{.}}{{"\n"}}{{end}}`
+	list := run(t, "", nil, "go", "list", "-f", format, module+"/"+pattern)
+	if !strings.Contains(list, " "+module+"/") {
+		t.Fatalf("not a list of imports:\n%s", list)
+	}
+	return func(yield func(from, to string) bool) {
+		for line := range strings.Lines(list) {
+			from, to, _ := strings.Cut(strings.TrimSpace(line), " ")
+			to, isOurs := strings.CutPrefix(to, module+"/")
+			if isOurs && !yield(strings.TrimPrefix(from, module+"/"), to) {
+				return
+			}
+		}
 	}
 }

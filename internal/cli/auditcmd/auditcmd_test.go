@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/examples/internal/auditcmd"
+	"github.com/mcpguard/mcpguard/internal/cli/auditcmd"
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 

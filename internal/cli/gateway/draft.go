@@ -1,4 +1,4 @@
-package main
+package gateway
 
 import (
 	"context"
@@ -11,10 +11,11 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/pin"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
 // draft is the init command.
-func draft(ctx context.Context, f *flags, server policyfile.Server) error {
+func draft(ctx context.Context, f *flags, server policyops.Server) error {
 	if strings.EqualFold(filepath.Ext(f.config), ".json") {
 		return errors.New("the draft is YAML, since it needs comments; give it a name that ends in .yaml")
 	}
@@ -49,7 +50,7 @@ func draft(ctx context.Context, f *flags, server policyfile.Server) error {
 	if err := lock.Write(lockPath); err != nil {
 		return err
 	}
-	if err := os.WriteFile(f.config, policyfile.Draft(server, o.Tools, resources, prompts), 0o600); err != nil {
+	if err := os.WriteFile(f.config, draftFile(server, o.Tools, resources, prompts), 0o600); err != nil {
 		return err
 	}
 	fmt.Printf("Wrote %s and %s. All %d tools are off: remove the # before those that the agent may use.\n", f.config, lockPath, len(o.Tools))
@@ -57,7 +58,7 @@ func draft(ctx context.Context, f *flags, server policyfile.Server) error {
 }
 
 // complete adds the flags to a server's entry.
-func (f *flags) complete(server *policyfile.Server) (err error) {
+func (f *flags) complete(server *policyops.Server) (err error) {
 	if server.Command == nil && !strings.Contains(server.URL, "://") && !strings.HasPrefix(server.URL, "${") {
 		return errors.New("give a URL that starts with https:// or http://, or put -- before a command")
 	}
@@ -84,13 +85,13 @@ func (f *flags) complete(server *policyfile.Server) (err error) {
 
 // tryDraft reaches the server through a file with no tools, so that variables
 // and paths mean what they will mean to serve.
-func tryDraft(ctx context.Context, dir string, server policyfile.Server) (*offer, error) {
+func tryDraft(ctx context.Context, dir string, server policyops.Server) (*offer, error) {
 	scratch, err := os.CreateTemp(dir, ".draft-*.yaml")
 	if err != nil {
 		return nil, err
 	}
 	defer os.Remove(scratch.Name())
-	_, err = scratch.Write(policyfile.Draft(server, nil, nil, nil))
+	_, err = scratch.Write(draftFile(server, nil, nil, nil))
 	if err := errors.Join(err, scratch.Close()); err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package main
+package dbserver
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/internal/sql/policyview"
 	"github.com/mcpguard/mcpguard/readonly/config"
 )
 
@@ -122,7 +123,7 @@ func testConnection(ctx context.Context, path string) error {
 	for _, warning := range append(warnings, ofWrites...) {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}
-	found, err := reader.Inspect(ctx)
+	found, err := policyview.Inspect(ctx, reader)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package main
+package gateway
 
 import (
 	"context"
@@ -13,12 +13,13 @@ import (
 	"github.com/mcpguard/mcpguard/guard/pin"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/guard/proxy"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
 // An offer is what the file's servers have now.
 type offer struct {
 	proxy.Definitions
-	file *policyfile.File
+	file policyops.File
 	// misfit says which rules do not fit the tools that they are for.
 	misfit error
 }
@@ -31,7 +32,7 @@ func inspect(ctx context.Context, file *policyfile.File) (*offer, error) {
 		return nil, err
 	}
 	defer p.Close()
-	o := &offer{file: file}
+	o := &offer{file: policyops.Of(file)}
 	if o.Definitions, err = p.Definitions(ctx); err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func check(ctx context.Context, file *policyfile.File) error {
 	if o.misfit != nil {
 		problems = append(problems, o.misfit.Error())
 	}
-	if file.Pins() != "" {
+	if o.file.Pins() != "" {
 		_, changes, err := o.pins()
 		if err != nil {
 			changes = []string{err.Error()}
@@ -93,12 +94,13 @@ func check(ctx context.Context, file *policyfile.File) error {
 	if printLines(problems); len(problems) > 0 {
 		return errors.New("the file or its pins do not match the servers")
 	}
-	fmt.Printf("OK: the file allows %d of the servers' %d tools.\n", len(file.Tools()), len(o.Tools))
+	fmt.Printf("OK: the file allows %d of the servers' %d tools.\n", len(o.file.Tools()), len(o.Tools))
 	return nil
 }
 
 func writePins(ctx context.Context, file *policyfile.File) error {
-	if file.Pins() == "" {
+	lockPath := policyops.Of(file).Pins()
+	if lockPath == "" {
 		return errors.New(`the file names no lock file; add a line such as "pins: tools.lock"`)
 	}
 	o, err := inspect(ctx, file)
@@ -114,10 +116,10 @@ func writePins(ctx context.Context, file *policyfile.File) error {
 		fmt.Println("Nothing has changed.")
 		return nil
 	}
-	if err := live.Write(file.Pins()); err != nil {
+	if err := live.Write(lockPath); err != nil {
 		return err
 	}
-	fmt.Println("Wrote", file.Pins())
+	fmt.Println("Wrote", lockPath)
 	return nil
 }
 
@@ -126,7 +128,7 @@ func explain(ctx context.Context, file *policyfile.File, f *flags, tool, argumen
 	if err != nil {
 		return err
 	}
-	decision, err := file.Explain(ctx, policyfile.TrialCall{
+	decision, err := o.file.Explain(ctx, policyops.TrialCall{
 		Tool: tool, Definition: o.tool(tool), Arguments: json.RawMessage(arguments), Caller: f.caller, Scopes: f.scopes,
 	})
 	if err != nil {

@@ -1,4 +1,4 @@
-package main
+package gateway
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
 // sharedState returns the store that a running gateway uses too.
@@ -94,7 +95,7 @@ func verifyAudit(f *flags, paths []string) error {
 	file, err := policyfile.Load(f.config, &policyfile.Options{NoAudit: true})
 	if err == nil {
 		defer file.Close()
-		f.verifier.DefaultKey = file.Audit().Key
+		f.verifier.DefaultKey = policyops.Of(file).AuditKey()
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		slog.Warn("verifying without the policy's key", "error", err)
 	}

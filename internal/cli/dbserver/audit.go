@@ -1,4 +1,4 @@
-package main
+package dbserver
 
 import (
 	"crypto/sha256"
@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/mcpguard/mcpguard/examples/internal/auditcmd"
 	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/internal/cli/auditcmd"
 	"github.com/mcpguard/mcpguard/readonly/config"
 )
 

@@ -1,4 +1,4 @@
-package main
+package dbserver
 
 import (
 	"context"
@@ -9,16 +9,17 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/examples/internal/policyserve"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/internal/cli"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/config"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
 
-func serveDatabase(ctx context.Context, f *flags) error {
+func serveDatabase(ctx context.Context, f *flags, serve cli.ServeFunc) error {
 	cfg, err := loadConfig(f.config)
 	if err != nil {
 		return err
@@ -73,7 +74,7 @@ func serveDatabase(ctx context.Context, f *flags) error {
 	}
 	defer installed.Close()
 	tuneCollector(reader.Policy())
-	return policyserve.Run(ctx, server, policy, f.http)
+	return serve(ctx, server, policy, f.http)
 }
 
 func newMCPServer() *mcp.Server {
@@ -97,11 +98,12 @@ func ownGuards(tools *sqltools.Set, log audit.Sink, rate int) []guard.Guard {
 // policyKeepsTheLog reports whether the policy file's audit log is the only one
 // that was asked for.
 func policyKeepsTheLog(policy *policyfile.File, cfg *config.Config) bool {
-	if policy == nil || policy.Audit().Path == "" {
+	if policy == nil {
 		return false
 	}
+	policyLog := policyops.Of(policy).AuditPath()
 	own, _ := filepath.Abs(cfg.AuditPath) // opening it will report the error
-	return cfg.AuditPathIsDefault || own == policy.Audit().Path
+	return policyLog != "" && (cfg.AuditPathIsDefault || own == policyLog)
 }
 
 // tuneCollector yields to the environment's settings.

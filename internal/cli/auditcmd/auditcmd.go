@@ -1,4 +1,4 @@
-// Package auditcmd is what the example servers share of the audit log: its keys
+// Package auditcmd is what the programs share of the audit log: its keys
 // from the environment, and the verify-audit command.
 package auditcmd
 

@@ -1,4 +1,4 @@
-package policyfile
+package gateway
 
 import (
 	"cmp"
@@ -11,15 +11,16 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
-// Draft returns a first YAML file for a server, of which it takes the Name, and the
+// draftFile returns a first YAML file for a server, of which it takes the Name, and the
 // Command and Env or the URL and Headers. Each tool, resource URI and prompt name is there as a
 // comment, so nothing is enabled until a person removes its "#". The file expects
 // the pins in tools.lock beside it.
-func Draft(server Server, tools []*mcp.Tool, resources, prompts []string) []byte {
-	var d draft
+func draftFile(server policyops.Server, tools []*mcp.Tool, resources, prompts []string) []byte {
+	var d draftText
 	d.line("# Remove the # before each tool that the agent may use. Any other does not exist.")
 	d.line("# The descriptions are the server's own words: read them as the model will.")
 	d.line("version: 1")
@@ -55,11 +56,11 @@ func Draft(server Server, tools []*mcp.Tool, resources, prompts []string) []byte
 	return []byte(d.String())
 }
 
-type draft struct{ strings.Builder }
+type draftText struct{ strings.Builder }
 
-func (d *draft) line(format string, args ...any) { fmt.Fprintf(d, format+"\n", args...) }
+func (d *draftText) line(format string, args ...any) { fmt.Fprintf(d, format+"\n", args...) }
 
-func (d *draft) texts(key string, byName map[string]string) {
+func (d *draftText) texts(key string, byName map[string]string) {
 	if len(byName) > 0 {
 		d.line("    %s:", key)
 	}
@@ -68,7 +69,7 @@ func (d *draft) texts(key string, byName map[string]string) {
 	}
 }
 
-func (d *draft) tool(tool *mcp.Tool) {
+func (d *draftText) tool(tool *mcp.Tool) {
 	// It is whole, since the person who reads it here is approving its pin.
 	// Two marks keep a description a comment when a whole block is uncommented.
 	if description := strings.Join(strings.Fields(cmp.Or(tool.Description, tool.Title)), " "); description != "" {
@@ -81,15 +82,16 @@ func (d *draft) tool(tool *mcp.Tool) {
 	d.line("  # %s", entry)
 }
 
-func (d *draft) list(key string, items []string, entry func(string) string) {
+func (d *draftText) list(key string, items []string, entry func(string) string) {
 	if len(items) > 0 {
 		d.line("%s:", key)
 	}
 	seen := map[string]bool{}
 	for _, item := range items {
-		if item = entry(item); !seen[item] {
-			seen[item] = true
-			d.line("  # - %s", literal(item))
+		line := entry(item)
+		if !seen[line] {
+			seen[line] = true
+			d.line("  # - %s", literal(line))
 		}
 	}
 }

@@ -1,0 +1,28 @@
+package policyfile
+
+import (
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
+)
+
+func init() {
+	policyops.Of = func(file any) policyops.File { return operatorView{file.(*File)} }
+}
+
+// An operatorView is a File as the programs gateway and dbserver see it.
+type operatorView struct{ *File }
+
+func (f operatorView) Servers() []policyops.Server { return slices.Clone(f.started.servers) }
+
+func (f operatorView) AuditPath() string { return f.started.audit.Path }
+
+func (f operatorView) AuditKey() []byte { return f.started.audit.Key }
+
+func (f operatorView) Tools() []string {
+	return slices.Sorted(slices.Values(f.current().rules.toolNames(nil)))
+}
+
+func (f operatorView) Line(rule string) int { return f.current().rules.lines[rule] }
+
+func (f operatorView) Pins() string { return f.current().rules.pins }

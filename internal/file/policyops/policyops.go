@@ -1,0 +1,50 @@
+// Package policyops is what the programs gateway and dbserver need of a
+// policyfile.File beyond its exported methods.
+package policyops
+
+import "context"
+
+// Of returns the operator's view of file. That is a *policyfile.File, whose
+// package sets this variable.
+var Of func(file any) File
+
+// A File is a loaded policy file.
+type File interface {
+	// Servers returns the entries of servers in the file's order, as they were at the start.
+	Servers() []Server
+	// AuditPath is absolute, or "" if there is no log.
+	AuditPath() string
+	// AuditKey is the HMAC key of the log's hash chain, if it has one.
+	AuditKey() []byte
+	// Tools returns the sorted names under tools.
+	Tools() []string
+	// Line returns where a rule such as "tools.refund" stands, or 0 if there is none.
+	Line(rule string) int
+	// Pins returns the absolute path of the lock file, or "" if nothing is pinned.
+	Pins() string
+	// Explain says what would happen to a call now, and spends, asks and records
+	// nothing. It reads what is left of budgets, but takes every rate to have room.
+	Explain(ctx context.Context, trial TrialCall) (Decision, error)
+}
+
+// A Server is one entry of servers, which only the gateway reads. It has either
+// a Command or a URL. Env and Headers may hold secrets.
+type Server struct {
+	Name string
+	// Line is where the entry stands in the file.
+	Line int
+
+	Command []string
+	// Dir is where the command starts: the directory of the file.
+	Dir string
+	Env map[string]string
+
+	URL     string
+	Headers map[string]string
+
+	// Prefix goes before the names of the server's tools.
+	Prefix                    string
+	AllowSampling, AllowRoots bool
+	// Protocol is the generation to speak: "old", "new", or "" for the newest that works.
+	Protocol string
+}
