@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // access is one role's rules applied to one catalog. It does not change once built.
@@ -109,7 +110,7 @@ func (a *access) warn(format string, args ...any) {
 // fault makes an error of a fault that could expose data, and a warning of any other.
 func (a *access) fault(exposes bool, format string, args ...any) {
 	if exposes {
-		a.errs = append(a.errs, fmt.Errorf(format, args...))
+		a.errs = append(a.errs, sqlfault.Errorf(format, args...))
 	} else {
 		a.warn(format, args...)
 	}
@@ -183,8 +184,9 @@ func (a *access) bind(r *relation) {
 // protected column. Indexes can be avoided, and the order of storage cannot.
 func (a *access) checkRowOrder(r *relation) {
 	if key := a.protectedKey(r); key != nil && !a.policy.AllowMaskedKeys {
-		a.fault(true, "the rows of %s are stored in the order of a protected column (%s), which reveals the order of its values; set AllowMaskedKeys to accept that",
-			r, strings.Join(key, ", "))
+		columns := sqlfault.Subject{Kind: sqlfault.Mask, Name: key[0], Shown: "(" + strings.Join(key, ", ") + ")"}
+		a.fault(true, "the rows of %s are stored in the order of a protected column %s, which reveals the order of its values; set %s to accept that",
+			r, columns, sqlfault.AllowMaskedKeys)
 	}
 	b := r.binding
 	b.AvoidIndexes = a.revealingIndexes(r)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // A call is one query on its way through the checks.
@@ -231,12 +232,13 @@ func (e *execution) run(ctx context.Context, stmt engine.Statement, req *engine.
 func (c *call) execute(ctx context.Context, p *plan, req *engine.Request, e *execution) (*Result, error) {
 	columns, err := e.run(ctx, p.stmt, req)
 	refusal, isRefusal := errors.AsType[*Error](err)
+	_, rowTooLarge := errors.AsType[sqlfault.RowTooLarge](err)
 	switch {
 	case errors.Is(err, engine.ErrNotEnded):
 		c.logger.Warn("a SQL statement was told to stop and has not ended yet; it keeps its place in the pool until it has")
 		return nil, errorf(CodeLimit, "The query ran for more than %v. The database was told to stop it, but has not yet. Do not repeat it; make it cheaper.", p.policy.Timeout)
 	case err == nil:
-	case isRefusal && refusal.Message == engine.RowTooLarge && len(e.rows.result.Rows) > 0 && columns != nil:
+	case rowTooLarge && len(e.rows.result.Rows) > 0 && columns != nil:
 		e.rows.result.Truncated = true
 	case isRefusal && refusal.Code != CodeDatabase:
 		return nil, err

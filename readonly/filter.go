@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // This file turns row filters into SQL for the derived table. That SQL goes
@@ -79,7 +80,7 @@ func (a *access) rowsOf(r *relation) *rowRule {
 		if err := a.compileFilters(r, rule); err != nil {
 			rule.failure = fmt.Sprintf("a row filter does not fit it: %v", err)
 			if !slices.ContainsFunc(r.filters, func(f filter) bool { return !r.declares(f) }) {
-				a.fault(true, "the row filter on %q is not valid: %v", r.Table, err)
+				a.fault(true, "the row filter on %s is not valid: %v", sqlfault.About(sqlfault.RowFilter, r.Table), err)
 			}
 		}
 	}

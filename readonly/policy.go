@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // A Policy says what a [Reader] shows and what a query may cost. The zero value
@@ -99,12 +100,7 @@ type Rate struct {
 	Per   time.Duration
 }
 
-func (r Rate) validate(name string) error {
-	if r != (Rate{}) && (r.Count <= 0 || r.Per <= 0) {
-		return fmt.Errorf("%s needs a positive count and period", name)
-	}
-	return nil
-}
+func (r Rate) valid() bool { return r == Rate{} || r.Count > 0 && r.Per > 0 }
 
 // A Mask is a way to protect a column. Masks work on the value as text, count
 // characters and not bytes, and leave NULL as it is.
@@ -165,14 +161,17 @@ func (p Policy) Validate() error {
 	if p.MaxRows > 0 && p.DefaultRows > p.MaxRows {
 		errs = append(errs, fmt.Errorf("the default row count %d is above the maximum %d", p.DefaultRows, p.MaxRows))
 	}
-	errs = append(errs, p.LookupBudget.validate("the lookup budget"), p.validateRoles())
+	if !p.LookupBudget.valid() {
+		errs = append(errs, errors.New("the lookup budget needs a positive count and period"))
+	}
+	errs = append(errs, p.validateRoles())
 	for _, schema := range slices.Sorted(maps.Keys(p.Schemas)) {
 		errs = append(errs, p.Schemas[schema].validate(p.HashSalt))
 	}
 	for _, setting := range slices.Sorted(maps.Keys(p.ClaimSettings)) {
 		// A name without a dot is one of the server's own, such as search_path.
 		if !customSetting.MatchString(setting) || strings.HasPrefix(strings.ToLower(setting), "mcpguard.") {
-			errs = append(errs, fmt.Errorf("the setting %q for a claim needs a name of your own, such as app.tenant", setting))
+			errs = append(errs, sqlfault.Errorf("the setting %s for a claim needs a name of your own, such as app.tenant", sqlfault.About(sqlfault.Anywhere, setting)))
 		}
 	}
 	return errors.Join(errs...)
@@ -187,20 +186,21 @@ func (s SchemaPolicy) validate(salt Salt) error {
 		case MaskRedact, MaskEmail, MaskPartial, MaskHide:
 		case MaskHash:
 			if len(salt.reveal()) < minSaltBytes {
-				errs = append(errs, fmt.Errorf("the hash mask on %q needs a salt of at least %d bytes", key, minSaltBytes))
+				errs = append(errs, sqlfault.Errorf("the hash mask on %s needs a salt of at least %d bytes", sqlfault.About(sqlfault.Mask, key), minSaltBytes))
 			}
 		default:
-			errs = append(errs, fmt.Errorf("the mask %q on %q is none of redact, email, partial, hash and hide", s.Masks[key], key))
+			errs = append(errs, sqlfault.Errorf("the mask %q on %s is none of redact, email, partial, hash and hide", s.Masks[key], sqlfault.About(sqlfault.Mask, key)))
 		}
 	}
 	for _, table := range slices.Sorted(maps.Keys(s.RowFilters)) {
 		if strings.TrimSpace(s.RowFilters[table]) == "" {
-			errs = append(errs, fmt.Errorf("the row filter on %q is empty", table))
+			errs = append(errs, sqlfault.Errorf("the row filter on %s is empty", sqlfault.About(sqlfault.RowFilter, table)))
 		}
 	}
 	for _, table := range slices.Sorted(maps.Keys(s.TableLimits)) {
-		name, limit := fmt.Sprintf("the limit on %q", table), s.TableLimits[table]
-		errs = append(errs, limit.Queries.validate(name), limit.Bytes.validate(name))
+		if limit := s.TableLimits[table]; !limit.Queries.valid() || !limit.Bytes.valid() {
+			errs = append(errs, sqlfault.Errorf("the limit on %s needs a positive count and period", sqlfault.About(sqlfault.TableLimit, table)))
+		}
 	}
 	return errors.Join(errs...)
 }

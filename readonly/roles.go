@@ -2,10 +2,11 @@ package readonly
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // A Role holds the rules for the callers that have one scope.
@@ -39,7 +40,7 @@ func (p Policy) validateRoles() error {
 	var errs []error
 	for _, name := range p.RolePrecedence {
 		if _, ok := p.Roles[name]; !ok {
-			errs = append(errs, fmt.Errorf("the order of roles names %q, which is no role", name))
+			errs = append(errs, sqlfault.Errorf("the order of roles names %s, which is no role", sqlfault.About(sqlfault.Anywhere, name)))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Roles)) {
@@ -54,7 +55,8 @@ func (p Policy) validateRoles() error {
 			check := func(what string, lifted, present []string) {
 				for _, entry := range lifted {
 					if !containsFold(present, entry) {
-						errs = append(errs, fmt.Errorf("the role %q lifts the %s on %q, but schema %q has none by that name", name, what, entry, schema))
+						errs = append(errs, sqlfault.Errorf("the role %q lifts the %s on %s, but schema %q has none by that name",
+							sqlfault.Role(name), what, sqlfault.About(sqlfault.Lift, entry), schema))
 					}
 				}
 			}

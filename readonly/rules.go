@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // This file matches the names in a policy with those in a catalog.
@@ -64,9 +65,9 @@ func (a *access) applyRules(own, inherited map[string]SchemaPolicy) {
 			a.protects = a.protects || rules.protects()
 			switch schema, ok := spelled(written, a.catalog.Schemas); {
 			case !ok:
-				a.fault(rules.protects(), "the policy names the schema %q, which does not exist or is a system schema", written)
+				a.fault(rules.protects(), "the policy names the schema %s, which does not exist or is a system schema", sqlfault.About(sqlfault.Anywhere, written))
 			case slices.Contains(named, schema):
-				a.fault(true, "the policy names the schema %q twice", schema)
+				a.fault(true, "the policy names the schema %s twice", sqlfault.About(sqlfault.Anywhere, schema))
 			default:
 				named = append(named, schema)
 				a.applySchema(bySchema[schema], rules)
@@ -88,21 +89,21 @@ func (a *access) applySchema(m *members, rules SchemaPolicy) {
 			r.allowed = true
 		}
 	}
-	const unknown = "the %s of schema %q names %q, which is not a table or view there"
+	const unknown = "the %s of schema %q names %s, which is not a table or view there"
 	opening := func(list string, entries []string, mark func(*relation)) {
 		for _, entry := range entries {
 			if r := m.one(entry); r != nil {
 				mark(r)
 			} else {
-				a.warn(unknown, list, m.schema, entry)
+				a.warn(unknown, list, m.schema, sqlfault.About(sqlfault.Anywhere, entry))
 			}
 		}
 	}
-	closing := func(list string, entries []string, exposes bool, mark func(r *relation, entry string)) {
+	closing := func(list string, kind sqlfault.Kind, entries []string, exposes bool, mark func(r *relation, entry string)) {
 		for _, entry := range entries {
 			alike := m.alike[strings.ToLower(entry)]
 			if len(alike) == 0 {
-				a.fault(exposes, unknown, list, m.schema, entry)
+				a.fault(exposes, unknown, list, m.schema, sqlfault.About(kind, entry))
 			}
 			for _, r := range alike {
 				mark(r, entry)
@@ -111,11 +112,11 @@ func (a *access) applySchema(m *members, rules SchemaPolicy) {
 	}
 	opening("allow list", rules.Allow, func(r *relation) { r.allowed, r.listed = true, true })
 	opening("trusted views list", rules.TrustedViews, func(r *relation) { r.trusted = true })
-	closing("deny list", rules.Deny, m.allowsAll, func(r *relation, _ string) { r.denied = true })
-	closing("row filter", slices.Sorted(maps.Keys(rules.RowFilters)), true, func(r *relation, entry string) {
+	closing("deny list", sqlfault.Denial, rules.Deny, m.allowsAll, func(r *relation, _ string) { r.denied = true })
+	closing("row filter", sqlfault.RowFilter, slices.Sorted(maps.Keys(rules.RowFilters)), true, func(r *relation, entry string) {
 		r.addFilters(filter{r.Name, rules.RowFilters[entry]})
 	})
-	closing("table limit", slices.Sorted(maps.Keys(rules.TableLimits)), true, func(r *relation, entry string) {
+	closing("table limit", sqlfault.TableLimit, slices.Sorted(maps.Keys(rules.TableLimits)), true, func(r *relation, entry string) {
 		r.limits = append(r.limits, rules.TableLimits[entry])
 	})
 	a.protectsUnseen = a.protectsUnseen || len(rules.Deny) > 0
@@ -162,7 +163,7 @@ func (a *access) applyMasks(layer map[string]SchemaPolicy, bySchema map[string]*
 		for key, mask := range layer[written].Masks {
 			key = strings.ToLower(key)
 			if other, ok := set[key]; ok && other != mask {
-				a.fault(true, "the policy gives %q two different masks", key)
+				a.fault(true, "the policy gives %s two different masks", sqlfault.About(sqlfault.Mask, key))
 			}
 			if set[key] = mask; a.policy.MasksCoverAllSchemas {
 				shared[key] = cmp.Or(shared[key], mask)
@@ -206,7 +207,7 @@ func (a *access) checkMaskKeys(m *members, masks map[string]Mask) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(masks)) {
 		if unused[strings.ToLower(key)] {
-			a.fault(true, "the mask on %q names no column in schema %q", key, m.schema)
+			a.fault(true, "the mask on %s names no column in schema %q", sqlfault.About(sqlfault.Mask, key), m.schema)
 		}
 	}
 }

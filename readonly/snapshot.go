@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // This file keeps the catalog up to date. It is loaded in the background, so that
@@ -64,9 +65,14 @@ func newSnapshot(policy *Policy, e engine.Engine, catalog *engine.Catalog, past 
 			}
 		}
 		for _, err := range a.errs {
-			if !said[err.Error()] {
-				said[err.Error()], errs = true, append(errs, fmt.Errorf("%s%w", prefix, err))
+			if said[err.Error()] {
+				continue
 			}
+			said[err.Error()] = true
+			if role != "" {
+				err = sqlfault.Errorf("for the role %q, %w", sqlfault.Role(role), err)
+			}
+			errs = append(errs, err)
 		}
 	}
 	if len(policy.ClaimSettings) > 0 && e.Dialect().Name != "postgres" {

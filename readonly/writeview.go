@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/internal/sql/policyview"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // This file lets package sqlwrite preview a write under the caller's policy.
@@ -77,9 +77,9 @@ func (v writeView) Find(name string) (*engine.Relation, error) {
 	case len(alike) == 1:
 		return alike[0], nil
 	case len(alike) == 0:
-		return nil, fmt.Errorf("%q is no table in the policy's schemas", name)
+		return nil, sqlfault.Errorf("%s is no table in the policy's schemas", sqlfault.About(sqlfault.Anywhere, name))
 	}
-	return nil, fmt.Errorf("%q is ambiguous; write %s or %s", name, alike[0], alike[1])
+	return nil, sqlfault.Errorf("%s is ambiguous; write %s or %s", sqlfault.About(sqlfault.Anywhere, name), alike[0], alike[1])
 }
 
 func (s *snapshot) namesSchema(schema string) bool {

@@ -183,7 +183,7 @@ func (t *target) inspect(s *session, op Operation) (err error) {
 	default:
 		return nil
 	}
-	return refuse(readonly.CodePolicy, "The table %s cannot be written: %s. Ask the server's operator.", t.Table, cause)
+	return askOperator(readonly.CodePolicy, "The table %s cannot be written: %s.", t.Table, cause)
 }
 
 // selectRows runs a query under the caller's policy.

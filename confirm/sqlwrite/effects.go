@@ -32,8 +32,8 @@ func (a *actor) checkChildren(s *session, c *change) (order []int, err error) {
 	if err != nil {
 		return nil, err
 	}
-	errUnseen := refuse(readonly.CodePolicy, "The writing account cannot be shown to see every foreign key to %s and every row that depends on it, "+
-		"so it may not delete there or update a column that could be referenced. Ask the server's operator.", c.Table)
+	errUnseen := askOperator(readonly.CodePolicy, "The writing account cannot be shown to see every foreign key to %s and every row that depends on it, "+
+		"so it may not delete there or update a column that could be referenced.", c.Table)
 	if !complete {
 		return nil, errUnseen
 	}

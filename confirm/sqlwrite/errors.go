@@ -17,8 +17,32 @@ const CodeRowsChanged guard.Code = "rows_changed"
 
 const nothingWritten = " Nothing was written."
 
+// A refusal keeps its reason apart from the words that are only for the model.
+type refusal struct {
+	reason string
+	sent   *guard.Refusal
+}
+
+func (r refusal) Error() string { return r.sent.Error() }
+func (r refusal) Unwrap() error { return r.sent }
+
 func refuse(code readonly.Code, format string, args ...any) error {
-	return &guard.Refusal{Code: guard.Code(code), Message: fmt.Sprintf(format, args...) + nothingWritten}
+	reason := fmt.Sprintf(format, args...)
+	return refusal{reason, &guard.Refusal{Code: guard.Code(code), Message: reason + nothingWritten}}
+}
+
+// askOperator is refuse for what only the operator can put right.
+func askOperator(code readonly.Code, format string, args ...any) error {
+	reason := fmt.Sprintf(format, args...)
+	return refusal{reason, &guard.Refusal{Code: guard.Code(code), Message: reason + " Ask the server's operator." + nothingWritten}}
+}
+
+// forOperator leaves out what a refusal says to the model.
+func forOperator(err error) string {
+	if r, ok := errors.AsType[refusal](err); ok {
+		return r.reason
+	}
+	return err.Error()
 }
 
 // errRowsChanged is a conflict that a new preview may not meet again.
@@ -42,11 +66,11 @@ var faultMessages = map[engine.WriteFaultKind]string{
 // forModel returns an error as a refusal. What the server said is neither sent nor
 // logged, since it can quote masked values and other callers' rows.
 func (w *Writer) forModel(ctx context.Context, a *actor, err error) error {
-	var refusal *guard.Refusal
+	var refused *guard.Refusal
 	var failure *guard.Failure
 	var ofReader *readonly.Error
 	switch {
-	case err == nil, errors.As(err, &refusal), errors.As(err, &failure):
+	case err == nil, errors.As(err, &refused), errors.As(err, &failure):
 		return err
 	case errors.As(err, &ofReader):
 		return refuse(ofReader.Code, "%s", ofReader.Message)

@@ -148,7 +148,7 @@ func (s *session) record(a *actor, id string, c *change, after [][]value) error 
 			return err
 		}
 		if len(found) > 0 && found[0][0] != "InnoDB" {
-			return refuse(readonly.CodeDatabase, "The journal is not an InnoDB table, so it would not commit with the write. Ask the server's operator.")
+			return askOperator(readonly.CodeDatabase, "The journal is not an InnoDB table, so it would not commit with the write.")
 		}
 	}
 	text, err := c.encode(after, zone, a.settings)

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
@@ -116,12 +114,4 @@ func (a *actor) try(s *session, name engine.Name, op Operation) error {
 	set, _ := t.columnsNamed(t.rules.Columns)
 	_, err = a.checkChildren(s, &change{op: op, target: t, set: slices.DeleteFunc(set, func(c *column) bool { return c == nil || slices.Contains(t.key, c) })})
 	return err
-}
-
-// forOperator leaves out what a refusal says to the model.
-func forOperator(err error) string {
-	if refusal, ok := errors.AsType[*guard.Refusal](err); ok {
-		return strings.TrimSuffix(strings.TrimSuffix(refusal.Message, nothingWritten), " Ask the server's operator.")
-	}
-	return err.Error()
 }

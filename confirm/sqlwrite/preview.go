@@ -181,7 +181,7 @@ func (d *draft) assign() error {
 		}
 		x, err := parseExpression(rules.Set[name], d.db.engine)
 		if c == nil || err != nil {
-			return refuse(readonly.CodePolicy, "The rules for %s no longer fit it. Ask the server's operator.", d.Table)
+			return askOperator(readonly.CodePolicy, "The rules for %s no longer fit it.", d.Table)
 		}
 		filling, err := d.cellFor(c, x, x.parameter != "")
 		if err != nil {

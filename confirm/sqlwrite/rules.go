@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/internal/sql/policyview"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
@@ -80,7 +81,7 @@ func (r Rules) Validate() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Tables)) {
 		if err := r.Tables[name].validate(); err != nil {
-			errs = append(errs, fmt.Errorf("the written table %q: %w", name, err))
+			errs = append(errs, sqlfault.Errorf("the written table %s: %w", sqlfault.About(sqlfault.Anywhere, name), err))
 		}
 	}
 	taken := map[string]bool{runWrite.Name: true, listWrites.Name: true, undoWrite.Name: true}
@@ -92,7 +93,7 @@ func (r Rules) Validate() error {
 			err = errors.New(`a parameter cannot be called "confirm"`)
 		}
 		if taken[tool.Name] = true; err != nil {
-			errs = append(errs, fmt.Errorf("the tool %q: %w", tool.Name, err))
+			errs = append(errs, sqlfault.Errorf("the tool %s: %w", sqlfault.About(sqlfault.Tool, tool.Name), err))
 		}
 	}
 	return errors.Join(errs...)
@@ -159,12 +160,12 @@ func (r *Rules) check(ctx context.Context, reader *readonly.Reader, view policyv
 			err = errors.New("it is listed twice")
 		}
 		if listed[found.Name] = true; err != nil {
-			return fmt.Errorf("the written table %q: %w", name, err)
+			return sqlfault.Errorf("the written table %s: %w", sqlfault.About(sqlfault.Anywhere, name), err)
 		}
 	}
 	for _, tool := range r.Tools {
 		if err := r.checkTool(ctx, tool, reader, view); err != nil {
-			return fmt.Errorf("the tool %q: %w", tool.Name, err)
+			return sqlfault.Errorf("the tool %s: %w", sqlfault.About(sqlfault.Tool, tool.Name), err)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package policyfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -35,13 +36,17 @@ func (r *reader) readRoot(v document.Value) {
 
 func checkAccess(p policy.Policy) error {
 	_, err := authz.Local(p)
-	if err == nil {
-		return nil
+	return firstCause(err)
+}
+
+// firstCause returns the first fault of a set-up without its outer wrapper. That
+// names a guard or a Go field, where the line says it better.
+func firstCause(err error) error {
+	var joined interface{ Unwrap() []error }
+	if errors.As(err, &joined) {
+		err = joined.Unwrap()[0]
 	}
-	// Its first words name a Go field, where the line says it better.
-	first, _, _ := strings.Cut(err.Error(), "\n")
-	_, cause, _ := strings.Cut(first, ": ")
-	return errors.New(cause)
+	return cmp.Or(errors.Unwrap(err), err)
 }
 
 func (r *reader) readAccess(t *tool, s document.Section) {

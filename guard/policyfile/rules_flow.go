@@ -1,7 +1,6 @@
 package policyfile
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -121,10 +120,5 @@ func (r *reader) flagOrList(v document.Value, use func(*flow.Flow, ...string) gu
 // faultOf returns the cause for which a guard cannot be installed.
 func faultOf(g guard.Guard) error {
 	_, err := guard.Install(mcp.NewServer(&mcp.Implementation{Name: "check"}, nil), g)
-	if err == nil {
-		return nil
-	}
-	// The first words name the guard, where the line says it better.
-	_, cause, _ := strings.Cut(strings.TrimPrefix(err.Error(), "guard: "), ": ")
-	return errors.New(cause)
+	return firstCause(err)
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"crypto/sha256"
+	"fmt"
 	"strings"
 	"time"
 
@@ -32,11 +33,11 @@ func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Confi
 	c.readWrites(top.Get("writes"), ssl)
 	auditPath := top.Get("audit").Section("path").Get("path").Name()
 	c.AuditPath, c.AuditPathIsDefault = cmp.Or(auditPath, "safedb-audit.jsonl"), auditPath == ""
-	if err := c.Policy.Validate(); err != nil {
-		top.Get("access").Fail("is not valid: %v", c.inFileTerms(err))
-	}
 	if root.Err() != nil {
 		return nil, root.Err()
+	}
+	if err := c.Policy.Validate(); err != nil {
+		return nil, c.inFileTerms(fmt.Errorf("line %d: access is not valid: %w", top.Get("access").Line(), err))
 	}
 	return c, nil
 }

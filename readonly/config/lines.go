@@ -1,12 +1,15 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/file/document"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 )
 
 // This file rewords the errors of package readonly for someone who has the file
@@ -25,63 +28,114 @@ func (c *Config) name(v document.Value) string {
 	return name
 }
 
-const inQuotes = `("(?:[^"\\]|\\.)*")`
-
-// subjects find the name that an error is about, and say under which key it stands.
-var subjects = []struct {
-	pattern *regexp.Regexp
-	key     string
-}{
-	{regexp.MustCompile(`^the tool ` + inQuotes), "tools"},
-	{regexp.MustCompile(`lifts the [a-z ]+ on ` + inQuotes), ".lift_"},
-	{regexp.MustCompile(`row filter (?:on|of schema .*? names) ` + inQuotes), ".row_filters"},
-	{regexp.MustCompile(`limit (?:on|of schema .*? names) ` + inQuotes), ".table_limits"},
-	{regexp.MustCompile(`deny list of schema .*? names ` + inQuotes), ".deny_tables"},
-	{regexp.MustCompile(`(?:mask on|policy gives) ` + inQuotes), ".column_masks"},
-	{regexp.MustCompile(`protected column \(([^,)]+)[^)]*\)`), ".column_masks"},
-	{regexp.MustCompile(inQuotes), ""},
+// keyOf holds a part of the path under which each kind of name stands.
+var keyOf = map[sqlfault.Kind]string{
+	sqlfault.Tool:       "tools",
+	sqlfault.Lift:       ".lift_",
+	sqlfault.RowFilter:  ".row_filters",
+	sqlfault.TableLimit: ".table_limits",
+	sqlfault.Denial:     ".deny_tables",
+	sqlfault.Mask:       ".column_masks",
 }
 
-var (
-	roleInError  = regexp.MustCompile(`the role ` + inQuotes)
-	fieldsAsKeys = strings.NewReplacer("AllowMaskedKeys", "masking.allow_masked_keys",
-		"RequireReadOnlyAccount", "database.require_read_only_account", "RequireTLS", "database.ssl")
-)
+var keyOfField = map[sqlfault.Field]string{
+	sqlfault.AllowMaskedKeys:        "masking.allow_masked_keys",
+	sqlfault.RequireReadOnlyAccount: "database.require_read_only_account",
+	sqlfault.RequireTLS:             "database.ssl",
+}
 
+// inFileTerms adds the lines on which an error's subjects stand, and names keys in
+// place of Go's fields.
 func (c *Config) inFileTerms(err error) error {
-	faults := strings.Split(fieldsAsKeys.Replace(err.Error()), "\n")
-	for i, fault := range faults {
-		faults[i] = c.withLine(fault)
-	}
-	return reworded{err, strings.Join(faults, "\n")}
+	r := &reworded{cause: err, mentions: c.mentions}
+	r.message = r.text(err, "")
+	return r
 }
 
-// withLine adds the lines on which a fault's subject stands.
-func (c *Config) withLine(fault string) string {
-	for _, subject := range subjects {
-		at := subject.pattern.FindStringSubmatchIndex(fault)
-		if at == nil {
+type reworded struct {
+	cause    error
+	mentions []mention
+	message  string
+	// place is that of the first subject, as in "line 4 or 7", or else "".
+	place string
+}
+
+func (r *reworded) Error() string { return r.message }
+func (r *reworded) Unwrap() error { return r.cause }
+
+// text returns the new message of one error in the tree, which lies in a role's
+// rules unless role is empty.
+func (r *reworded) text(err error, role sqlfault.Role) string {
+	switch err := err.(type) { //nolint:errorlint // this walks the tree itself
+	case *sqlfault.Error:
+		return r.faultText(err, role)
+	case interface{ Unwrap() error }:
+		return r.wrapperText(err.(error), role, err.Unwrap())
+	case interface{ Unwrap() []error }:
+		return r.wrapperText(err.(error), role, err.Unwrap()...)
+	}
+	return err.Error()
+}
+
+func (r *reworded) faultText(err *sqlfault.Error, role sqlfault.Role) string {
+	return err.Reword(func(arg any) any {
+		switch arg := arg.(type) {
+		case sqlfault.Role:
+			role = arg
+		case sqlfault.Field:
+			return keyOfField[arg]
+		case sqlfault.Subject:
+			if place := r.placeOf(arg, role); place != "" {
+				r.place = cmp.Or(r.place, place)
+				return arg.Shown + " (" + place + ")"
+			}
+		case error:
+			return errors.New(r.text(arg, role))
+		}
+		return arg
+	})
+}
+
+// wrapperText keeps a wrapper's own words, and rewords the causes that it quotes.
+func (r *reworded) wrapperText(wrapper error, role sqlfault.Role, causes ...error) string {
+	var done strings.Builder
+	rest := wrapper.Error()
+	for _, cause := range causes {
+		if cause == nil {
 			continue
 		}
-		name := lowerUnquoted(fault[at[2]:at[3]])
-		found := slices.DeleteFunc(slices.Clone(c.mentions), func(m mention) bool {
-			return !strings.Contains(m.path, subject.key) || m.name != name && !strings.HasSuffix(m.name, "."+name)
-		})
-		found = preferring(found, func(m mention) bool { return m.name == name })
-		if role := roleInError.FindStringSubmatch(fault); role != nil {
-			found = preferring(found, func(m mention) bool { return strings.Contains(m.path, "access.roles."+lowerUnquoted(role[1])+".") })
+		if before, after, isQuoted := strings.Cut(rest, cause.Error()); isQuoted {
+			done.WriteString(before + r.text(cause, role))
+			rest = after
 		}
-		found = preferring(found, func(m mention) bool { return !strings.Contains(m.path, "access.roles.") })
-		if len(found) == 0 {
-			break
-		}
-		var lines []string
-		for _, m := range found[:min(len(found), 3)] {
-			lines = append(lines, strconv.Itoa(m.line))
-		}
-		return fault[:at[1]] + " (line " + strings.Join(slices.Compact(lines), " or ") + ")" + fault[at[1]:]
 	}
-	return fault
+	return done.String() + rest
+}
+
+// placeOf returns the lines on which a subject stands, or "".
+func (r *reworded) placeOf(subject sqlfault.Subject, role sqlfault.Role) string {
+	name := strings.ToLower(subject.Name)
+	var found []mention
+	for _, m := range r.mentions {
+		isName := m.name == name || strings.HasSuffix(m.name, "."+name)
+		if isName && strings.Contains(m.path, keyOf[subject.Kind]) {
+			found = append(found, m)
+		}
+	}
+	if len(found) == 0 {
+		return ""
+	}
+	found = preferring(found, func(m mention) bool { return m.name == name })
+	if role != "" {
+		inRole := "access.roles." + strings.ToLower(string(role)) + "."
+		found = preferring(found, func(m mention) bool { return strings.Contains(m.path, inRole) })
+	}
+	found = preferring(found, func(m mention) bool { return !strings.Contains(m.path, "access.roles.") })
+	var lines []string
+	for _, m := range found[:min(len(found), 3)] {
+		lines = append(lines, strconv.Itoa(m.line))
+	}
+	return "line " + strings.Join(slices.Compact(lines), " or ")
 }
 
 // preferring returns the mentions that are better, or all if none is.
@@ -92,30 +146,12 @@ func preferring(mentions []mention, better func(mention) bool) []mention {
 	return slices.DeleteFunc(mentions, func(m mention) bool { return !better(m) })
 }
 
-func lowerUnquoted(name string) string {
-	if plain, err := strconv.Unquote(name); err == nil {
-		name = plain
-	}
-	return strings.ToLower(name)
-}
-
-var lineNumber = regexp.MustCompile(`\((line \d+(?: or \d+)*)\)|^(line \d+)`)
+var documentLine = regexp.MustCompile(`^line \d+`)
 
 // lineOf returns the most exact place that an error of this package names, or "".
-func lineOf(err error) (line string) {
-	for _, match := range lineNumber.FindAllStringSubmatch(err.Error(), 2) {
-		if match[1] != "" {
-			return match[1]
-		}
-		line = match[2]
+func lineOf(err error) string {
+	if r, ok := errors.AsType[*reworded](err); ok && r.place != "" {
+		return r.place
 	}
-	return line
+	return documentLine.FindString(err.Error())
 }
-
-type reworded struct {
-	cause   error
-	message string
-}
-
-func (e reworded) Error() string { return e.message }
-func (e reworded) Unwrap() error { return e.cause }

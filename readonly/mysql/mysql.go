@@ -23,6 +23,7 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/internal/sqlconn"
 )
@@ -45,7 +46,7 @@ func Open(url string, opts *readonly.Options) (*readonly.DB, error) {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}
 	if opts != nil && opts.RequireTLS && (config.TLS == nil || config.AllowFallbackToPlaintext) {
-		return nil, errors.New("mysql: RequireTLS is set, but the URL's tls permits a connection without TLS")
+		return nil, sqlfault.Errorf("mysql: %s is set, but the URL's tls permits a connection without TLS", sqlfault.RequireTLS)
 	}
 	srv := &server{handlerConfig: config, readerConfig: config.Clone(), collation: "utf8mb4_general_ci"}
 	srv.readerConfig.DBName, srv.readerConfig.ParseTime, srv.readerConfig.MultiStatements = "", false, true

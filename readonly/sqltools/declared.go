@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -64,7 +65,7 @@ func (s *Set) Update(ctx context.Context, next Setup) error {
 			err = errors.New("it is declared twice")
 		}
 		if err != nil {
-			return fmt.Errorf("the tool %q: %w", tool.Name, err)
+			return sqlfault.Errorf("the tool %s: %w", sqlfault.About(sqlfault.Tool, tool.Name), err)
 		}
 		checked.tools[s.prefix+tool.Name] = d
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -30,8 +31,8 @@ func ErrTimeout() *readonly.Error {
 
 // ErrRowTooLarge returns the error of a row that is too large even to receive.
 // After other rows, a Reader takes it for the end of a truncated result.
-func ErrRowTooLarge() *readonly.Error {
-	return Errorf(readonly.CodeLimit, engine.RowTooLarge)
+func ErrRowTooLarge() error {
+	return sqlfault.RowTooLarge{Public: Errorf(readonly.CodeLimit, engine.RowTooLarge)}
 }
 
 // ErrUnreachable returns the error of a database that is down and may come back.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/sql/sqlfault"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -126,7 +127,7 @@ func (p *pool) start(ctx context.Context) (engine.Engine, error) {
 	}
 	if canWrite {
 		if p.requireReadOnly {
-			return nil, errors.New("the database account can write, and RequireReadOnlyAccount is set: use an account that may only SELECT")
+			return nil, sqlfault.Errorf("the database account can write, and %s is set: use an account that may only SELECT", sqlfault.RequireReadOnlyAccount)
 		}
 		p.logger.Warn("the database account can write; this handle refuses writes, but an account that may only SELECT is safer",
 			"engine", e.Dialect().Name)
