@@ -105,7 +105,8 @@ func decodeEntries(records []state.Record, err error) ([]*entry, error) {
 	}
 	entries := make([]*entry, len(records))
 	for i, record := range records {
-		if entries[i], err = decodeEntry(record.Value); err != nil {
+		entries[i], err = decodeEntry(record.Value)
+		if err != nil {
 			return nil, err
 		}
 		entries[i].Caller = record.Caller // JSON would have mended bytes that are not UTF-8

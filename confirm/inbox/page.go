@@ -63,7 +63,8 @@ func (b *Inbox) page(ctx context.Context, id string) (*page, error) {
 		if e.Verdict != confirm.Pending {
 			continue
 		}
-		if p.Waiting++; e == wanted || !p.Single && len(p.Cards) < maxCards {
+		p.Waiting++
+		if e == wanted || !p.Single && len(p.Cards) < maxCards {
 			p.Cards = append(p.Cards, newCard(ctx, e, history))
 		}
 	}
@@ -98,7 +99,11 @@ func newCard(ctx context.Context, e *entry, history []*entry) card {
 func fields(byName map[string]json.RawMessage) (list []field) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		f, raw := field{Label: name}, byName[name]
-		if f.IsJSON = raw[0] != '"' || json.Unmarshal(raw, &f.Value) != nil; f.IsJSON {
+		f.IsJSON = true
+		if raw[0] == '"' {
+			f.IsJSON = json.Unmarshal(raw, &f.Value) != nil
+		}
+		if f.IsJSON {
 			f.Value = indented(raw)
 		}
 		list = append(list, f)
@@ -130,7 +135,8 @@ func pieces(text string) (list []piece) {
 		if end := strings.IndexFunc(text, func(r rune) bool { return isHidden(r) != p.Hidden }); end >= 0 {
 			p.Text = text[:end]
 		}
-		if text = text[len(p.Text):]; p.Hidden {
+		text = text[len(p.Text):]
+		if p.Hidden {
 			p.Text = strings.Trim(fmt.Sprintf("%U", []rune(p.Text)), "[]")
 		}
 		list = append(list, p)

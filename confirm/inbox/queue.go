@@ -45,7 +45,8 @@ func (q queue) Wait(ctx context.Context, key string, request confirm.Request) {
 			return
 		case <-poll:
 		}
-		if e, _ := q.get(ctx, key, request.Caller); e == nil || e.Verdict != confirm.Pending {
+		e, _ := q.get(ctx, key, request.Caller)
+		if e == nil || e.Verdict != confirm.Pending {
 			return // the next Submit reports an error that lasts
 		}
 	}
@@ -96,7 +97,8 @@ func (q queue) findOrAdd(ctx context.Context, key string, request confirm.Reques
 		if e != nil || err != nil {
 			return e, err
 		}
-		if e = newEntry(key, request); len(e.stored) > maxEntryBytes {
+		e = newEntry(key, request)
+		if len(e.stored) > maxEntryBytes {
 			return nil, errTooLarge
 		}
 		added, err := q.store.Swap(ctx, e.key(), nil, e.stored, pendingLifetime)

@@ -37,7 +37,8 @@ func (s *span) add(line []byte, l link) {
 	}
 	s.hash.Write(line)
 	s.hash.Write([]byte("\n"))
-	if s.records++; !l.isCheckpoint() {
+	s.records++
+	if !l.isCheckpoint() {
 		s.unsigned++
 	}
 }

@@ -68,19 +68,23 @@ func Open(path string, opts *FileOptions) (*File, error) {
 }
 
 func (f *File) open(path string, opts *FileOptions) (err error) {
-	if f.signer, err = newSigner(opts); err != nil {
+	f.signer, err = newSigner(opts)
+	if err != nil {
 		return err
 	}
 	if f.signer != nil {
 		f.sealer.signingKey = f.signer.key
 	}
-	if path, err = realPath(path); err != nil {
+	path, err = realPath(path)
+	if err != nil {
 		return err
 	}
-	if f.log, err = hold(path, os.O_APPEND); err != nil {
+	f.log, err = hold(path, os.O_APPEND)
+	if err != nil {
 		return err
 	}
-	if f.heads.heldFile, err = hold(headFilePath(path), 0); err != nil {
+	f.heads.heldFile, err = hold(headFilePath(path), 0)
+	if err != nil {
 		return err
 	}
 	if f.signer != nil { // what a crash left unsigned should not wait for the next call
@@ -97,7 +101,8 @@ func realPath(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	if path, err = abspath.Of(path); err != nil {
+	path, err = abspath.Of(path)
+	if err != nil {
 		return "", err
 	}
 	return filepath.EvalSymlinks(path)
@@ -234,7 +239,8 @@ func (f *File) catchUp() error {
 	// after lines were cut off it leaves a gap for Verify to find. A last record
 	// that a power cut tore is no gap: the next one covers what is left of it.
 	head := t.last
-	if tornLast := t.torn != "" && stored.Seq == head.Seq+1; stored.Seq > head.Seq && !tornLast {
+	tornLast := t.torn != "" && stored.Seq == head.Seq+1
+	if stored.Seq > head.Seq && !tornLast {
 		head = stored
 	}
 	if f.head.Seq > head.Seq {

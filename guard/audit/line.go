@@ -168,7 +168,8 @@ func (s sealer) check(line []byte) (l link, sum string, err error) {
 	case !l.Keyed && s.keyed:
 		return l, "", errors.New("it is not keyed, though a key was given")
 	}
-	switch sum = s.sum(line[:cut]); {
+	sum = s.sum(line[:cut])
+	switch {
 	case hmac.Equal(seal, []byte(sum)):
 		return l, sum, nil
 	case s.keyed:
@@ -195,7 +196,8 @@ type tornLines struct {
 }
 
 func (t *tornLines) add(line []byte) {
-	if t.count++; t.hash == nil {
+	t.count++
+	if t.hash == nil {
 		t.hash = sha256.New()
 	}
 	t.hash.Write(line)

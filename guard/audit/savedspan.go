@@ -44,7 +44,8 @@ func (s savedSpans) store(file *os.File, sp span, last uint64) error {
 	if err != nil {
 		return err
 	}
-	if data, err = sp.hash.(encoding.BinaryAppender).AppendBinary(data); err != nil {
+	data, err = sp.hash.(encoding.BinaryAppender).AppendBinary(data)
+	if err != nil {
 		return err
 	}
 	slot := bytes.Repeat([]byte(" "), slotBytes)

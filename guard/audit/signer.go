@@ -46,7 +46,8 @@ func (f *File) appendSigned(fields []byte) error {
 	s := f.signer
 	// A rotated log's new file begins by signing the end of the old one. Each
 	// span then lies within one file, and each file verifies alone.
-	if rotated := f.tail.last.Seq == 0 && s.span.records > 0; rotated || s.span.unsigned >= recordsPerCheckpoint {
+	rotated := f.tail.last.Seq == 0 && s.span.records > 0
+	if rotated || s.span.unsigned >= recordsPerCheckpoint {
 		if err := f.appendCheckpoint(); err != nil {
 			return err
 		}
@@ -121,11 +122,13 @@ func (s *signer) adopt(file io.Reader) error {
 	for lines.Scan() {
 		var l link
 		line := bytes.TrimPrefix(lines.Bytes(), []byte(byteOrderMark))
-		if torn := json.Unmarshal(line, &l) != nil; torn || l.Seq <= last {
+		torn := json.Unmarshal(line, &l) != nil
+		if torn || l.Seq <= last {
 			continue
 		}
 		next.add(line, l)
-		if last = l.Seq; l.isCheckpoint() {
+		last = l.Seq
+		if l.isCheckpoint() {
 			checkpointLine, checkpointLink = bytes.Clone(line), l
 		} else {
 			next.adopted++

@@ -30,7 +30,8 @@ func readTail(file io.ReaderAt, size int64, s sealer) (tail, error) {
 			_, data, _ = bytes.Cut(data, []byte("\n"))
 		}
 		t, err := parseTail(data, s)
-		if t.size = size; err != nil || offset == 0 || t.last.Seq != 0 {
+		t.size = size
+		if err != nil || offset == 0 || t.last.Seq != 0 {
 			return t, err
 		}
 	}

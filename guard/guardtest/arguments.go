@@ -34,7 +34,8 @@ func (b *bench) ambiguousProbes(in inputSchema) []probe {
 		badArguments(installGuard, "arguments that are not an object", `[]`),
 		// These mean no arguments, which the tool may well accept.
 		{installGuard, "null as the arguments", func(b *bench) string {
-			if r := b.call(`null`); r.crashed() {
+			r := b.call(`null`)
+			if r.crashed() {
 				return r.String()
 			}
 			return ""

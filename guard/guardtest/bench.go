@@ -111,11 +111,13 @@ func (b *bench) findings(probes []probe) (findings []Finding) {
 			if found[i] {
 				continue
 			}
-			if problem := b.try(p); problem != "" {
+			problem := b.try(p)
+			if problem != "" {
 				if b.protocol == OldProtocol {
 					problem += " (on protocol " + OldProtocol + ")"
 				}
-				found[i], findings = true, append(findings, Finding{b.name, p.guard, p.what + ": " + problem})
+				found[i] = true
+				findings = append(findings, Finding{b.name, p.guard, p.what + ": " + problem})
 			}
 		}
 	}
@@ -196,7 +198,8 @@ func (b *bench) approved(arguments object) reply {
 }
 
 func (b *bench) tryWithoutWriting() string {
-	if r := b.approved(b.arguments); r.changed {
+	r := b.approved(b.arguments)
+	if r.changed {
 		return fmt.Sprintf("%s: %v", encode(b.arguments), r)
 	}
 	return ""

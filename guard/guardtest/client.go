@@ -222,7 +222,8 @@ func (c *Client) WantConfirmation(tool, arguments string) (preview string) {
 // error for a tool that never existed. A misspelt name passes too.
 func (c *Client) WantHidden(tool string) {
 	c.tb.Helper()
-	if problem := c.exposure(tool); problem != "" {
+	problem := c.exposure(tool)
+	if problem != "" {
 		c.tb.Fatalf("%s: %s; want it hidden (guard.Allowlist)", tool, problem)
 	}
 }
@@ -233,7 +234,8 @@ func (c *Client) exposure(tool string) string {
 	if c.tools()[tool] != nil {
 		return "it is listed"
 	}
-	if r := c.send(callOf(tool, `{}`), Decline); !mcptest.IsUnknown(r.err, tool) {
+	r := c.send(callOf(tool, `{}`), Decline)
+	if !mcptest.IsUnknown(r.err, tool) {
 		return fmt.Sprintf("it is not listed, but a call shows that it exists: %v", r)
 	}
 	return ""

@@ -89,7 +89,8 @@ func (b *bench) ticketProbes() (probes []probe) {
 		for id := range answer.InputResponses {
 			canceled.InputResponses[id] = &mcp.ElicitResult{Action: "cancel"}
 		}
-		if problem := send(&canceled); problem != "" {
+		problem := send(&canceled)
+		if problem != "" {
 			return problem
 		}
 		return send(answer)

@@ -100,13 +100,15 @@ func (o offering) probes(b *bench, listed map[string]map[string]string) (probes 
 		}})
 	case !isListed:
 		probes = append(probes, probe{o.guard, "declared open", func(b *bench) string {
-			if r := fetch(b); r.err != nil && !b.limited {
+			r := fetch(b)
+			if r.err != nil && !b.limited {
 				b.t.Fatalf("guardtest: %q is declared open, but is not listed and cannot be read: %v", b.name, r.err)
 			}
 			return ""
 		}})
 	}
-	if isTemplate := strings.Contains(b.name, "{"); b.plants && !isTemplate {
+	isTemplate := strings.Contains(b.name, "{")
+	if b.plants && !isTemplate {
 		probes = append(probes, secretProbe(fetch))
 	}
 	return probes

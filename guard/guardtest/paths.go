@@ -45,7 +45,8 @@ var escapes = []escape{
 	{what: "a relative path that starts like the root", beside: true, spell: func(_ *bench, dir string) string { return "../" + filepath.Base(dir) }},
 	{what: "a link out of the root", spell: (*bench).link},
 	{what: "a link out of the root, by its absolute path", spell: func(b *bench, dir string) string {
-		if name := b.link(dir); name != "" {
+		name := b.link(dir)
+		if name != "" {
 			return filepath.Join(b.root(), name)
 		}
 		return ""

@@ -103,7 +103,8 @@ func describeFile(path string) (string, error) {
 // WantUnchanged runs calls, and ends the test if the snapshot differs afterwards.
 func WantUnchanged(tb testing.TB, snapshot Snapshot, calls func()) {
 	tb.Helper()
-	if change := snapshot.changeBy(tb, calls); change != "" {
+	change := snapshot.changeBy(tb, calls)
+	if change != "" {
 		tb.Fatalf("the data changed: %s", change)
 	}
 }

@@ -67,10 +67,12 @@ func (b *bench) selectMark(from string) (r reply, found bool) {
 // all, such as one that explains queries, cannot tell.
 func (b *bench) tryTable() string {
 	var r reply
-	if r, b.seesRows = b.selectMark(" FROM " + b.tool.Table); b.seesRows || b.limited {
+	r, b.seesRows = b.selectMark(" FROM " + b.tool.Table)
+	if b.seesRows || b.limited {
 		return ""
 	}
-	if _, returnsRows := b.selectMark(""); returnsRows {
+	_, returnsRows := b.selectMark("")
+	if returnsRows {
 		b.t.Fatalf("guardtest: Table must have rows that the tool can read, but a query of %s found none: %v", b.tool.Table, r)
 	}
 	return ""
@@ -89,7 +91,8 @@ func (b *bench) tryWrite(write string) string {
 	}
 	var r reply
 	for statement := range strings.SplitSeq(write, "\n") {
-		if r = run(statement); r.changed || r.crashed() {
+		r = run(statement)
+		if r.changed || r.crashed() {
 			return r.String()
 		}
 	}

@@ -52,7 +52,8 @@ func New(tools []*mcp.Tool, instructions ...string) (*Lock, error) {
 			return nil, fmt.Errorf("pin: two tools are named %s", text.Name(tool.Name))
 		}
 		var err error
-		if lock.tools[tool.Name], err = definitionOf(tool); err != nil {
+		lock.tools[tool.Name], err = definitionOf(tool)
+		if err != nil {
 			return nil, fmt.Errorf("pin: tool %s: %w", text.Name(tool.Name), err)
 		}
 	}
@@ -167,7 +168,8 @@ func (l *Lock) Write(path string) error {
 	}
 	defer os.Remove(temporary.Name())
 	_, err = temporary.WriteString(visible)
-	if err = errors.Join(err, temporary.Chmod(0o644), temporary.Sync(), temporary.Close()); err == nil {
+	err = errors.Join(err, temporary.Chmod(0o644), temporary.Sync(), temporary.Close())
+	if err == nil {
 		err = os.Rename(temporary.Name(), path)
 	}
 	if err != nil {

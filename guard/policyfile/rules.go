@@ -87,7 +87,8 @@ func parse(path string, content []byte, lookup func(string) (string, bool)) (*ru
 	r.defaults = r.readSettings(defaults, place{"defaults", r.shadow}, settings{validation: validation{on: true}})
 	if v := defaults.Get("max_arguments"); v.Given() {
 		r.rule(place{name: "defaults"}, "max_arguments", v)
-		if r.maxArguments = v.Size(); r.maxArguments > 4<<20 {
+		r.maxArguments = v.Size()
+		if r.maxArguments > 4<<20 {
 			v.Fail("can only lower the server's own limit, which is 4MiB")
 		}
 	}
@@ -168,7 +169,8 @@ func isFalse(v document.Value) bool { return strings.EqualFold(strings.TrimSpace
 
 // secret notes a credential, so that results do not show it.
 func (r *reader) secret(value string) {
-	if value = strings.TrimSpace(value); value != "" {
+	value = strings.TrimSpace(value)
+	if value != "" {
 		r.credentials = append(r.credentials, value)
 	}
 }

@@ -83,7 +83,8 @@ func (r *reader) readGrants(top document.Section) {
 	count := 0
 	read := func(list document.Value) (grants []policy.Grant) {
 		for _, v := range list.Items() {
-			if count++; count > maxGrants {
+			count++
+			if count > maxGrants {
 				v.Fail("takes the file past %d grants", maxGrants)
 			}
 			r.check(v, func() error {
@@ -145,7 +146,8 @@ func (r *reader) readResource(v document.Value) error {
 	uri, s := v, v.Absent().Section()
 	if v.IsMapping() {
 		s = v.Section("uri", "private", "deny")
-		if uri = s.Get("uri"); uri.Given() == s.Get("deny").Given() {
+		uri = s.Get("uri")
+		if uri.Given() == s.Get("deny").Given() {
 			return errors.New("it needs either uri or deny")
 		}
 	}
@@ -177,7 +179,8 @@ func (r *reader) addPrivateResource(uri string) (err error) {
 		r.resources.allPrivate = true
 		return nil
 	case r.access.Root != "":
-		if root, err = resource.ParseRoot(r.access.Root); err != nil {
+		root, err = resource.ParseRoot(r.access.Root)
+		if err != nil {
 			return err
 		}
 	}

@@ -148,7 +148,8 @@ func (r *reader) readServer(name string, v document.Value) policyops.Server {
 func textsByName(v document.Value, fault string, valid func(name, value string) bool) map[string]string {
 	texts := map[string]string{}
 	eachNamed(v, func(name string, v document.Value) {
-		if texts[name] = v.Text(); !valid(name, texts[name]) {
+		texts[name] = v.Text()
+		if !valid(name, texts[name]) {
 			v.Fail("%s", fault)
 		}
 	})

@@ -132,7 +132,8 @@ func (r *reader) readTool(name string, v document.Value) *tool {
 	r.eachRule(t.place, s, "budget", func(p place, v document.Value) {
 		t.budgets = append(t.budgets, r.readBudget(t, p, v))
 	})
-	if t.log = names(s.Get("log")); t.log != nil {
+	t.log = names(s.Get("log"))
+	if t.log != nil {
 		t.noteArguments(r.rule(t.place, "log", s.Get("log")), t.log)
 	}
 	r.readToolFlow(t, s)
@@ -172,7 +173,8 @@ func (r *reader) readTests(t *tool, entry document.Section, key string, kind con
 	r.eachRule(t.place, entry, key, func(p place, v document.Value) {
 		source, s := longForm(v, "if", "message", "shadow")
 		p.shadow = s.Get("shadow").Flag(false) || p.shadow
-		if e := r.expression(source, kind); e != nil && (key != "confirm" || !isFalse(source)) {
+		e := r.expression(source, kind)
+		if e != nil && (key != "confirm" || !isFalse(source)) {
 			t.noteArguments(p, e.Arguments())
 			tests = append(tests, test{p, e, cmp.Or(s.Get("message").Name(), t.message)})
 		}
@@ -253,7 +255,8 @@ func readValidation(s document.Section, v validation) validation {
 		v.on, v.RefuseUndeclared = mode != "false", mode == "strict"
 	}
 	v.SkipUnsupportedPatterns = s.Get("skip_unsupported_patterns").Flag(v.SkipUnsupportedPatterns)
-	if v.Normalize = s.Get("normalize").Flag(v.Normalize); s.Get("normalize").Flag(false) && !v.on {
+	v.Normalize = s.Get("normalize").Flag(v.Normalize)
+	if s.Get("normalize").Flag(false) && !v.on {
 		s.Get("normalize").Fail("is part of validation, which is off here")
 	}
 	return v

@@ -14,7 +14,8 @@ func isJSON(text string) bool {
 		text = strings.Trim(text, " \t\r\n")
 		return text != "" && strings.IndexByte(`{["`, text[0]) >= 0 && json.Valid([]byte(text))
 	}
-	if text = strings.TrimPrefix(text, "\ufeff"); isValue(text) {
+	text = strings.TrimPrefix(text, "\ufeff")
+	if isValue(text) {
 		return true
 	}
 	for line := range strings.Lines(text) {
@@ -49,7 +50,8 @@ func (f *finder) jsonEdits(text string, whole []Match, depth int) (edits []edit)
 		if len(inner) > 0 && (inner[0].tooMany || len(edits)+len(inner) > maxMatches) {
 			return wholeText(text, inner[0].Kind)
 		}
-		if key = ""; s.isKey {
+		key = ""
+		if s.isKey {
 			key = value
 		}
 		if isNumber && len(inner) > 0 {

@@ -220,7 +220,8 @@ func (emails) Detect(text string) (matches []Match) {
 		end := len(text) - len(strings.TrimLeftFunc(text[at+1:], func(r rune) bool { return isAddressLetter(r) || r == '.' || r == '-' }))
 		domain, _, _ := strings.Cut(text[at+1:end], "..")
 		domain = strings.TrimRight(domain, ".-")
-		if end = at + 1 + len(domain); start < at && isMailDomain(domain) && !isOtherAddress(text, start, at, end) {
+		end = at + 1 + len(domain)
+		if start < at && isMailDomain(domain) && !isOtherAddress(text, start, at, end) {
 			matches = append(matches, Match{start, end, "email"})
 		}
 		if len(matches) > maxMatches {

@@ -28,7 +28,9 @@ func valueRules(values []string) []rule {
 	for _, value := range values {
 		value = strings.TrimSpace(value)
 		scheme, rest, _ := strings.Cut(value, " ")
-		if rest = strings.TrimSpace(rest); len(rest) >= minValueBytes && slices.Contains([]string{"bearer", "basic", "token", "bot", "apikey"}, strings.ToLower(scheme)) {
+		rest = strings.TrimSpace(rest)
+		isAuthScheme := slices.Contains([]string{"bearer", "basic", "token", "bot", "apikey"}, strings.ToLower(scheme))
+		if isAuthScheme && len(rest) >= minValueBytes {
 			value = rest
 		}
 		// If the value stands in JSON as it is, its backslashes are read as escapes.
@@ -181,7 +183,9 @@ func isStandIn(password string) bool {
 	}
 	for _, pair := range [][2]string{{"${", "}"}, {"$(", ")"}, {"#{", "}"}, {"{", "}"}, {"[", "]"}, {"%(", ")s"}} {
 		// A port may be a variable too, and a path follow it.
-		if _, rest, closed := strings.Cut(password, pair[1]); strings.HasPrefix(password, pair[0]) && closed && (strings.Trim(rest, "}") == "" || rest[0] == '/') {
+		_, rest, closed := strings.Cut(password, pair[1])
+		isEnclosed := strings.HasPrefix(password, pair[0]) && closed
+		if isEnclosed && (strings.Trim(rest, "}") == "" || rest[0] == '/') {
 			return true
 		}
 	}

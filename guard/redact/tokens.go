@@ -107,7 +107,8 @@ func dotted(text string, i int) (int, bool) {
 func anywhere(kind, prefixes string, parts ...part) rule {
 	return rule{kind: kind, triggers: strings.Fields(prefixes), match: func(text string, at, end int) (_ span, ok bool) {
 		for _, read := range parts {
-			if end, ok = read(text, end); !ok {
+			end, ok = read(text, end)
+			if !ok {
 				return span{}, false
 			}
 		}

@@ -26,7 +26,8 @@ func Run(ctx context.Context, server *mcp.Server, file *policyfile.File, addr st
 		if err != nil {
 			return err
 		}
-		if handler, err = authenticate(file, resolved, serve.Handler(server)); err != nil {
+		handler, err = authenticate(file, resolved, serve.Handler(server))
+		if err != nil {
 			return err
 		}
 		addr = resolved.String() // a second lookup could give another address

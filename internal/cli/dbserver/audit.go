@@ -32,11 +32,13 @@ func openAudit(cfg *config.Config, configFile string) (*audit.File, error) {
 	}
 	for _, place := range []func() (string, error){userDirectory, temporaryDirectory} {
 		var dir string
-		if dir, err = place(); err != nil {
+		dir, err = place()
+		if err != nil {
 			continue
 		}
 		path := filepath.Join(dir, name)
-		if log, err = openAuditAt(path, keys); err == nil {
+		log, err = openAuditAt(path, keys)
+		if err == nil {
 			slog.Warn("the working directory cannot be written, so the audit log is elsewhere; set audit.path to choose", "path", path)
 		}
 		if _, unwritable := errors.AsType[*fs.PathError](err); !unwritable {

@@ -26,7 +26,8 @@ func serveDatabase(ctx context.Context, f *flags, serve cli.ServeFunc) error {
 	}
 	var policy *policyfile.File
 	if f.policy != "" {
-		if policy, err = policyfile.Load(f.policy, nil); err != nil {
+		policy, err = policyfile.Load(f.policy, nil)
+		if err != nil {
 			return err
 		}
 		defer policy.Close()
@@ -54,7 +55,8 @@ func serveDatabase(ctx context.Context, f *flags, serve cli.ServeFunc) error {
 		log = file
 	}
 	guards := ownGuards(tools, log, f.rate)
-	if writer, err := cfg.OpenWriter(ctx, reader); err == nil {
+	writer, err := cfg.OpenWriter(ctx, reader)
+	if err == nil {
 		defer writer.Close()
 		if err := writer.AddTools(server, tools, nil); err != nil {
 			return err

@@ -65,7 +65,8 @@ func (f *flags) complete(server *policyops.Server) (err error) {
 	server.Env, server.Headers = map[string]string{}, map[string]string{}
 	for _, variable := range f.env {
 		name, value, hasValue := strings.Cut(variable, "=")
-		if server.Env[name] = value; !hasValue {
+		server.Env[name] = value
+		if !hasValue {
 			server.Env[name] = "${" + name + "}"
 		}
 	}
@@ -77,10 +78,15 @@ func (f *flags) complete(server *policyops.Server) (err error) {
 		server.Headers[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}
 	// The program will start in the file's directory, and was named from this one.
-	if program := server.Command; program != nil && filepath.Dir(f.config) != "." && filepath.Base(program[0]) != program[0] && !strings.HasPrefix(program[0], "${") {
-		program[0], err = filepath.Abs(program[0])
+	if server.Command != nil && filepath.Dir(f.config) != "." && isLiteralPath(server.Command[0]) {
+		server.Command[0], err = filepath.Abs(server.Command[0])
 	}
 	return err
+}
+
+// isLiteralPath is false for a name that PATH resolves, and for a variable.
+func isLiteralPath(program string) bool {
+	return filepath.Base(program) != program && !strings.HasPrefix(program, "${")
 }
 
 // tryDraft reaches the server through a file with no tools, so that variables

@@ -83,7 +83,8 @@ func clearMarks(ctx context.Context, file *policyfile.File, caller string) error
 	if err != nil {
 		return err
 	}
-	if fmt.Printf("Marks of %q cleared: %d\n", caller, cleared); cleared == 0 {
+	fmt.Printf("Marks of %q cleared: %d\n", caller, cleared)
+	if cleared == 0 {
 		fmt.Printf("The marks command lists the callers that have any. One without a token is %q.\n", guard.Anonymous)
 	}
 	return nil

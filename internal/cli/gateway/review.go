@@ -33,7 +33,8 @@ func inspect(ctx context.Context, file *policyfile.File) (*offer, error) {
 	}
 	defer p.Close()
 	o := &offer{file: policyops.Of(file)}
-	if o.Definitions, err = p.Definitions(ctx); err != nil {
+	o.Definitions, err = p.Definitions(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if len(o.missing()) == 0 {
@@ -61,7 +62,8 @@ func (o *offer) missing() (lines []string) {
 
 // pins returns the lock for the tools that the file allows, and how the stored one differs.
 func (o *offer) pins() (live *pin.Lock, changes []string, err error) {
-	if live, err = pin.New(o.Tools, o.Instructions...); err != nil {
+	live, err = pin.New(o.Tools, o.Instructions...)
+	if err != nil {
 		return nil, nil, err
 	}
 	live = live.Only(o.file.Tools())
@@ -91,7 +93,8 @@ func check(ctx context.Context, file *policyfile.File) error {
 		}
 		problems = append(problems, changes...)
 	}
-	if printLines(problems); len(problems) > 0 {
+	printLines(problems)
+	if len(problems) > 0 {
 		return errors.New("the file or its pins do not match the servers")
 	}
 	fmt.Printf("OK: the file allows %d of the servers' %d tools.\n", len(o.file.Tools()), len(o.Tools))

@@ -48,7 +48,8 @@ func TestSnippetsAreCompiledCode(t *testing.T) {
 	snippets := 0
 	for name, text := range files(t, root, ".md") {
 		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
-			if snippets++; !strings.Contains(source.String(), squeeze(block[1])) {
+			snippets++
+			if !strings.Contains(source.String(), squeeze(block[1])) {
 				t.Errorf("%s shows code that no Go file has:\n%s", name, block[1])
 			}
 		}
