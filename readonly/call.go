@@ -46,7 +46,8 @@ func (c *call) answer(ctx context.Context) (result *Result, err error) {
 	for attempt := range attempts {
 		fresh := attempt > 0 || s.catalog == nil || s.err != nil
 		if fresh {
-			if s, err = c.load(ctx); err != nil {
+			s, err = c.load(ctx)
+			if err != nil {
 				return nil, c.forModel(ctx, err)
 			}
 		}
@@ -67,7 +68,8 @@ func (c *call) answer(ctx context.Context) (result *Result, err error) {
 // admit checks the text before any parser sees it, and returns the SELECT in it.
 func (c *call) admit(v viewpoint) (*plan, error) {
 	var tooLarge string
-	if c.tokens, tooLarge = engine.CheckSize(c.sql, v.engine.Tokens); tooLarge != "" {
+	c.tokens, tooLarge = engine.CheckSize(c.sql, v.engine.Tokens)
+	if tooLarge != "" {
 		return nil, &Error{Code: CodeLimit, Message: tooLarge}
 	}
 	if !utf8.ValidString(c.sql) || strings.ContainsRune(c.sql, 0) {
@@ -76,7 +78,8 @@ func (c *call) admit(v viewpoint) (*plan, error) {
 	p := &plan{viewpoint: v, text: c.sql, tokens: c.tokens, values: maps.Clone(c.arguments)}
 	if c.explain {
 		var err error
-		if p.text, err = c.explained(v.policy); err != nil {
+		p.text, err = c.explained(v.policy)
+		if err != nil {
 			return nil, err
 		}
 		p.tokens = v.engine.Tokens(p.text)
@@ -162,7 +165,8 @@ func (c *call) withinLimits(ctx context.Context, p *plan, f func(maxBytes int) (
 	used = 0
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		// An error can quote values too.
-		if used = len(refusal.Message); int64(used) > left {
+		used = len(refusal.Message)
+		if int64(used) > left {
 			return nil, errorf(CodeLimit, "The caller's limit on bytes from these tables is used up. Try again later.")
 		}
 	}
@@ -251,7 +255,8 @@ func (c *call) execute(ctx context.Context, p *plan, req *engine.Request, e *exe
 	if err != nil {
 		return nil, err
 	}
-	if result.Notices = p.notices; p.restore != nil {
+	result.Notices = p.notices
+	if p.restore != nil {
 		for i, name := range result.Columns {
 			result.Columns[i] = p.restore.Replace(name)
 		}

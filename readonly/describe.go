@@ -100,7 +100,8 @@ func (r *Reader) Describe(ctx context.Context, schema, table string) (*Table, er
 	}
 	rel, err := v.tableNamed(schema, table)
 	if unknown, ok := errors.AsType[unknownTable](err); ok {
-		if rel, err = v.looselyNamed(schema, table), nil; rel == nil {
+		rel, err = v.looselyNamed(schema, table), nil
+		if rel == nil {
 			err = unknown.refusal
 		}
 	}
@@ -190,7 +191,8 @@ func (r *Reader) Summary(ctx context.Context) (*Summary, error) {
 				continue
 			}
 			name := rel.String() + "." + c.Name
-			if s.Masks[name] = Mask(c.Mask); rel.canLookUp(slices.Index(rel.Columns, c.Column)) {
+			s.Masks[name] = Mask(c.Mask)
+			if rel.canLookUp(slices.Index(rel.Columns, c.Column)) {
 				s.Lookups = append(s.Lookups, name)
 			}
 		}

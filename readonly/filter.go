@@ -169,7 +169,8 @@ func balanced(tokens []engine.Token) bool {
 		case engine.Open:
 			depth++
 		case engine.Close:
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return false
 			}
 		}

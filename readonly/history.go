@@ -136,7 +136,8 @@ func newMemory(r *relation, earlier *memory) *memory {
 		}
 	}
 	for i, column := range r.Columns {
-		if m.masks[r.folded[i]] = r.masks[i]; r.masks[i] != engine.Clear {
+		m.masks[r.folded[i]] = r.masks[i]
+		if r.masks[i] != engine.Clear {
 			m.masksByID[column.ID] = r.masks[i]
 		}
 	}

@@ -99,7 +99,8 @@ func (l *ledger) release(id string, change func(*account)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(id)
-	if change(a); a.idle() {
+	change(a)
+	if a.idle() {
 		delete(l.accounts, id)
 	}
 	l.waiters = slices.DeleteFunc(l.waiters, func(w *waiter) bool {
@@ -156,7 +157,8 @@ func (l *ledger) reserve(ctx context.Context, id string, charges []charge) (byte
 		if holds && a.reserving {
 			return false
 		}
-		if bytes, err = l.spend(a, charges); err == nil && holds {
+		bytes, err = l.spend(a, charges)
+		if err == nil && holds {
 			a.reserving = true
 		}
 		return true
@@ -190,7 +192,8 @@ func (l *ledger) spend(a *account, charges []charge) (bytes int64, err error) {
 		left, wait := c.rate.Count, time.Duration(0)
 		for _, s := range slices.Backward(a.spent[c.counter]) {
 			if remaining := c.rate.Per - now.Sub(s.last); remaining > 0 {
-				if left -= s.amount; left < max(c.amount, 1) && wait == 0 {
+				left -= s.amount
+				if left < max(c.amount, 1) && wait == 0 {
 					wait = remaining
 				}
 			}

@@ -63,11 +63,13 @@ func (p *plan) lookUp() (edits []edit, err error) {
 		c, literals := found.column, p.valuesOf(found.Expr)
 		if len(literals) > 0 {
 			// An argument that is NULL equals nothing, and the query's own test says so.
-			if literals = slices.DeleteFunc(literals, func(v engine.Value) bool { return v.Kind == engine.Null }); len(literals) == 0 {
+			literals = slices.DeleteFunc(literals, func(v engine.Value) bool { return v.Kind == engine.Null })
+			if len(literals) == 0 {
 				continue
 			}
 		}
-		if total += len(literals); total > maxLookupValues {
+		total += len(literals)
+		if total > maxLookupValues {
 			return nil, errorf(CodeLimit, "A query may test masked columns against at most %d values. Send fewer.", maxLookupValues)
 		}
 		values, err := p.lookupValues(c.source, literals)

@@ -19,7 +19,8 @@ func (t *tracer) find(columns []column, name string) column {
 			if found.mask == engine.Clear {
 				found = columns[i]
 			}
-			if found.unknown = false; again {
+			found.unknown = false
+			if again {
 				found.ambiguous, found.stored = true, false
 			}
 		}
@@ -101,7 +102,8 @@ func (t *tracer) star(e *engine.Expr, s *scope) []column {
 			t.untraceable(e.Table + ".*")
 			return nil
 		}
-		if columns = source.columns; t.view == nil {
+		columns = source.columns
+		if t.view == nil {
 			e.Origin = source.table
 		}
 	}

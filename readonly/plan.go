@@ -44,7 +44,8 @@ var groupingSetWords = []string{"rollup", "cube", "sets"}
 
 // resolve parses text and binds its tables: to rebound, if that is not nil.
 func (p *plan) resolve(text string, rebound []*engine.Binding) (err error) {
-	if p.stmt, err = parse(p.engine, text, p.policy.Functions); err != nil {
+	p.stmt, err = parse(p.engine, text, p.policy.Functions)
+	if err != nil {
 		return err
 	}
 	t, longest := &tracer{access: p.access, relationNamed: p.boundTable, rebound: rebound}, 1
@@ -102,7 +103,8 @@ func (p *plan) bindClaims(parameters []parameter) error {
 	var uses []claimUse
 	if len(parameters) > 0 {
 		var err error
-		if uses, err = p.tracer.claimUses(parameters); err != nil {
+		uses, err = p.tracer.claimUses(parameters)
+		if err != nil {
 			return errorf(CodePolicy, "The tool's statement no longer fits the database: %v.", err)
 		}
 	}

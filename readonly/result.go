@@ -45,7 +45,8 @@ func (c *collector) add(values []any) bool {
 		return false
 	}
 	row := c.encodeAll(values)
-	if c.bytes++; c.bytes > c.maxBytes || c.tooDeep {
+	c.bytes++
+	if c.bytes > c.maxBytes || c.tooDeep {
 		c.result.Truncated = true
 		return false
 	}

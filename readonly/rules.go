@@ -165,7 +165,8 @@ func (a *access) applyMasks(layer map[string]SchemaPolicy, bySchema map[string]*
 			if other, ok := set[key]; ok && other != mask {
 				a.fault(true, "the policy gives %s two different masks", sqlfault.About(sqlfault.Mask, key))
 			}
-			if set[key] = mask; a.policy.MasksCoverAllSchemas {
+			set[key] = mask
+			if a.policy.MasksCoverAllSchemas {
 				shared[key] = cmp.Or(shared[key], mask)
 			}
 			a.protectsUnseen = a.protectsUnseen || !strings.Contains(key, ".")

@@ -26,7 +26,8 @@ const (
 // name or comment, in any letter case. It needs [Policy.Discovery].
 func (r *Reader) Search(ctx context.Context, text string) (*Matches, error) {
 	v, err := r.forListing(ctx)
-	switch text = strings.ToLower(strings.TrimSpace(text)); {
+	text = strings.ToLower(strings.TrimSpace(text))
+	switch {
 	case err != nil:
 		return nil, err
 	case !v.policy.Discovery:
@@ -61,11 +62,13 @@ func (r *Reader) Search(ctx context.Context, text string) (*Matches, error) {
 		for jsonSize(table) >= room && len(table.Columns) > 0 {
 			table.Columns, matches.Truncated = table.Columns[:len(table.Columns)/2], true
 		}
-		if room -= jsonSize(table) + len(","); room < 0 {
+		room -= jsonSize(table) + len(",")
+		if room < 0 {
 			matches.Truncated = true
 			break
 		}
-		if matches.Tables = append(matches.Tables, table); matches.Truncated {
+		matches.Tables = append(matches.Tables, table)
+		if matches.Truncated {
 			break
 		}
 	}

@@ -191,7 +191,8 @@ func (r *Reader) forListing(ctx context.Context) (viewpoint, error) {
 	s := r.current.Load()
 	if s.catalog == nil || s.err != nil || len(s.catalog.Relations) <= largeCatalog {
 		var err error
-		if s, err = r.load(ctx); err != nil {
+		s, err = r.load(ctx)
+		if err != nil {
 			return viewpoint{}, r.forModel(ctx, err)
 		}
 	} else if time.Since(*r.checked.Load()) > recheckInterval {
@@ -220,7 +221,8 @@ func (r *Reader) Replace(ctx context.Context, policy Policy) error {
 	}
 	s, old := &snapshot{policy: &policy}, r.current.Load()
 	if old.catalog != nil {
-		if s = newSnapshot(&policy, r.handle.Engine(), old.catalog, old.historyOnReplace); s.err != nil {
+		s = newSnapshot(&policy, r.handle.Engine(), old.catalog, old.historyOnReplace)
+		if s.err != nil {
 			return fmt.Errorf("invalid policy: %w", s.err)
 		}
 	}

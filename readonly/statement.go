@@ -114,7 +114,8 @@ func (s *Statement) Query(ctx context.Context, args map[string]any) (*Result, er
 	snap := s.reader.current.Load()
 	if snap.catalog == nil {
 		var err error
-		if snap, err = s.reader.load(ctx); err != nil {
+		snap, err = s.reader.load(ctx)
+		if err != nil {
 			return nil, s.reader.forModel(ctx, err)
 		}
 	}

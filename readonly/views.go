@@ -90,7 +90,8 @@ func (a *access) traceView(r *relation) {
 	earlier := r.leak
 	r.leak = "it is defined in terms of itself"
 	masks, reason := a.viewMasks(r)
-	if r.leak = earlier; reason != "" {
+	r.leak = earlier
+	if reason != "" {
 		r.leak = reason + trustHint
 	}
 	for i, mask := range masks {

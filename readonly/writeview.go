@@ -67,7 +67,8 @@ func (v writeView) Find(name string) (*engine.Relation, error) {
 		if !strings.EqualFold(name, r.Table) && !strings.EqualFold(name, r.String()) || !v.snapshot.namesSchema(r.Schema) {
 			continue
 		}
-		if alike = append(alike, r); name == r.Table || name == r.String() {
+		alike = append(alike, r)
+		if name == r.Table || name == r.String() {
 			exact = append(exact, r)
 		}
 	}
@@ -95,7 +96,8 @@ func (v writeView) Table(schema, name string) (*policyview.Table, error) {
 	}
 	table := &policyview.Table{Binding: r.binding, Claims: map[engine.Placeholder][]engine.Value{}}
 	for _, use := range r.rows.claims {
-		if table.Claims[use.placeholder], err = v.claimValues(v.caller, use); err != nil {
+		table.Claims[use.placeholder], err = v.claimValues(v.caller, use)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -138,14 +140,16 @@ func (v writeView) Select(ctx context.Context, query policyview.Query) (*policyv
 		declared := &Statement{reader: v.reader, params: slices.Collect(maps.Keys(query.Arguments))}
 		declared.text, declared.parameters = withPlaceholders(query.SQL, v.engine.Tokens)
 		var err error
-		if c, err = declared.newCall(query.Arguments); err != nil {
+		c, err = declared.newCall(query.Arguments)
+		if err != nil {
 			return nil, err
 		}
 	}
 	var kept *exactRows
 	var lookups map[string]int
 	c.adjust = func(p *plan) error {
-		if lookups = p.lookups; query.Repeat {
+		lookups = p.lookups
+		if query.Repeat {
 			p.lookups = nil
 		}
 		kept = &exactRows{Statement: p.stmt, maxRows: int64(query.MaxRows)}

@@ -55,7 +55,8 @@ func (w *Writer) asCaller(ctx context.Context, caller readonly.Caller) (*actor, 
 	}
 	roles := w.reader.Policy().Roles
 	a.scopes = slices.DeleteFunc(slices.Clone(caller.Scopes), func(scope string) bool { _, isRole := roles[scope]; return isRole && scope != role })
-	if a.settings, err = a.view.Settings(); err != nil {
+	a.settings, err = a.view.Settings()
+	if err != nil {
 		return nil, err
 	}
 	// All servers on stdio have the same caller, so there the claims tell them apart.
@@ -161,7 +162,8 @@ func (t *target) visibleColumns() []*column {
 // inspect reads the table's definition, and refuses one on which op could not be
 // previewed or undone.
 func (t *target) inspect(s *session, op Operation) (err error) {
-	if t.table, err = s.inspect(s, t.Name); err != nil {
+	t.table, err = s.inspect(s, t.Name)
+	if err != nil {
 		return err
 	}
 	var cause string

@@ -80,7 +80,8 @@ func (s *session) lock(a *actor, c *change) error {
 		return errRowsChanged
 	}
 	order, err := a.checkChildren(s, &change{op: c.op, target: &now, set: c.set, rows: c.rows})
-	if c.inOrder = order != nil; c.inOrder {
+	c.inOrder = order != nil
+	if c.inOrder {
 		unordered := slices.Clone(c.rows)
 		for i, from := range order {
 			c.rows[i] = unordered[from]
@@ -103,7 +104,8 @@ func (s *session) write(c *change) (after [][]value, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if after, err = s.rawRows(c.table, keys); err != nil {
+	after, err = s.rawRows(c.table, keys)
+	if err != nil {
 		return nil, err
 	}
 	for i, r := range c.rows {
@@ -161,7 +163,8 @@ func (s *session) changeRows(c *change) error {
 			q = s.query("UPDATE " + s.qualified(c.Name) + " SET ")
 			assignments := make([]string, len(c.set))
 			for i, col := range c.set {
-				if assignments[i] = s.quote(col.name) + " = DEFAULT"; values[i].kind != byDefault {
+				assignments[i] = s.quote(col.name) + " = DEFAULT"
+				if values[i].kind != byDefault {
 					assignments[i] = s.quote(col.name) + " = " + s.bind(q, col, values[i])
 				}
 			}

@@ -113,7 +113,8 @@ func childrenFirst(count int, dependsOn map[int][]int) (order []int, err error) 
 	}
 	for i := 0; i < len(order); i++ {
 		for _, parent := range dependsOn[order[i]] {
-			if children[parent]--; children[parent] == 0 {
+			children[parent]--
+			if children[parent] == 0 {
 				order = append(order, parent)
 			}
 		}

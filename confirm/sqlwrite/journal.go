@@ -207,7 +207,8 @@ func (e *entry) decode(text string) error {
 // settings returns those of a session that reads or restores the entry's rows.
 func (e *entry) settings(a *actor) map[string]string {
 	settings := map[string]string{}
-	if maps.Copy(settings, a.settings); a.operator {
+	maps.Copy(settings, a.settings)
+	if a.operator {
 		maps.Copy(settings, e.content.Settings)
 	}
 	if e.content.Zone != "" {

@@ -45,7 +45,8 @@ func (a *actor) holdRows(s *session, t *table, keys [][]value, besides int) ([][
 		return nil, errRowsTooLarge()
 	}
 	a.release()
-	if a.held = size + int64(besides); a.db.held.Add(a.held) > maxHeldBytes && a.held > smallBytes {
+	a.held = size + int64(besides)
+	if a.db.held.Add(a.held) > maxHeldBytes && a.held > smallBytes {
 		a.release()
 		return nil, refuse(readonly.CodeLimit, "Too many large writes are under way. Try again in a moment, or write fewer rows.")
 	}

@@ -81,7 +81,8 @@ func (d mysql) inspect(s *session, name engine.Name) (*table, error) {
 		&facts: mysqlTableSQL, &columns: mysqlColumnsSQL, &indexes: mysqlIndexesSQL, &triggers: mysqlTriggersSQL, &keys: fmt.Sprintf(mysqlKeysSQL, ""),
 	} {
 		var err error
-		if *target, err = d.about(s, name, sql); err != nil {
+		*target, err = d.about(s, name, sql)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -103,7 +104,8 @@ func (d mysql) inspect(s *session, name engine.Name) (*table, error) {
 	}
 	for _, r := range indexes {
 		if c := t.column(r[1]); c != nil {
-			if c.indexed = true; r[0] == "PRIMARY" {
+			c.indexed = true
+			if r[0] == "PRIMARY" {
 				t.key = append(t.key, c)
 			}
 		}

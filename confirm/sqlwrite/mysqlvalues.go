@@ -80,10 +80,11 @@ func (d mysql) convert(s *session, c *column, values []value) ([]value, error) {
 		}
 	} else {
 		var err error
-		if converted, err = s.evaluate(c, values, func(q *query, v value) string {
+		converted, err = s.evaluate(c, values, func(q *query, v value) string {
 			// MySQL would convert a bare parameter by stricter rules than an assignment's.
 			return d.exact(c, "CAST(CAST("+q.arg(v.text)+" AS CHAR) AS "+cast+")")
-		}); err != nil {
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -140,7 +141,8 @@ func assignNumber(c *column, v value) value {
 		text = strconv.FormatFloat(math.RoundToEven(f), 'f', 0, 64)
 	}
 	exact, _ := new(big.Rat).SetString(text) // it has matched plainNumber
-	if text = exact.FloatString(c.scale); strings.Trim(text, "-0.") == "" {
+	text = exact.FloatString(c.scale)
+	if strings.Trim(text, "-0.") == "" {
 		text = strings.TrimPrefix(text, "-")
 	}
 	if c.family == "decimal" {

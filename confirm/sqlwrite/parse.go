@@ -66,7 +66,8 @@ func parseStatement(text string, e engine.Engine) (*statement, error) {
 	default:
 		p.unexpected()
 	}
-	if p.accept(";"); p.at < len(p.tokens) {
+	p.accept(";")
+	if p.at < len(p.tokens) {
 		p.unexpected()
 	}
 	return s, p.err
@@ -196,7 +197,8 @@ func (p *parser) source(s *statement) {
 	if clauseWords[p.keyword(p.at)] {
 		p.unexpected()
 	}
-	if s.name = p.name(); p.accept(".") {
+	s.name = p.name()
+	if p.accept(".") {
 		s.schema, s.name = s.name, p.name()
 	}
 	if _, isName := p.nameAt(p.at); p.accept("as") || isName && s.op != Insert && !clauseWords[p.keyword(p.at)] {
@@ -277,7 +279,8 @@ func (p *parser) conditions(s *statement) {
 	}
 	if p.isMySQL() && p.accept("limit") {
 		count := p.expression()
-		if s.limit = count.text; !count.literal && count.parameter == "" {
+		s.limit = count.text
+		if !count.literal && count.parameter == "" {
 			p.fail(readonly.CodeSyntax, "LIMIT takes one number here.")
 		}
 	}
@@ -320,7 +323,8 @@ func (p *parser) expression() expression {
 		case kind == engine.Open:
 			depth++
 		case kind == engine.Close:
-			if depth--; depth < subquery {
+			depth--
+			if depth < subquery {
 				subquery = 0
 			}
 		case subquery > 0:
@@ -338,7 +342,8 @@ func (p *parser) expression() expression {
 	if p.at == first || depth > 0 {
 		p.unexpected()
 	}
-	if x.text = p.since(first); p.err != nil {
+	x.text = p.since(first)
+	if p.err != nil {
 		return x
 	}
 	if name, ok := strings.CutPrefix(x.text, ":"); ok && !strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }) {

@@ -93,11 +93,13 @@ func (a *actor) preview(ctx context.Context, req request) (*draft, error) {
 	}
 	for range attempts {
 		d := &draft{actor: a, request: req, statement: s, change: change{op: s.op}}
-		if d.target, err = a.permit(s.schema, s.name, s.op); err != nil {
+		d.target, err = a.permit(s.schema, s.name, s.op)
+		if err != nil {
 			return nil, err
 		}
 		a.facts.Tables = append(a.facts.Tables, d.String())
-		if err = d.workOut(ctx); !errors.Is(err, errRowsChanged) {
+		err = d.workOut(ctx)
+		if !errors.Is(err, errRowsChanged) {
 			return d, err
 		}
 		req.earlier = cmp.Or(req.earlier, &memo{}) // its lookups are paid for
@@ -197,7 +199,8 @@ func (d *draft) assign() error {
 		for i, x := range expressions {
 			_, isArgument := d.arguments[x.parameter]
 			var err error
-			if cells[i], err = d.cellFor(d.set[i], x, x.parameter != "" && d.arguments != nil && !isArgument); err != nil {
+			cells[i], err = d.cellFor(d.set[i], x, x.parameter != "" && d.arguments != nil && !isArgument)
+			if err != nil {
 				return err
 			}
 		}

@@ -92,7 +92,8 @@ func (r Rules) Validate() error {
 		} else if _, ok := tool.Params["confirm"]; ok {
 			err = errors.New(`a parameter cannot be called "confirm"`)
 		}
-		if taken[tool.Name] = true; err != nil {
+		taken[tool.Name] = true
+		if err != nil {
 			errs = append(errs, sqlfault.Errorf("the tool %s: %w", sqlfault.About(sqlfault.Tool, tool.Name), err))
 		}
 	}
@@ -156,10 +157,12 @@ func (r *Rules) check(ctx context.Context, reader *readonly.Reader, view policyv
 		if err != nil {
 			return fmt.Errorf("the written table %w", err)
 		}
-		if err = r.Tables[name].check(found, view.Engine()); listed[found.Name] {
+		err = r.Tables[name].check(found, view.Engine())
+		if listed[found.Name] {
 			err = errors.New("it is listed twice")
 		}
-		if listed[found.Name] = true; err != nil {
+		listed[found.Name] = true
+		if err != nil {
 			return sqlfault.Errorf("the written table %s: %w", sqlfault.About(sqlfault.Anywhere, name), err)
 		}
 	}

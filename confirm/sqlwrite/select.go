@@ -21,7 +21,8 @@ func (s *statement) selecting(items, order []string) string {
 	if s.op == Insert {
 		return sql
 	}
-	if sql += " FROM " + s.source; s.where != "" {
+	sql += " FROM " + s.source
+	if s.where != "" {
 		sql += " WHERE (" + s.where + ")"
 	}
 	if s.orderBy != "" {

@@ -69,12 +69,14 @@ func (db *database) open(ctx context.Context, mode mode, settings map[string]str
 		s := &session{database: db, mode: mode, settings: settings}
 		s.ctx, s.cancel = context.WithTimeout(ctx, sessionTimeout)
 		var err error
-		if s.conn, err = db.pool.Conn(s.ctx); err != nil {
+		s.conn, err = db.pool.Conn(s.ctx)
+		if err != nil {
 			s.cancel()
 			return nil, err
 		}
 		for _, q := range db.begin(s) {
-			if _, err = s.exec(q); err != nil {
+			_, err = s.exec(q)
+			if err != nil {
 				break
 			}
 		}
@@ -169,7 +171,8 @@ func (q *query) addBound(text string, args ...any) *query {
 
 // arg returns the marker for a new argument.
 func (q *query) arg(v any) string {
-	if q.args = append(q.args, v); q.numbered {
+	q.args = append(q.args, v)
+	if q.numbered {
 		return "$" + strconv.Itoa(len(q.args))
 	}
 	return "?"

@@ -34,7 +34,8 @@ func (c *change) show() (confirm.Preview, error) {
 		lines[i] = c.showRow(r)
 	}
 	// Each row gets a detail of its own if they are few, and else they fill each detail.
-	if p.Details = pack(lines, 1); len(p.Details) > maxRowDetails {
+	p.Details = pack(lines, 1)
+	if len(p.Details) > maxRowDetails {
 		p.Details = pack(lines, len(lines))
 	}
 	if len(p.Details) > maxRowDetails {

@@ -118,7 +118,8 @@ func (w *Writer) Close() error {
 	w.sweeping.Wait()
 	w.connecting.Lock()
 	defer w.connecting.Unlock()
-	if w.closed = true; w.db == nil {
+	w.closed = true
+	if w.db == nil {
 		return nil
 	}
 	return w.db.pool.Close()

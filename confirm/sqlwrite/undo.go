@@ -27,7 +27,8 @@ func errChangedSince(what string) error {
 }
 
 func (a *actor) previewUndo(ctx context.Context, id string) (*change, error) {
-	if id = strings.ToUpper(strings.TrimSpace(id)); !idForm.MatchString(id) {
+	id = strings.ToUpper(strings.TrimSpace(id))
+	if !idForm.MatchString(id) {
 		return nil, errNoSuchWrite()
 	}
 	var e *entry
@@ -86,7 +87,8 @@ func (a *actor) reverse(s *session, c *change) error {
 		return err
 	}
 	var ok bool
-	if c.set, ok = c.columnsNamed(e.content.Saved); !ok || !e.fits(c.table) {
+	c.set, ok = c.columnsNamed(e.content.Saved)
+	if !ok || !e.fits(c.table) {
 		return errChangedSince("the table's columns have changed")
 	}
 	if covered, err := a.covers(s, c.target, e); err != nil {
@@ -193,7 +195,8 @@ func (a *actor) list(s *session) (*listing, error) {
 			continue
 		}
 		if tables[t.String()] == nil {
-			if tables[t.String()], err = s.inspect(s, t.Name); err != nil {
+			tables[t.String()], err = s.inspect(s, t.Name)
+			if err != nil {
 				return nil, err
 			}
 		}

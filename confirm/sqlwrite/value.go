@@ -101,7 +101,8 @@ func (v *value) UnmarshalText(stored []byte) error {
 		*v = value{kind, text}
 	case blob, storedBytes:
 		decoded, err := base64.StdEncoding.DecodeString(text)
-		if *v = (value{textual, string(decoded)}); kind == blob {
+		*v = (value{textual, string(decoded)})
+		if kind == blob {
 			v.kind = blob
 		}
 		return err

@@ -92,7 +92,7 @@ type Approver int
 
 // The approvers, after those of package confirm.
 const (
-	// ByPerson is confirm.Ask.
+	// ByPerson is confirm.AskToTick.
 	ByPerson Approver = iota + 1
 	// ByPersonOrArgument is confirm.AskToTickOr(confirm.Argument()).
 	ByPersonOrArgument

@@ -76,7 +76,8 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if c.path, err = filepath.Abs(path); err != nil {
+	c.path, err = filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
 	return c, nil

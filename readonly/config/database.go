@@ -42,7 +42,8 @@ func (c *Config) readDatabase(v document.Value) document.Value {
 	port, ssl := s.Get("port").Number(65535), s.Get("ssl").Flag(false)
 
 	kind := postgresServer
-	switch c.engine = cmp.Or(s.Get("type").OneOf("postgres", "mysql", "mariadb", "sqlite"), "postgres"); c.engine {
+	c.engine = cmp.Or(s.Get("type").OneOf("postgres", "mysql", "mariadb", "sqlite"), "postgres")
+	switch c.engine {
 	case "mysql", "mariadb":
 		kind = mysqlServer
 	case "sqlite":

@@ -70,7 +70,8 @@ func Draft(ctx context.Context, address string, opts *readonly.Options) (*Drafte
 		for _, schema := range slices.Sorted(maps.Keys(surveyed)) {
 			d.writeSchema(schema, surveyed[schema])
 		}
-		if d.YAML, d.NeedsURL = d.text.String(), target.hasPassword; len(d.YAML) <= document.MaxBytes {
+		d.YAML, d.NeedsURL = d.text.String(), target.hasPassword
+		if len(d.YAML) <= document.MaxBytes {
 			return &d.Drafted, ctx.Err()
 		}
 	}
@@ -107,7 +108,8 @@ type target struct {
 
 func parseTarget(address string) (target, error) {
 	scheme, rest, isURL := strings.Cut(address, "://")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case address == "":
 		return target{}, errors.New("the database's URL is empty")
 	case !isURL && (strings.Contains(address, "password=") || strings.Contains(address, "@tcp(")):

@@ -87,7 +87,8 @@ func firstToRead(ctx context.Context, audiences []*audience, table engine.Name, 
 			continue
 		}
 		if a.described[table] == nil {
-			if a.described[table], err = a.reader.Describe(readonly.WithCaller(ctx, a.caller), table.Schema, table.Table); err != nil {
+			a.described[table], err = a.reader.Describe(readonly.WithCaller(ctx, a.caller), table.Schema, table.Table)
+			if err != nil {
 				return "", err
 			}
 		}

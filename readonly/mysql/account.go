@@ -34,7 +34,8 @@ func grantsWrite(grant string) bool {
 		case t.parent >= 0: // a list of columns
 		case t.key == "," || t.key == "ON":
 			writes = writes || !readPrivileges[strings.Join(privilege, " ")]
-			if privilege = nil; t.key == "ON" {
+			privilege = nil
+			if t.key == "ON" {
 				return writes
 			}
 		case t.kind == tokWord:

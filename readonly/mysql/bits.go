@@ -74,7 +74,8 @@ func (s *statement) withExactBits(session *session, req *engine.Request) (string
 func emptyArm(types []string) string {
 	items := make([]string, len(types))
 	for i, name := range types {
-		if items[i] = "NULL"; strings.HasPrefix(name, "UNSIGNED") {
+		items[i] = "NULL"
+		if strings.HasPrefix(name, "UNSIGNED") {
 			items[i] = "CAST(NULL AS UNSIGNED)" // to MariaDB a bare NULL is signed
 		}
 	}

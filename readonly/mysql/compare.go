@@ -45,7 +45,8 @@ func (w *walker) testOf(subject ast.ExprNode, op engine.Op, literals ...ast.Expr
 	}
 	values := make([]engine.Value, len(literals))
 	for i, literal := range literals {
-		if values[i], ok = w.literal(withoutParentheses(literal)); !ok {
+		values[i], ok = w.literal(withoutParentheses(literal))
+		if !ok {
 			return nil
 		}
 	}

@@ -89,7 +89,8 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 	}
 	finish := s.watch(ctx)
 	inner, err := s.PrepareContext(context.Background(), text)
-	if err = finish(err); err != nil {
+	err = finish(err)
+	if err != nil {
 		return nil, err
 	}
 	return &stmt{Stmt: inner, conn: c}, nil

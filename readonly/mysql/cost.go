@@ -33,10 +33,12 @@ func parseCost(ts tokens, budget int) int {
 			joins++
 			cost += joins / 8 * now.reads
 		}
-		if opened++; ts[i].key != "(" {
+		opened++
+		if ts[i].key != "(" {
 			opened = 0
 		}
-		if cost += now.reads; ts[i].key == "(" {
+		cost += now.reads
+		if ts[i].key == "(" {
 			cost += now.reads * 5 * (opened - 1) // a failed attempt builds an error
 		}
 		if cost > budget {

@@ -157,7 +157,8 @@ func (w *walker) window(spec *ast.WindowSpec) *engine.Expr {
 func (w *walker) terms(items []*ast.ByItem) []*engine.Expr {
 	terms := make([]*engine.Expr, len(items))
 	for i, item := range items {
-		if terms[i] = position(item.Expr); terms[i] == nil {
+		terms[i] = position(item.Expr)
+		if terms[i] == nil {
 			terms[i] = w.expr(item.Expr)
 		}
 	}

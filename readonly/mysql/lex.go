@@ -97,7 +97,8 @@ func split(sql string) iter.Seq[token] {
 			if kind == tokSymbol {
 				t.key = t.text
 			}
-			if pos += n; !yield(t) {
+			pos += n
+			if !yield(t) {
 				return
 			}
 		}

@@ -76,7 +76,8 @@ func parse(sql string, r rules) (*statement, error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.root(tree); w.err != nil {
+	w.root(tree)
+	if w.err != nil {
 		return nil, w.err
 	}
 
@@ -128,7 +129,8 @@ func (w *walker) parse() (tree ast.StmtNode, err error) {
 	if err != nil {
 		if m := parserPosition.FindStringSubmatch(err.Error()); m != nil {
 			left, _ := strconv.Atoi(m[2])
-			if left = max(left, len(m[1])); left == 0 {
+			left = max(left, len(m[1]))
+			if left == 0 {
 				return nil, w.syntaxError(len(w.tokens))
 			}
 			return nil, w.syntaxError(w.standIn.tokenAt(len(w.standIn.text) - left))

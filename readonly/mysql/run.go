@@ -57,7 +57,8 @@ func (s *statement) Run(ctx context.Context, req *engine.Request) (columns []str
 			columns, checked, err = session.run(text, req)
 		}
 		// A look at the definitions could wait for the same lock.
-		if err = finish(err); checked || errorNumber(err) == errLockWait {
+		err = finish(err)
+		if checked || errorNumber(err) == errLockWait {
 			return err
 		}
 		if stale := checkVersions(ctx, c, req.Relations); stale != nil {

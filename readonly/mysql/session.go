@@ -103,7 +103,8 @@ func (s *session) prepare(ctx context.Context, wantDatabase string) error {
 	if err != nil {
 		return err
 	}
-	if s.id = id; wantDatabase == "" && database != "" {
+	s.id = id
+	if wantDatabase == "" && database != "" {
 		return sqlconn.Errorf(readonly.CodeDatabase, "The server or a proxy gives every connection a default database, "+
 			"which makes names unsafe to resolve. Ask its operator to turn that off.")
 	}

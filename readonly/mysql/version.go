@@ -54,7 +54,8 @@ func (s *session) versions(ctx context.Context, relations []*engine.Relation) ([
 		finish := s.watch(ctx)
 		read, err := s.readVersions(relations[len(versions):min(len(versions)+versionBatch, len(relations))])
 		versions = append(versions, read...)
-		if err = finish(err); isUnreadable(err) {
+		err = finish(err)
+		if isUnreadable(err) {
 			versions = append(versions, "")
 		} else if err != nil {
 			return nil, err

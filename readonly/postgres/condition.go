@@ -47,7 +47,8 @@ func (w *walker) test(n *ast.A_Expr, left, right *engine.Expr) *engine.Expr {
 	}
 	values := make([]engine.Value, len(operands))
 	for i, operand := range operands {
-		if values[i] = literal(operand); values[i].Kind == engine.Null {
+		values[i] = literal(operand)
+		if values[i].Kind == engine.Null {
 			return nil
 		}
 	}

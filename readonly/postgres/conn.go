@@ -105,7 +105,8 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 // setUp runs the first commands of a handler's transaction, and then applies the
 // context's settings. If it fails, no transaction is left open.
 func (c *conn) setUp(ctx context.Context, commands string) (err error) {
-	if c.settings, err = settingsOf(ctx); err == nil {
+	c.settings, err = settingsOf(ctx)
+	if err == nil {
 		err = c.pg.Exec(ctx, commands).Close()
 	}
 	if err == nil && len(c.settings) > 0 {

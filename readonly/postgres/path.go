@@ -63,7 +63,8 @@ func (s *statement) listedOperators(d *details) map[string]string {
 	schemas := map[string]string{}
 	for _, entry := range slices.Backward(s.extra) {
 		schema, name := splitEntry(entry)
-		if schema = cmp.Or(fold(schema), d.operatorSchemas[name]); schema != "" && strings.Trim(name, operatorCharacters) == "" {
+		schema = cmp.Or(fold(schema), d.operatorSchemas[name])
+		if schema != "" && strings.Trim(name, operatorCharacters) == "" {
 			schemas[name] = schema
 		}
 	}

@@ -82,7 +82,8 @@ func (db *database) Tokens(text string) []engine.Token {
 func (db *database) Parse(text string, extra []string) (_ engine.Statement, err error) {
 	src := db.scanned.Swap(nil)
 	if src == nil || src.text != text {
-		if src, err = scan(text); err != nil {
+		src, err = scan(text)
+		if err != nil {
 			return nil, scanError(err)
 		}
 	}

@@ -50,7 +50,8 @@ func (s *statement) Run(ctx context.Context, req *engine.Request) ([]string, err
 	if err != nil {
 		return nil, err
 	}
-	if r.settings, err = settingsOf(ctx); err != nil {
+	r.settings, err = settingsOf(ctx)
+	if err != nil {
 		return nil, sqlconn.ErrRejected("the server's settings for it are not valid", err)
 	}
 	err = s.db.withConn(ctx, func(c *conn) error { return r.execute(ctx, c) })
@@ -85,7 +86,8 @@ type run struct {
 
 func (s *statement) newRun(req *engine.Request, d *details) (r *run, err error) {
 	r = &run{Request: req, details: d, scanSetting: s.planScans(d).setting, rolePath: s.needsRolePath(req, d)}
-	if r.text, err = s.rewrite(req, d); err != nil {
+	r.text, err = s.rewrite(req, d)
+	if err != nil {
 		return nil, err
 	}
 	if req.Explain && slices.ContainsFunc(req.Relations, func(relation *engine.Relation) bool { return d.rowSecurity[relation.Name] }) {
@@ -173,7 +175,8 @@ func (r *run) execute(ctx context.Context, c *conn) error {
 		return err
 	}
 	for _, cmd := range after {
-		if rows, err = nextRows(results); err == nil && cmd.read != nil {
+		rows, err = nextRows(results)
+		if err == nil && cmd.read != nil {
 			err = cmd.read(rows)
 		}
 		if err != nil {

@@ -71,7 +71,8 @@ func checkScanWork(text string) error {
 		case text[i] == '+', strings.HasPrefix(text[i:], "/*"):
 			restarts++
 		}
-		if work += restarts; work > budget {
+		work += restarts
+		if work > budget {
 			return sqlconn.Errorf(readonly.CodeLimit, "The query has too long a run of operator characters. Shorten it.")
 		}
 	}

@@ -85,7 +85,8 @@ func (c *conn) send(ctx context.Context, commands []command) (*pgconn.Pipeline, 
 	for i, cmd := range commands {
 		if cmd.fixed && c.ownsSession {
 			var err error
-			if prepared[i], err = c.Conn.Conn().Prepare(ctx, cmd.text, cmd.text); err != nil { // once for each connection
+			prepared[i], err = c.Conn.Conn().Prepare(ctx, cmd.text, cmd.text)
+			if err != nil { // once for each connection
 				return nil, err
 			}
 		}

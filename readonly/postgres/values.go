@@ -35,7 +35,8 @@ func (d *decoder) row(fields []pgconn.FieldDescription, texts [][]byte, values [
 			continue
 		}
 		var err error
-		if values[i], err = d.value(fields[i].DataTypeOID, string(text)); errors.Is(err, errOverBudget) {
+		values[i], err = d.value(fields[i].DataTypeOID, string(text))
+		if errors.Is(err, errOverBudget) {
 			return sqlconn.ErrRowTooLarge()
 		} else if err != nil {
 			return sqlconn.Errorf(readonly.CodeDatabase, "A value of column %d could not be read. Cast it to text.", i+1)
@@ -73,7 +74,8 @@ func (d *decoder) value(typ uint32, text string) (any, error) {
 // item decodes the element or the array in braces that starts text.
 func (d *decoder) item(typ uint32, text string) (value any, rest string, err error) {
 	// In JSON, each takes a character and then a comma or a bracket.
-	if d.budget -= 2; d.budget < 0 {
+	d.budget -= 2
+	if d.budget < 0 {
 		return nil, "", errOverBudget
 	}
 	switch {
@@ -88,7 +90,8 @@ func (d *decoder) item(typ uint32, text string) (value any, rest string, err err
 		if end < 0 {
 			return nil, "", errBadArray
 		}
-		if text, rest = text[:end], text[end:]; text == "NULL" {
+		text, rest = text[:end], text[end:]
+		if text == "NULL" {
 			return nil, rest, nil
 		}
 	}
@@ -99,7 +102,8 @@ func (d *decoder) item(typ uint32, text string) (value any, rest string, err err
 func (d *decoder) list(typ uint32, text string) (value any, rest string, err error) {
 	var items []any
 	for text != "" && text[0] != '}' {
-		if value, text, err = d.item(typ, text[1:]); err != nil {
+		value, text, err = d.item(typ, text[1:])
+		if err != nil {
 			return nil, "", err
 		}
 		items = append(items, value)

@@ -79,7 +79,8 @@ func (r *run) schemaChecks(c *conn) (checks []command) {
 			answer = string(rows.Values()[0]) + string(rows.Values()[1])
 		}
 		_, err := rows.Close()
-		if r.verified = err == nil && w.covers(r) && answer == w.answer; !r.verified {
+		r.verified = err == nil && w.covers(r) && answer == w.answer
+		if !r.verified {
 			w.answer = ""
 		}
 		return err

@@ -59,7 +59,8 @@ func (w *wire) Read(p []byte) (n int, err error) {
 
 func (w *wire) readHeader() error {
 	n, err := w.server.Read(w.header[w.filled:])
-	if w.filled += n; w.filled < headerBytes {
+	w.filled += n
+	if w.filled < headerBytes {
 		return err
 	}
 	body := max(int64(binary.BigEndian.Uint32(w.header[1:]))-lengthBytes, 0)

@@ -52,7 +52,8 @@ func connect(drv *sqlite.Driver, path string) (sqlconn.Conn, error) {
 		return nil, errors.Join(native.ErrDriverChanged, opened.Close())
 	}
 	c := &conn{driverConn: inner, path: path, file: file}
-	if c.native, err = native.Of(opened); err != nil {
+	c.native, err = native.Of(opened)
+	if err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
 	// mode=ro covers this file only: ATTACH and VACUUM INTO would open others.

@@ -49,7 +49,8 @@ func describeVirtual(r *engine.Relation, ddl string) {
 				content = value
 			}
 		}
-		if r.View = content != ""; r.View {
+		r.View = content != ""
+		if r.View {
 			r.Definition = indexOver(r, content, options["content_rowid"])
 		}
 	}

@@ -79,7 +79,8 @@ func (db *database) Parse(sql string, extra []string) (engine.Statement, error) 
 	last := sel.Cores[len(sel.Cores)-1]
 	s.span = ast.Span{Start: sel.Pos(), Stop: last.End()}
 	s.query = s.selectStmt(sel)
-	if s.last, ok = last.(*ast.SelectQuery); ok && s.last.Limit != nil {
+	s.last, ok = last.(*ast.SelectQuery)
+	if ok && s.last.Limit != nil {
 		s.query.Limit, s.query.HasLimit = integer(s.last.Limit.Count)
 	}
 	if s.refusal != nil {

@@ -49,7 +49,8 @@ func open(path string, opts *readonly.Options) (*readonly.DB, error) {
 		return nil, fmt.Errorf("%q is not a regular file", path)
 	}
 	// The pool connects again later, perhaps from another working directory.
-	if path, err = abspath.Of(path); err != nil {
+	path, err = abspath.Of(path)
+	if err != nil {
 		return nil, err
 	}
 	if !native.BoundsMemory {

@@ -120,7 +120,8 @@ func (s *Set) HideByRole() guard.Guard {
 
 func (s *Set) declare(ctx context.Context, tool Tool, claims map[string]any) (d declared, err error) {
 	d.params, d.roles = slices.Sorted(maps.Keys(tool.Params)), slices.Clone(tool.Roles)
-	if d.definition, err = tool.definition(); err != nil {
+	d.definition, err = tool.definition()
+	if err != nil {
 		return d, err
 	}
 	for _, name := range d.params {
@@ -168,7 +169,8 @@ func (t Tool) definition() (definition, error) {
 		if err != nil {
 			return definition{}, fmt.Errorf("the schema of its parameter %s: %w", name, err)
 		}
-		if input.Properties[name] = t.Params[name]; required {
+		input.Properties[name] = t.Params[name]
+		if required {
 			input.Required = append(input.Required, name)
 		}
 	}

@@ -33,7 +33,8 @@ func (c *conn) admit(ctx context.Context, query string) error {
 
 func (c *conn) admitWith(ctx context.Context, query string, args []driver.NamedValue) (_ string, _ []driver.NamedValue, err error) {
 	if r, ok := c.inner.(Rewriter); ok {
-		if query, args, err = r.Rewrite(ctx, query, args); err != nil {
+		query, args, err = r.Rewrite(ctx, query, args)
+		if err != nil {
 			return "", nil, c.report(ctx, err)
 		}
 	}

@@ -117,7 +117,8 @@ func (c *Conn) read(stmt uintptr, values []any, room int64) error {
 			values[n] = sqlite3.Xsqlite3_column_double(c.tls, stmt, i)
 		default:
 			size := sqlite3.Xsqlite3_column_bytes(c.tls, stmt, i)
-			if room -= int64(size); room < 0 {
+			room -= int64(size)
+			if room < 0 {
 				return ErrRowTooLarge
 			}
 			content := sqlite3.Xsqlite3_column_blob
