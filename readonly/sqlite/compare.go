@@ -51,12 +51,16 @@ func (s *statement) test(column ast.Expr, op engine.Op, literals ...ast.Expr) *e
 	values := make([]engine.Value, len(literals))
 	var names []*engine.Expr
 	for i, n := range literals {
-		var ok bool
 		if name, isName := bare(n).(*ast.Ident); isName && name.Raw[0] == '"' {
-			values[i], names = engine.Value{Kind: engine.Text, Text: name.Name}, append(names, s.expr(name))
-		} else if values[i], ok = s.literal(n); !ok {
+			values[i] = engine.Value{Kind: engine.Text, Text: name.Name}
+			names = append(names, s.expr(name))
+			continue
+		}
+		value, ok := s.literal(n)
+		if !ok {
 			return nil
 		}
+		values[i] = value
 	}
 	if len(values) == 0 {
 		return nil

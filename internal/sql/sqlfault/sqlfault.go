@@ -35,7 +35,7 @@ func About(kind Kind, name string) Subject { return Subject{kind, name, strconv.
 
 func (s Subject) String() string { return s.Shown }
 
-// A Role, as an argument of [Errorf], says that the subjects after it stand in
+// A Role among the arguments of [Errorf] says that the subjects after it stand in
 // that role's rules.
 type Role string
 
