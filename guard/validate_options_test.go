@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/mcpguard/mcpguard/confirm"
@@ -57,6 +59,9 @@ func TestNormalize(t *testing.T) {
 		{`{"items":{"properties":{"b":{"type":"boolean"},"s":{"type":"string"}}}}`, `[{"b":"true","s":null}]`, `[{"b":true}]`},
 		{`{"items":{"type":"integer"}}`, `["1",2]`, `[1,2]`},
 		{`{"properties":{"n":{"type":"integer"}},"if":true,"then":{"properties":{"n":{"maximum":9}}}}`, `{"n":"7"}`, `{"n":7}`},
+		{`{"type":"array"}`, `"[\"a\"]"`, `["a"]`},
+		{`{"type":["array","null"],"items":{"$ref":"#/$defs/n"}}`, `" [\"1\", 2.0]\n"`, `[1,2]`},
+		{`{"items":{"type":"object","properties":{"l":{"type":"array"},"s":{"type":"string"}}}}`, `["{\"l\":\"[]\",\"s\":\"[]\"}"]`, `[{"l":[],"s":"[]"}]`},
 		// What is valid as it stands is left alone.
 		{`{"type":["integer","string"]}`, `"7"`, `"7"`},
 		{`{"anyOf":[{"type":"integer"},{"minLength":1}]}`, `"7"`, `"7"`},
@@ -65,6 +70,9 @@ func TestNormalize(t *testing.T) {
 		{`{"oneOf":[{"items":{"type":"integer"}},{"items":{"type":"string"}}]}`, `["7"]`, `["7"]`},
 		{`{"type":["string","null"]}`, `null`, `null`},
 		{`{}`, `null`, `null`},
+		{`{"$ref":"#/$defs/n","nullable":true}`, `null`, `null`},
+		{`{"anyOf":[{"type":"object"},{"type":"string"}]}`, `"{}"`, `"{}"`},
+		{`{"items":{"type":"integer"}}`, `"[1]"`, `"[1]"`},
 		// Nothing is guessed.
 		{`{"type":"integer"}`, `"007"`, refused},
 		{`{"type":"integer"}`, `" 7"`, refused},
@@ -75,6 +83,13 @@ func TestNormalize(t *testing.T) {
 		{`{"type":"boolean"}`, `"True"`, refused},
 		{`{"type":"boolean"}`, `"1"`, refused},
 		{`{"type":"string"}`, `7`, refused},
+		{`{"type":"array"}`, `"a"`, refused},
+		{`{"type":"array"}`, `"{}"`, refused},
+		{`{"type":"array"}`, `"['a']"`, refused},
+		{`{"type":"array"}`, `"[1],\"w\":[2]"`, refused},
+		{`{"type":"array"}`, `"[1]}{"`, refused},
+		{`{"type":"array"}`, `"[9007199254740993]"`, refused},
+		{`{"type":"object"}`, `"{\"k\":1,\"k\":2}"`, refused},
 		{`{"items":{"type":"integer"}}`, `[null]`, refused},
 		{`{"required":["n"],"properties":{"n":{"type":"integer"}}}`, `{"n":null}`, refused},
 	} {
@@ -89,6 +104,27 @@ func TestNormalize(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTextCannotGetPastTheLimits(t *testing.T) {
+	f := newFixture(t)
+	mounts["raw"](f, `{"type":"object","additionalProperties":{"type":"array"},"properties":{"o":{"type":"object","properties":{"sql":true}}}}`, f.echo, normalizing())
+	client := f.connect(mcptest.New)
+	nested := func(levels int) string { return `"` + strings.Repeat("[", levels) + strings.Repeat("]", levels) + `"` }
+	list := func(n int, item string) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
+	ones, objects := list(124_999, "1"), strconv.Quote(list(63_000, `{"":1}`))
+	for _, sent := range []string{
+		`{"a":` + nested(64) + `}`,
+		`{"a":"` + ones + `","b":"` + ones + `","c":[]}`,
+		`{"a":"` + ones + `","b":` + ones + `,"c":[]}`,
+		`{"a":` + objects + `,"b":` + objects + `}`,
+	} {
+		wantRefusal(t, client.Call("act", sent), guard.CodeInvalidArguments, "must be of type array, not string")
+	}
+	wantRefusal(t, client.Call("act", `{"o":"{\"SQL\":1}"}`), guard.CodeMalformedArguments, "letter case")
+	f.wantRuns(0)
+	client.OK("act", `{"a":`+nested(63)+`}`)
+	client.OK("act", `{"a":"`+ones+`","b":"`+ones+`"}`)
 }
 
 func TestConfirmIsNeverNormalized(t *testing.T) {
@@ -119,20 +155,21 @@ func TestNormalizeInShadowChangesNothing(t *testing.T) {
 }
 
 func TestSkipUnsupportedPatterns(t *testing.T) {
-	const lookahead = `{"pattern":"^(?!x)"}`
+	const broken = `{"pattern":"^(x"}`
 	for name, c := range map[string]struct{ schema, valid, invalid string }{
-		"the rest is checked":    {`{"pattern":"^(?!x)","maxLength":3}`, `"x"`, `"long"`},
-		"other patterns stay":    {`{"allOf":[` + lookahead + `,{"pattern":"\\u0061$"}]}`, `"xa"`, `"b"`},
-		"keys":                   {`{"patternProperties":{"^(?!x)":false,"^n":{"type":"integer"}},"additionalProperties":false}`, `{"a":1}`, `{"n":""}`},
+		"the rest is checked":    {`{"pattern":"^(x","maxLength":3}`, `"x"`, `"long"`},
+		"other patterns stay":    {`{"allOf":[` + broken + `,{"pattern":"\\u0061$"}]}`, `"xa"`, `"b"`},
+		"a lookahead stays":      {`{"allOf":[` + broken + `,{"pattern":"^(?!x)"}]}`, `"a"`, `"x"`},
+		"keys":                   {`{"patternProperties":{"^(x":false,"^n":{"type":"integer"}},"additionalProperties":false}`, `{"a":1}`, `{"n":""}`},
 		"under not":              {`{"type":"string","not":{"$ref":"#/$defs/p"}}`, `"x"`, `1`},
-		"under if":               {`{"type":"string","if":` + lookahead + `,"then":false}`, `"x"`, `1`},
-		"under oneOf":            {`{"oneOf":[{"type":"string","pattern":"^(?!x)"},{"const":"x"}]}`, `"x"`, `1`},
-		"under contains":         {`{"contains":` + lookahead + `,"maxContains":1}`, `["a","x"]`, `[]`},
-		"an unrelated not stays": {`{"pattern":"^(?!x)","not":{"const":"a"}}`, `"b"`, `"a"`},
+		"under if":               {`{"type":"string","if":` + broken + `,"then":false}`, `"x"`, `1`},
+		"under oneOf":            {`{"oneOf":[{"type":"string","pattern":"^(x"},{"const":"x"}]}`, `"x"`, `1`},
+		"under contains":         {`{"contains":` + broken + `,"maxContains":1}`, `["a","x"]`, `[]`},
+		"an unrelated not stays": {`{"pattern":"^(x","not":{"const":"a"}}`, `"b"`, `"a"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			f.server.AddTool(rawTool("act", `{"type":"object","$defs":{"p":`+lookahead+`},"properties":{"a":`+c.schema+`}}`), f.echo)
+			f.server.AddTool(rawTool("act", `{"type":"object","$defs":{"p":`+broken+`},"properties":{"a":`+c.schema+`}}`), f.echo)
 			installed := f.install(guard.ValidateInput(&guard.ValidateOptions{SkipUnsupportedPatterns: true, RefuseUndeclared: true}))
 			wantEqual(t, installed.Check(t.Context()), nil)
 			client := f.connect(mcptest.New)
@@ -144,9 +181,9 @@ func TestSkipUnsupportedPatterns(t *testing.T) {
 }
 
 func TestOnlyPatternsAreSkipped(t *testing.T) {
-	for _, flaw := range []string{`"$ref":"other.json"`, `"not":{"type":"text"}`, `"patternProperties":{"\\u0061":true,"\\x{0061}":false}`} {
+	for _, flaw := range []string{`"$ref":"other.json"`, `"not":{"type":"text"}`} {
 		f := newFixture(t)
-		mounts["raw"](f, `{"type":"object","pattern":"(?!x)",`+flaw+`}`, f.echo, guard.ValidateInput(&guard.ValidateOptions{SkipUnsupportedPatterns: true}))
+		mounts["raw"](f, `{"type":"object","pattern":"(x",`+flaw+`}`, f.echo, guard.ValidateInput(&guard.ValidateOptions{SkipUnsupportedPatterns: true}))
 		wantRefusal(t, f.connect(mcptest.New).Call("act", `{}`), guard.CodeGuardError)
 		f.wantRuns(0)
 	}

@@ -47,13 +47,22 @@ func TestValidateDialects(t *testing.T) {
 			`{"n":5}`, `{"n":"x"}`, `"n" must be of type integer`,
 		},
 		"2020-12 does not": {
-			`"properties":{"n":{"$ref":"#/$defs/n","maximum":1}},"$defs":{"n":{"type":"integer"}}`, `{"n":1}`, `{"n":5}`, `"n" fails maximum`,
+			`"properties":{"n":{"$ref":"#/$defs/n","maximum":1}},"$defs":{"n":{"type":"integer"}}`, `{"n":1}`, `{"n":5}`, `"n" must be less than or equal to 1`,
 		},
+		"2019-09": {
+			`"$schema":"https://json-schema.org/draft/2019-09/schema","properties":{"pair":{"items":[{"multipleOf":0.01}],"unevaluatedItems":false}}`,
+			`{"pair":[19.99]}`, `{"pair":[19.99,1]}`, `"pair.1" is not allowed`,
+		},
+		"a lookahead": {`"properties":{"s":{"pattern":"^(?!-)[a-z-]+$"}}`, `{"s":"a-"}`, `{"s":"-a"}`, `"s" does not match pattern '^(?!-)[a-z-]+$'`},
+		"a slow pattern": {
+			`"properties":{"s":{"not":{"pattern":"^(?=(a+)+$)"}}}`, `{"s":"b"}`, `{"s":"` + strings.Repeat("a", 60) + `!"}`, "too costly to check against this schema's patterns",
+		},
+		"nullable": {`"properties":{"s":{"type":"string","nullable":true}}`, `{"s":null}`, `{"s":1}`, `"s" must be of type string or null`},
 		"prefixItems": {
 			`"properties":{"o":{"properties":{"pair":{"prefixItems":[{"type":"string"}]}}}}`,
-			`{"o":{"pair":["a",1]}}`, `{"o":{"pair":[1]}}`, `"o.pair.0" fails type`,
+			`{"o":{"pair":["a",1]}}`, `{"o":{"pair":[1]}}`, `"o.pair.0" must be of type string`,
 		},
-		"dependentRequired": {`"dependentRequired":{"from":["to"]}`, `{"from":1,"to":2}`, `{"from":1}`, `missing properties ["to"]`},
+		"dependentRequired": {`"dependentRequired":{"from":["to"]}`, `{"from":1,"to":2}`, `{"from":1}`, `"to" is required when "from" is given`},
 		"unevaluatedProperties": {
 			`"allOf":[{"properties":{"a":true}}],"unevaluatedProperties":false`, `{"a":1}`, `{"a":1,"extra":1}`, `"extra"`,
 		},
@@ -67,16 +76,16 @@ func TestValidateDialects(t *testing.T) {
 			`"patternProperties":{"^\\u00e9$":{"pattern":"^[\\u4e00-\\u9fa5]+\\\\u0041$"}}`, `{"é":"中\\u0041"}`, `{"é":"中A"}`, "does not match",
 		},
 		"an item's field in 2020-12": {
-			`"properties":{"p":{"items":{"properties":{"a":{"type":"string"}}}}},"minContains":0`, `{"p":[{"a":""}]}`, `{"p":[{"a":1}]}`, `"p.*.a"`,
+			`"properties":{"p":{"items":{"properties":{"a":{"type":"string"}}}}},"minContains":0`, `{"p":[{"a":""}]}`, `{"p":[{"a":1}]}`, `"p.0.a"`,
 		},
 		"a large value": {
-			`"properties":{"p":{"items":{"minimum":1}}}`, `{"p":[` + strings.Repeat("1,", 1e5) + `1]}`, `{"p":[` + strings.Repeat("1,", 1e5) + `0]}`, `"p.*" fails minimum`,
+			`"properties":{"p":{"items":{"minimum":1}}}`, `{"p":[` + strings.Repeat("1,", 1e5) + `1]}`, `{"p":[` + strings.Repeat("1,", 1e5) + `0]}`, `"p.100000" must be greater than or equal to 1`,
 		},
 		"a large value of cents": {
 			`"properties":{"p":{"items":{"multipleOf":0.01}}}`, `{"p":[` + strings.Repeat("19.99,", 12e3) + `1]}`, `{"p":[` + strings.Repeat("1,", 3e4) + `0.001]}`, `"p.30000"`,
 		},
 		"a long value is not echoed": {
-			`"properties":{"s":{"maxLength":3}},"minContains":0`, `{"s":"abc"}`, `{"s":"` + strings.Repeat("x", 1e5) + `"}`, "more than 3",
+			`"properties":{"s":{"maxLength":3}},"minContains":0`, `{"s":"abc"}`, `{"s":"` + strings.Repeat("x", 1e5) + `"}`, "less than or equal to 3",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,20 +125,18 @@ func TestUnusableSchemaRefusesItsToolOnly(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "schema.json")
 	wantEqual(t, os.WriteFile(file, []byte("{}"), 0o600), nil)
 	for keywords, cause := range map[string]string{
-		`"$ref":"` + remote.URL + `"`:                              "never loaded",
-		`"$ref":"file://` + filepath.ToSlash(file) + `"`:           "never loaded",
-		`"$id":"` + remote.URL + `/a","not":{"$ref":"b"}`:          "never loaded",
-		`"$schema":"` + remote.URL + `"`:                           "not supported",
-		`"$schema":"https://json-schema.org/draft/2019-09/schema"`: "not supported",
-		`"$ref":"#"`: "loop",
-		`"anyOf":[{"$ref":"#/x/a"}],"x":{"a":{"not":{"$ref":"#"}}}`:               "loop",
-		`"$dynamicAnchor":"a","allOf":[{"$dynamicRef":"#a"}]`:                     "loop",
-		`"properties":{"a":{"pattern":"(?=x)"}}`:                                  "properties/a/pattern",
-		`"properties":{"a":{"type":"text"}}`:                                      "text",
-		`"properties":{"a":{"type":"text"}},"minContains":0`:                      "text",
-		`"properties":{"a":{"items":[{"type":"string"}]}}`:                        "prefixItems",
-		`"properties":{"a":{"$ref":"#/$defs/b"}},"$defs":{"b":{"required":true}}`: "#/$defs/b: required",
-		`"properties":{"a":3}`:                                                    "not a schema",
+		`"$ref":"` + remote.URL + `"`:                                          "never loaded",
+		`"$ref":"file://` + filepath.ToSlash(file) + `"`:                       "never loaded",
+		`"$id":"` + remote.URL + `/a","not":{"$ref":"b"}`:                      "never loaded",
+		`"$schema":"` + remote.URL + `"`:                                       "not supported",
+		`"$ref":"#"`:                                                           "loop",
+		`"anyOf":[{"$ref":"#/x/a"}],"x":{"a":{"not":{"$ref":"#"}}}`:            "loop",
+		`"$dynamicAnchor":"a","allOf":[{"$dynamicRef":"#a"}]`:                  "loop",
+		`"properties":{"a":{"pattern":"(x"}}`:                                  "properties/a/pattern",
+		`"properties":{"a":{"type":"text"}}`:                                   "text",
+		`"properties":{"a":{"type":"text"}},"minContains":0`:                   "text",
+		`"properties":{"a":{"$ref":"#/$defs/b"}},"$defs":{"b":{"required":3}}`: "#/$defs/b/required",
+		`"properties":{"a":3}`:                                                 "not a schema",
 	} {
 		t.Run(cause, func(t *testing.T) {
 			f := newFixture(t, "other")
@@ -190,6 +197,15 @@ func TestRefuseUndeclared(t *testing.T) {
 	}
 }
 
+func TestRefuseUndeclaredMatchesLookaheads(t *testing.T) {
+	f := newFixture(t)
+	mounts["raw"](f, `{"type":"object","patternProperties":{"^(?!_)":true}}`, f.echo, guard.ValidateInput(&guard.ValidateOptions{RefuseUndeclared: true}))
+	client := f.connect(mcptest.New)
+	wantRefusal(t, client.Call("act", `{"_a":1}`), guard.CodeInvalidArguments, `"_a" is not a known`)
+	f.wantRuns(0)
+	client.OK("act", `{"a":1}`)
+}
+
 func TestDefaultsCannotCarryAValuePastValidation(t *testing.T) {
 	const registered = `{"type":"object","properties":{"env":{"default":"prod"},"n":{"type":"integer"}},
 		"if":{"properties":{"env":{"const":"prod"}},"required":["env"]},"then":{"properties":{"n":{"maximum":10}}}}`
@@ -239,7 +255,7 @@ func TestHostileArgumentsCostNoMoreThanTheirSize(t *testing.T) {
 		"misses under a long key":       {`"additionalProperties":{"items":{"type":"string"}}`, longKey + "[" + strings.Repeat("1,", 10_000) + "1]}"},
 		"unknown keys under a long key": {`"additionalProperties":{"type":"object"}`, longKey + "{" + keys.String() + `"z":1}}`},
 		"a flood of misses":             {`"additionalProperties":{"items":{"type":"string"}}`, `{"a":[` + strings.Repeat("1,", 200_000) + "1]}"},
-		"items that hash alike":         {`"additionalProperties":{"uniqueItems":true},"minContains":0`, `{"a":[` + lookalikes.String() + "[]]}"},
+		"items that hash alike":         {`"additionalProperties":{"uniqueItems":true},"minContains":0`, `{"a":[` + lookalikes.String() + "[],[]]}"},
 		"a long string, seen often": {
 			`"additionalProperties":{"$ref":"#/$defs/f"},"$defs":{"f":{"pattern":"^a*$","allOf":[{"items":{"$ref":"#/$defs/f"}},{"items":{"$ref":"#/$defs/f"}}]}}`,
 			`{"a":` + strings.Repeat("[", 11) + `"` + strings.Repeat("a", 40_000) + `"` + strings.Repeat("]", 11) + "}",

@@ -11,7 +11,9 @@ import (
 	"testing/synctest"
 )
 
-func mustCompile(t *testing.T, keywords string) check {
+type judge func(value any) []Problem
+
+func mustCompile(t *testing.T, keywords string) judge {
 	t.Helper()
 	s, err := Parse(json.RawMessage("{" + keywords + "}"))
 	if err != nil {
@@ -24,7 +26,7 @@ func mustCompile(t *testing.T, keywords string) check {
 	return bounded(t, validate)
 }
 
-func bounded(t *testing.T, validate Validator) check {
+func bounded(t *testing.T, validate Validator) judge {
 	return func(value any) []Problem {
 		problems, err := validate(t.Context(), value)
 		if err != nil {
@@ -69,20 +71,25 @@ func TestRefusalTakesBoundedMemory(t *testing.T) {
 		value    any
 		want     string
 	}{
-		"cents":                     {`"items":` + cents, copies(4<<20/3, ""), "0 must be of type number"},
-		"cents or null":             {`"anyOf":[{"type":"null"},{"items":` + cents + `}]`, blanks, "too many places"},
-		"unknown keys in draft 4":   {draft4Header + `"additionalProperties":false`, manyKeys, "is not allowed"},
-		"names in draft 6":          {draft6Header + `"propertyNames":{"maxLength":0}`, manyKeys, "too many places"},
-		"repeats in draft 6":        {draft6Header + `"uniqueItems":true`, blanks, "too many places"},
-		"a bound past 2^31":         {`"items":{"type":"integer","maxLength":1e10}`, blanks, "too many places"},
-		"a long enum, missed often": {`"items":{"enum":[` + numbered(2000, `"value-%020d"`) + `]}`, blanks[:2000], "fails enum"},
-		"many required, often":      {`"items":{"required":[` + numbered(200, `"p%d"`) + `]}`, copies(2000, map[string]any{}), "fails required"},
-		"many alternatives":         {`"anyOf":[` + numbered(100, `{"maxLength":%d}`) + `]`, long, "must validate at least one"},
-		"many in 2020-12":           {only2020 + `"anyOf":[` + numbered(100, `{"maxLength":%d}`) + `]`, long, "too costly"},
-		"a long value, deep down":   {only2020 + `"maxLength":1,"items":{"$ref":"#"}`, deep, "too costly"},
-		"a wrong type, deep down":   {only2020 + `"type":"array","items":{"$ref":"#"}`, deep, "the string has type"},
-		"escapes, quoted often":     {only2020 + `"anyOf":[` + numbered(3, `{"maxLength":%d}`) + `]`, strings.Repeat("\x7f", 4e6), "too costly"},
-		"many, for a large array":   {only2020 + `"items":{"anyOf":[` + numbered(100, `{"const":%d}`) + `]}`, []any{[]any{long}}, "the array does not equal"},
+		"cents":                                    {`"items":` + cents, copies(4<<20/3, ""), "0 must be of type number"},
+		"cents or null":                            {`"anyOf":[{"type":"null"},{"items":` + cents + `}]`, blanks, "0 must be of type number"},
+		"unknown keys in draft 4":                  {draft4Header + `"additionalProperties":false`, manyKeys, "is not a known property"},
+		"names in draft 6":                         {draft6Header + `"propertyNames":{"maxLength":0}`, manyKeys, "is a property name that must have a length"},
+		"repeats in draft 6":                       {draft6Header + `"uniqueItems":true`, blanks, "0 and 1 are equal"},
+		"a bound past 2^31":                        {`"items":{"type":"integer","maxLength":1e10}`, blanks, "0 must be of type integer"},
+		"a long enum, missed often":                {`"items":{"enum":[` + numbered(2000, `"value-%020d"`) + `]}`, blanks[:2000], "0 must be one of"},
+		"many required, often":                     {`"items":{"required":[` + numbered(200, `"p%d"`) + `]}`, copies(2000, map[string]any{}), "0.p0 is required"},
+		"many alternatives":                        {`"anyOf":[` + numbered(100, `{"maxLength":%d}`) + `]`, long, "must validate at least one"},
+		"many in 2020-12":                          {only2020 + `"anyOf":[` + numbered(100, `{"maxLength":%d}`) + `]`, long, "must validate at least one"},
+		"a long value, deep down":                  {only2020 + `"maxLength":1,"items":{"$ref":"#"}`, deep, "0.0 must have a length"},
+		"a wrong type, deep down":                  {only2020 + `"type":"array","items":{"$ref":"#"}`, deep, "0.0 must be of type array"},
+		"escapes, quoted often":                    {only2020 + `"anyOf":[` + numbered(3, `{"maxLength":%d}`) + `]`, strings.Repeat("\x7f", 4e6), "must validate at least one"},
+		"many, for a large array":                  {only2020 + `"items":{"anyOf":[` + numbered(100, `{"const":%d}`) + `]}`, []any{[]any{long}}, "0 must validate at least one"},
+		"unevaluated keys":                         {`"unevaluatedProperties":false`, manyKeys, "is not allowed"},
+		"wrong members":                            {`"additionalProperties":{"type":"integer"}`, manyKeys, "must be of type integer"},
+		"many required under a long key":           {`"additionalProperties":{"required":[` + numbered(200, `"p%d"`) + `]}`, map[string]any{long: map[string]any{}}, "is required"},
+		"a miss among many that are not contained": {`"contains":{"const":1},"items":{"type":"string"}`, append(copies(5000, ""), json.Number("1")), "5000 must be of type string"},
+		"a huge exponent":                          {`"minimum":0`, json.Number("1e999999999"), "too costly"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			validate := mustCompile(t, c.keywords)
@@ -102,7 +109,7 @@ func TestRefusalTakesBoundedMemory(t *testing.T) {
 }
 
 func TestLargeValuesAreStillJudged(t *testing.T) {
-	const n = 20_000
+	const n = 100_000
 	distinctCents := make([]any, n)
 	for i := range distinctCents {
 		distinctCents[i] = json.Number(strconv.Itoa(i) + ".07")
@@ -117,8 +124,12 @@ func TestLargeValuesAreStillJudged(t *testing.T) {
 		"rows with alternatives": {draft4Header + `"items":{"required":["a"],"properties":{"a":{"anyOf":[` + cents + `,{"type":"null"}]}}}`, rows, map[string]any{}},
 		"any JSON but null": {only2020 + `"items":{"$ref":"#"},"anyOf":[{"type":"string"},{"type":"number"},{"type":"object"},{"type":"array"}]`,
 			[]any{[]any{[]any{[]any{copies(500, strings.Repeat("x", 4<<10))}}}}, nil},
-		"a long string, deep down": {only2020 + `"items":` + strings.Repeat(`{"allOf":[`, 20) + `{"pattern":"^x"}` + strings.Repeat("]}", 20), []any{strings.Repeat("x", 4<<20)}, "y"},
-		"one long string":          {only2020 + `"items":{"anyOf":[{"pattern":"^x"},{"type":"null"}]}`, []any{strings.Repeat("x", 4<<20)}, "y"},
+		"a long string, deep down":                     {only2020 + `"items":` + strings.Repeat(`{"allOf":[`, 20) + `{"pattern":"^x"}` + strings.Repeat("]}", 20), []any{strings.Repeat("x", 4<<20)}, "y"},
+		"misses in an alternative that does not apply": {`"anyOf":[{"items":` + cents + `},{"items":{"type":"object"}}]`, rows, "y"},
+		"a long enum":                  {`"items":{"enum":[` + numbered(2000, "%d") + `]}`, copies(n, json.Number("1999")), json.Number("2000")},
+		"host names":                   {`"items":{"pattern":` + hostname + `}`, copies(n, "db-1.eu-west.example.com"), "-"},
+		"a lookahead on a long string": {`"items":{"pattern":"^(?!\\s*$).+"}`, []any{strings.Repeat("x", 4<<20)}, " "},
+		"one long string":              {only2020 + `"items":{"anyOf":[{"pattern":"^x"},{"type":"null"}]}`, []any{strings.Repeat("x", 4<<20)}, "y"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			validate := mustCompile(t, c.keywords)
@@ -128,6 +139,36 @@ func TestLargeValuesAreStillJudged(t *testing.T) {
 			if len(validate(append(c.valid, c.wrong))) == 0 {
 				t.Error("a wrong last item passed")
 			}
+		})
+	}
+}
+
+func TestPatternsShareOneBudget(t *testing.T) {
+	const slow = `{"pattern":"^(?=(a+)+$)"}`
+	catastrophic, nearly := strings.Repeat("a", 60)+"!", strings.Repeat("a", 14)+"!"
+	for name, c := range map[string]struct {
+		keywords    string
+		honest, bad any
+	}{
+		"one string":    {`"allOf":[` + slow + `]`, "aa", catastrophic},
+		"under not":     {`"not":` + slow, "b", catastrophic},
+		"under if":      {`"if":` + slow + `,"then":false`, "b", catastrophic},
+		"in anyOf":      {`"anyOf":[` + slow + `,true]`, "b", catastrophic},
+		"many strings":  {`"items":{"not":` + slow + `}`, copies(3, nearly), copies(20_000, nearly)},
+		"a key":         {`"patternProperties":{"^(?=(a+)+$)":false}`, map[string]any{"b": nil}, map[string]any{catastrophic: nil}},
+		"a name in not": {`"propertyNames":{"not":` + slow + `}`, map[string]any{"b": nil}, map[string]any{catastrophic: nil}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// In a bubble, no clock could stop a match, and no goroutine may stay behind.
+			synctest.Test(t, func(t *testing.T) {
+				validate := mustCompile(t, c.keywords)
+				if got := validate(c.bad); !slices.Equal(got, []Problem{tooSlow}) {
+					t.Errorf("got %v", got)
+				}
+				if got := validate(c.honest); len(got) > 0 {
+					t.Errorf("the next call: %v", got)
+				}
+			})
 		})
 	}
 }
@@ -147,7 +188,7 @@ func TestCostlyValidationsTakeTurns(t *testing.T) {
 			t.Error("a costly value did not wait")
 		}
 		done()
-		if problems, err := validate(t.Context(), copies(500, "")); len(problems) != 500 {
+		if problems, err := validate(t.Context(), copies(500, "")); len(problems) != maxMissesEach {
 			t.Errorf("in its turn: got %d problems, %v", len(problems), err)
 		}
 	})

@@ -8,58 +8,125 @@ import (
 	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 )
 
-// Normalize edits what lenient clients send into what the schema asks for. A
-// string becomes the number or boolean that it spells, and a declared property
-// that is null is dropped, but only where the schema rules out what was sent.
-// The top-level argument named except, in any letter case, is left as it is.
+// Normalize is [Schema.NormalizeWithin] the default limits on arguments.
 func (s *Schema) Normalize(arguments map[string]any, except string) (changed bool) {
-	return normalizeMembers(asserted(s.root), arguments, func(key string) bool { return strings.EqualFold(key, except) })
+	return s.NormalizeWithin(arguments, except, strictjson.Options{MaxDepth: 64, MaxValues: 250_000})
 }
 
-func normalizeMembers(here shape, object map[string]any, keep func(key string) bool) (changed bool) {
+// NormalizeWithin edits what lenient clients send into what the schema asks for. A
+// string becomes the number, boolean, array or object that it spells, and a declared
+// property that is null is dropped, but only where the schema rules out what was sent.
+// A string stays as it is if the arguments as a whole would pass the limits with it.
+// So does the top-level argument named except, in any letter case.
+func (s *Schema) NormalizeWithin(arguments map[string]any, except string, limits strictjson.Options) (changed bool) {
+	size := measure(arguments)
+	n := normalizer{
+		except:      except,
+		limits:      limits,
+		valuesLeft:  limits.MaxValues - (size.values - 1),
+		objectsLeft: limits.MaxValues/2 - (size.objects - 1),
+		textLeft:    maxReadings * size.bytes,
+	}
+	return n.members(asserted(s.root), arguments, 1)
+}
+
+// maxReadings bounds how often the same text is read, as a string within a string is.
+const maxReadings = 3
+
+type normalizer struct {
+	except string
+	limits strictjson.Options
+
+	valuesLeft, objectsLeft, textLeft int
+}
+
+// members counts depth in the containers around a member, as the other methods do.
+func (n *normalizer) members(here shape, object map[string]any, depth int) (changed bool) {
 	for key, member := range object {
-		if keep != nil && keep(key) {
+		if depth == 1 && strings.EqualFold(key, n.except) {
 			continue
 		}
 		nodes := here.forMember(key)
 		if member == nil && here.declares(key) && ruleOut(nodes, "null") {
 			delete(object, key)
 			changed = true
-		} else if meant, edited := normalized(nodes, member); edited {
+			continue
+		}
+		meant, edited := n.value(nodes, member, depth)
+		if edited {
 			object[key], changed = meant, true
 		}
 	}
 	return changed
 }
 
-func normalized(nodes []*node, value any) (_ any, changed bool) {
+func (n *normalizer) value(nodes []*node, value any, depth int) (_ any, changed bool) {
 	if len(nodes) == 0 {
 		return value, false
 	}
 	switch v := value.(type) {
 	case map[string]any:
-		changed = normalizeMembers(asserted(nodes...), v, nil)
+		changed = n.members(asserted(nodes...), v, depth+1)
 	case []any:
 		here := asserted(nodes...)
 		for i, item := range v {
-			if meant, edited := normalized(here.forItem(i), item); edited {
+			meant, edited := n.value(here.forItem(i), item, depth+1)
+			if edited {
 				v[i], changed = meant, true
 			}
 		}
 	case string:
-		if !jsonScalar.MatchString(v) || !ruleOut(nodes, "string") {
+		spelled := typeSpelledBy(v)
+		if spelled == "" || !ruleOut(nodes, "string") || !asserted(nodes...).expects(spelled) {
 			break
 		}
-		// Read as any argument is, so that quotes cannot bring in a number that decoders disagree on.
-		read, _, err := strictjson.Object([]byte(`{"v":`+v+`}`), strictjson.Options{MaxDepth: 2})
-		if err == nil && asserted(nodes...).expects(typeOf(read["v"])) {
-			return read["v"], true
+		read, ok := n.read(v, depth)
+		if ok {
+			meant, _ := n.value(nodes, read, depth)
+			return meant, true
 		}
 	}
 	return value, changed
 }
 
-var jsonScalar = regexp.MustCompile(`^(true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?)$`)
+// read decodes text as any argument is, so that quotes cannot bring in what
+// decoders disagree on, or more than the limits allow.
+func (n *normalizer) read(text string, depth int) (value any, ok bool) {
+	if len(text) > n.textLeft {
+		return nil, false
+	}
+	n.textLeft -= len(text)
+	// The object around the text takes the place of a level and a value that are already counted.
+	within := strictjson.Options{MaxDepth: n.limits.MaxDepth - depth + 1, MaxValues: max(n.valuesLeft, 0) + 1}
+	object, _, err := strictjson.Object([]byte(`{"v":`+text+`}`), within)
+	if err != nil || len(object) != 1 {
+		return nil, false
+	}
+	size := measure(object["v"])
+	if size.objects > max(n.objectsLeft, 0) {
+		return nil, false
+	}
+	n.valuesLeft -= size.values - 1
+	n.objectsLeft -= size.objects
+	return object["v"], true
+}
+
+var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`)
+
+// typeSpelledBy returns the type that text has if it is JSON, or "" if it is not to be read.
+func typeSpelledBy(text string) string {
+	switch trimmed := strings.TrimLeft(text, " \t\r\n"); {
+	case strings.HasPrefix(trimmed, "["):
+		return "array"
+	case strings.HasPrefix(trimmed, "{"):
+		return "object"
+	case text == "true" || text == "false":
+		return "boolean"
+	case jsonNumber.MatchString(text):
+		return "number"
+	}
+	return ""
+}
 
 // asserted is applicable without "not" and "if", which do not say what a value should be.
 func asserted(nodes ...*node) (s shape) {
@@ -85,18 +152,27 @@ func ruleOut(nodes []*node, typeName string) bool {
 // bars reports whether no value of a type can satisfy n.
 func (n *node) bars(typeName string) bool {
 	barring := func(n *node) bool { return n.bars(typeName) }
-	all := func(alternatives []*node) bool {
+	allBarring := func(alternatives []*node) bool {
 		return len(alternatives) > 0 && !slices.ContainsFunc(alternatives, func(n *node) bool { return !barring(n) })
 	}
-	return (n.has("type") || n.has("enum") || n.has("const")) && !n.expects(typeName) ||
-		n.ref != nil && barring(n.ref) || slices.ContainsFunc(n.lists["allOf"], barring) || all(n.lists["anyOf"]) || all(n.lists["oneOf"])
+	listsTypes := n.has("type") || n.has("enum") || n.has("const")
+	switch {
+	case n.nullable && typeName == "null":
+		return false
+	case listsTypes && !n.expects(typeName):
+		return true
+	case n.ref != nil && barring(n.ref), slices.ContainsFunc(n.lists["allOf"], barring):
+		return true
+	}
+	return allBarring(n.lists["anyOf"]) || allBarring(n.lists["oneOf"])
 }
 
 // expects reports whether n names a type, or lists a value of it.
 func (n *node) expects(typeName string) bool {
-	listed, _ := n.keywords["enum"].([]any)
-	return n.namesType(typeName) || n.has("const") && typeOf(n.keywords["const"]) == typeName ||
-		slices.ContainsFunc(listed, func(value any) bool { return typeOf(value) == typeName })
+	isOfType := func(value any) bool { return typeOf(value) == typeName }
+	values, _ := n.keywords["enum"].([]any)
+	isListed := slices.ContainsFunc(values, isOfType) || n.has("const") && isOfType(n.keywords["const"])
+	return n.namesType(typeName) || isListed || n.nullable && typeName == "null"
 }
 
 func (s shape) expects(typeName string) bool {

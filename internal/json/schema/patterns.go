@@ -2,97 +2,112 @@ package schema
 
 import (
 	"encoding/json"
-	"regexp"
+	"fmt"
 	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/json/schema/pattern"
 )
 
-// escapes matches each escape of a pattern, so that \\u is not taken for \u.
-var escapes = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+// The steps of backtracking that text may take. A step is about 20 ns.
+const (
+	stepsPerByte  = 32
+	stepsPerCall  = 5_000_000
+	stepsPerValue = 128
+)
 
-// goPattern respells JavaScript's \u00e9, which Go's regexp lacks.
-func goPattern(pattern string) string {
-	return escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
-		if len(escape) == len(`\u00e9`) {
-			return `\x{` + escape[2:] + `}`
-		}
-		return escape
-	})
+func stepsFor(of size) pattern.Budget {
+	return pattern.Budget(stepsPerCall + stepsPerValue*of.values + stepsPerByte*of.bytes)
 }
 
-// respellPatterns leaves in n only patterns that Go compiles. Any other is a flaw.
-func (b *builder) respellPatterns(n *node) {
-	if pattern, ok := n.keywords["pattern"].(string); ok {
-		n.keywords["pattern"] = goPattern(pattern)
-		if n.pattern = b.compilePattern(goPattern(pattern), n.pointer+"/pattern"); n.pattern == nil {
-			n.lostPattern = true
-			delete(n.keywords, "pattern")
-		}
+// matchKey is for a value's shape, which has no budget for the whole call. Each
+// key gets steps by its own length, so that they too add up to a bound.
+func matchKey(p *pattern.Pattern, key string) (matches, sure bool) {
+	budget := pattern.Budget(stepsPerValue + stepsPerByte*len(key))
+	matches = p.Match(key, &budget)
+	return matches && !budget.Spent(), !budget.Spent()
+}
+
+func (n *node) compilePatterns() {
+	if source, ok := n.keywords["pattern"].(string); ok {
+		n.pattern = n.compilePattern("pattern", source)
 	}
-	members, ok := n.keywords["patternProperties"].(map[string]any)
-	if !ok {
-		return
-	}
-	respelled := map[string]any{}
-	for pattern, member := range members {
-		if pattern = goPattern(pattern); respelled[pattern] != nil {
-			b.flawed("#%s/patternProperties has two spellings of one pattern", n.pointer)
-			b.ambiguous = true
-		}
-		if b.compilePattern(pattern, n.pointer+"/patternProperties") == nil {
+	n.patterns = map[*pattern.Pattern]*node{}
+	for source, child := range n.named["patternProperties"] {
+		if p := n.compilePattern("patternProperties", source); p != nil {
+			n.patterns[p] = child
+		} else {
 			n.lostKeyPattern = true
-			continue
+			delete(n.named["patternProperties"], source)
 		}
-		respelled[pattern] = member
 	}
-	n.keywords["patternProperties"] = respelled
 }
 
-func (b *builder) compilePattern(pattern, pointer string) *regexp.Regexp {
-	compiled, err := regexp.Compile(pattern)
+func (n *node) compilePattern(keyword, source string) *pattern.Pattern {
+	p, err := pattern.Compile(source)
 	if err != nil {
-		b.flawed("#%s: %w", pointer, err)
+		n.patternFlaw = fmt.Errorf("#%s/%s has the invalid regular expression %q: %w", n.pointer, keyword, source, err)
 	}
-	return compiled
+	return p
 }
 
-// WithoutUnsupportedPatterns returns s without the patterns that Go cannot
-// compile, and without the keywords that would refuse more once those are gone.
+func (n *node) backtracks() bool {
+	for p := range n.patterns {
+		if p.Linear() == nil {
+			return true
+		}
+	}
+	return n.pattern != nil && n.pattern.Linear() == nil
+}
+
+// WithoutUnsupportedPatterns returns s without the patterns that are no valid regular
+// expression, and without the keywords that would refuse more once those are gone.
 func (s *Schema) WithoutUnsupportedPatterns() (*Schema, error) {
-	if s.flaw == nil || s.ambiguous {
+	if !slices.ContainsFunc(s.nodes, hasLostPattern) {
 		return s, nil
 	}
 	edited, err := Parse(json.RawMessage(s.Text))
 	if err != nil {
 		return nil, err
 	}
+	// All edits are chosen before any is made, since one can hide a pattern from the next.
+	var edits []func()
+	for _, n := range edited.nodes {
+		for _, keyword := range []string{"not", "if", "contains", "oneOf"} {
+			if slices.ContainsFunc(reachable(n.under(keyword)...), hasLostPattern) {
+				edits = append(edits, func() { n.loosen(keyword) })
+			}
+		}
+	}
+	for _, edit := range edits {
+		edit()
+	}
 	for _, n := range edited.nodes {
 		if n.lostKeyPattern {
-			n.keywords["additionalProperties"] = true // any undeclared key may be one that the pattern covers
+			// Any undeclared key may be one that the pattern covers.
+			anything := &node{index: len(edited.nodes), raw: true, resource: n.resource}
+			edited.nodes = append(edited.nodes, anything)
+			n.single["additionalProperties"] = anything
 		}
-		// A subschema that lost a pattern matches more, which these keywords turn into a miss.
-		for keyword, dropped := range map[string]string{"not": "not", "if": "if", "contains": "maxContains", "oneOf": "oneOf"} {
-			if !reachesLostPattern(n.under(keyword)) {
-				continue
-			}
-			if keyword == "oneOf" && !n.has("anyOf") {
-				n.keywords["anyOf"] = n.keywords["oneOf"]
-			}
-			delete(n.keywords, dropped)
-		}
+		n.patternFlaw = nil
+		n.indexInPlace()
 	}
-	return Parse(edited.root.raw)
+	return edited, nil
 }
 
-func reachesLostPattern(nodes []*node) bool {
-	for i := 0; i < len(nodes); i++ {
-		if nodes[i].lostPattern || nodes[i].lostKeyPattern {
-			return true
+func hasLostPattern(n *node) bool { return n.patternFlaw != nil }
+
+// loosen is for a keyword over a subschema that lost a pattern. That subschema now
+// matches more, which the keyword would turn into a miss.
+func (n *node) loosen(keyword string) {
+	switch keyword {
+	case "contains":
+		delete(n.keywords, "maxContains")
+	case "oneOf":
+		if n.lists["anyOf"] == nil {
+			n.lists["anyOf"] = n.lists["oneOf"]
 		}
-		for _, below := range nodes[i].subschemas() {
-			if !slices.Contains(nodes, below) {
-				nodes = append(nodes, below)
-			}
-		}
+		delete(n.lists, "oneOf")
+	default:
+		delete(n.single, keyword)
 	}
-	return false
 }

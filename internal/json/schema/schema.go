@@ -5,27 +5,33 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 )
 
 type draft int
 
 const (
-	draft4 draft = 4
-	draft6 draft = 6
-	draft7 draft = 7
+	draft4    draft = 4
+	draft7    draft = 7
+	draft2019 draft = 2019
 	// draft2020 is also the protocol's default.
 	draft2020 draft = 2020
 )
 
 var drafts = map[string]draft{
-	"json-schema.org/draft-04/schema":      draft4,
-	"json-schema.org/draft-06/schema":      draft6,
-	"json-schema.org/draft-07/schema":      draft7,
-	"json-schema.org/draft/2020-12/schema": draft2020,
+	"json-schema.org/draft-04/schema":        draft4,
+	"json-schema.org/draft-06/schema":        draft7, // which only adds keywords
+	"json-schema.org/draft-07/schema":        draft7,
+	"json-schema.org/draft/2019-09/schema":   draft2019,
+	"json-schema.org/draft/2020-12/schema":   draft2020,
+	"json-schema.org/schema":                 draft2020, // "the latest"
+	"spec.openapis.org/oas/3.1/dialect/base": draft2020,
 }
 
 // A Schema is a parsed JSON Schema. It is safe for concurrent use.
@@ -36,10 +42,12 @@ type Schema struct {
 	draft draft
 	root  *node
 	nodes []*node
-	// flaw is why the schema cannot be compiled. Its shape is still usable.
-	flaw error
-	// ambiguous marks a flaw that no longer shows in root.raw.
-	ambiguous bool
+	// flawed is set if any node is. The schema's shape is still usable.
+	flawed bool
+	// refers is set if any node does, without which no value is costly.
+	refers bool
+
+	idleWalks sync.Pool
 }
 
 // Parse reads a schema in any form that mcp.Tool.InputSchema takes. It fails
@@ -56,24 +64,44 @@ func Parse(source any) (*Schema, error) {
 	if err := dec.Decode(&doc); err != nil {
 		return nil, err
 	}
-	s := &Schema{Text: string(data), draft: draft2020}
-	if keywords, ok := doc.(map[string]any); ok && keywords["$schema"] != nil {
-		s.draft, s.flaw = dialect(keywords["$schema"])
-	}
+	s := &Schema{Text: string(data)}
+	keywords, _ := doc.(map[string]any)
+	declared, known := dialect(keywords["$schema"])
+	s.draft = declared
 	buildGraph(s, doc)
+	if !known {
+		s.root.flawed("/$schema", "%q is not supported; use draft 4, 6, 7, 2019-09 or 2020-12", fmt.Sprint(keywords["$schema"]))
+	}
+	s.flawed = firstFlaw(s.nodes) != nil
+	s.refers = slices.ContainsFunc(s.nodes, func(n *node) bool { return n.referred != nil })
 	if hasCycle(s.nodes, func(n *node) []*node { return n.inPlace }) {
 		return nil, errors.New("the schema refers to itself in a loop")
 	}
 	return s, nil
 }
 
-func dialect(declared any) (draft, error) {
+func dialect(declared any) (_ draft, known bool) {
 	uri, _ := declared.(string)
-	_, name, _ := strings.Cut(strings.TrimSuffix(uri, "#"), "://")
+	_, name, _ := strings.Cut(strings.TrimRight(uri, "#/"), "://")
 	if d, ok := drafts[name]; ok {
-		return d, nil
+		return d, true
 	}
-	return draft2020, fmt.Errorf("the dialect %q is not supported; use draft 4, 6, 7 or 2020-12", uri)
+	return draft2020, declared == nil || declared == ""
+}
+
+// firstFlaw goes by place, so that one schema always gives the same error.
+func firstFlaw(nodes []*node) error {
+	var first *node
+	for _, n := range nodes {
+		isFlawed := n.flaw != nil || n.patternFlaw != nil
+		if isFlawed && (first == nil || n.pointer < first.pointer) {
+			first = n
+		}
+	}
+	if first == nil {
+		return nil
+	}
+	return cmp.Or(first.flaw, first.patternFlaw)
 }
 
 // Declares reports whether the top-level object has the named property.

@@ -29,16 +29,18 @@ func applicable(nodes ...*node) shape {
 
 // forMember appends the subschemas that n may apply to the member named key.
 func (n *node) forMember(found []*node, key string) []*node {
-	before := len(found)
-	if child := n.named["properties"][key]; child != nil {
+	child, covered := n.named["properties"][key]
+	if covered {
 		found = append(found, child)
 	}
-	for re, child := range n.patterns {
-		if re.MatchString(key) {
+	for p, child := range n.patterns {
+		matches, sure := matchKey(p, key)
+		if matches || !sure {
 			found = append(found, child)
 		}
+		covered = covered || matches
 	}
-	if len(found) > before {
+	if covered {
 		return found
 	}
 	return append(found, n.under("additionalProperties", "unevaluatedProperties")...)
@@ -47,15 +49,27 @@ func (n *node) forMember(found []*node, key string) []*node {
 // forItem appends the subschemas that n may apply to an array's item i.
 func (n *node) forItem(found []*node, i int) []*node {
 	found = append(found, n.under("contains")...)
-	for _, keyword := range []string{"prefixItems", "items"} {
-		if tuple := n.lists[keyword]; i < len(tuple) {
-			return append(found, tuple[i])
-		}
+	if tuple := n.lists["prefixItems"]; i < len(tuple) {
+		return append(found, tuple[i])
 	}
 	if each := n.single["items"]; each != nil {
 		return append(found, each)
 	}
-	return append(found, n.under("additionalItems", "unevaluatedItems")...)
+	return append(found, n.under("unevaluatedItems")...)
+}
+
+// forMemberSurely is forMember without the patterns that could not be matched in time.
+func (n *node) forMemberSurely(key string) []*node {
+	found := n.forMember(nil, key)
+	for p, child := range n.patterns {
+		if p.Linear() != nil {
+			continue
+		}
+		if _, sure := matchKey(p, key); !sure {
+			found = slices.DeleteFunc(found, func(other *node) bool { return other == child })
+		}
+	}
+	return found
 }
 
 // forMember returns the subschemas that s may apply to the member named key.
@@ -91,13 +105,13 @@ func (s shape) property(key string) shape {
 
 // mentions reports whether the schema says anything about a member named key.
 func (s shape) mentions(key string) bool {
-	return slices.ContainsFunc(s, func(n *node) bool { return len(n.forMember(nil, key)) > 0 })
+	return slices.ContainsFunc(s, func(n *node) bool { return len(n.forMemberSurely(key)) > 0 })
 }
 
 // constrains reports whether the schema says more of a member than that it may be there.
 func (s shape) constrains(key string) bool {
 	return slices.ContainsFunc(s, func(n *node) bool {
-		return slices.ContainsFunc(n.forMember(nil, key), func(member *node) bool { return len(member.keywords) > 0 })
+		return slices.ContainsFunc(n.forMemberSurely(key), func(member *node) bool { return len(member.keywords) > 0 })
 	})
 }
 
@@ -156,9 +170,8 @@ func typeOf(value any) string {
 
 // namesType reports whether n's "type" has a type that typeOf returns.
 func (n *node) namesType(name string) bool {
-	is := func(named any) bool { return named == name || named == "integer" && name == "number" }
-	list, _ := n.keywords["type"].([]any)
-	return is(n.keywords["type"]) || slices.ContainsFunc(list, is)
+	named, _ := n.keywords["type"].([]any)
+	return slices.Contains(named, any(name)) || name == "number" && slices.Contains(named, "integer")
 }
 
 // Twins refuses a key that differs from a declared property only by letter
@@ -200,7 +213,7 @@ func (s *Schema) Undeclared(arguments map[string]any, limit int) []Problem {
 		}
 		for key := range object {
 			if len(problems) < limit && !here.mentions(key) {
-				problems = append(problems, Problem{fieldName(append(path, key)), "is not a known property"})
+				problems = append(problems, unknown(path, key))
 			}
 		}
 		return nil

@@ -56,12 +56,8 @@ func runFile(t *testing.T, file, dialect string) (cases int) {
 		if keywords, ok := group.Schema.(map[string]any); ok && dialect != "" {
 			keywords["$schema"] = dialect
 		}
-		var allMisses, firstMiss check
 		var compiled Validator
 		s, err := Parse(group.Schema)
-		if err == nil {
-			allMisses, firstMiss, err = s.validators()
-		}
 		if err == nil {
 			compiled, err = s.Compile()
 		}
@@ -71,10 +67,9 @@ func runFile(t *testing.T, file, dialect string) (cases int) {
 		}
 		for _, c := range group.Tests {
 			cases++
-			for _, validate := range []check{allMisses, firstMiss, bounded(t, compiled)} {
-				if validate == nil {
-					continue
-				}
+			// A walk judges defaults under any schema, so it must know the records too.
+			walked := func(value any) []Problem { return s.walk(s.root, value, measure(value)) }
+			for _, validate := range []judge{walked, bounded(t, compiled)} {
 				if problems := validate(c.Data); (len(problems) == 0) != c.Valid {
 					t.Errorf("%s: %s: %s: got %v", filepath.Base(file), group.Description, c.Description, problems)
 				}
