@@ -84,6 +84,12 @@ func TestLongTexts(t *testing.T) {
 	}
 }
 
+func TestGroupsOfVaryingLengthRepeatOften(t *testing.T) {
+	if !mustMatch(t, `^(?=a)(?:a|bc)*$`, strings.Repeat("a", 10_000)) {
+		t.Error("no match")
+	}
+}
+
 func TestSearchGivesUp(t *testing.T) {
 	for source, text := range map[string]string{
 		`^(?=(a+)+$)`:            strings.Repeat("a", 60) + "!",

@@ -78,7 +78,8 @@ func respell(source string, markCounts bool) (*spelling, error) {
 		case isReference(token):
 			token = s.reference(token)
 		case token[0] == '(' && token != "(?":
-			token = s.open(token)
+			s.markGroup(token)
+			token = "("
 		case token[0] == '\\':
 			token, err = respellEscape(token)
 		}
@@ -96,18 +97,17 @@ func respell(source string, markCounts bool) (*spelling, error) {
 
 var errTooLarge = errors.New("expression too large")
 
-func (s *spelling) open(token string) string {
+func (s *spelling) markGroup(token string) {
 	if strings.HasSuffix(token, "=") || strings.HasSuffix(token, "!") {
 		s.marks = append(s.marks, mark{kind: lookMark, behind: token[2] == '<', negated: strings.HasSuffix(token, "!")})
 		s.backtracks = true
-		return "("
+		return
 	}
 	s.groups++
 	if _, name, isNamed := strings.Cut(token, "<"); isNamed {
 		s.named[strings.TrimSuffix(name, ">")] = s.groups
 	}
 	s.marks = append(s.marks, mark{kind: groupMark, group: s.groups})
-	return "("
 }
 
 func isReference(token string) bool {
