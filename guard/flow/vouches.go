@@ -18,7 +18,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/json/argpath"
-	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
@@ -51,15 +51,24 @@ func (f *Flow) Vouches(fields ...string) guard.Guard {
 			guard.Note(ctx, "flow.vouched", "the arguments hold too much text to recognise in the result")
 			return nil
 		}
-		documents, release, err := documentsOf(ctx, result)
+		vouched, err := vouchedIn(ctx, result, paths, call.Arguments)
 		if err != nil {
 			guard.Note(ctx, "flow.vouched", err.Error())
 			return nil // vouching for nothing only causes more questions
 		}
-		defer release()
-		f.remember(ctx, vouchedKind, call.Caller, task, vouchedBy(selectFields(documents, paths), call.Arguments))
+		f.remember(ctx, vouchedKind, call.Caller, task, vouched)
 		return nil
 	})
+}
+
+// vouchedIn gives its borrowed memory back before the store is waited for.
+func vouchedIn(ctx context.Context, result *mcp.CallToolResult, paths []argpath.Path, arguments map[string]any) ([]destination, error) {
+	documents, release, err := documentsOf(ctx, result)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return vouchedBy(selectFields(documents, paths), arguments), nil
 }
 
 // A prose is text that is not JSON.
@@ -80,11 +89,7 @@ func documentsOf(ctx context.Context, result *mcp.CallToolResult) (documents []a
 			}
 		}
 	}
-	var memory int64
-	for _, data := range encoded {
-		memory += strictjson.MemoryOf(data)
-	}
-	if release, err = strictjson.ReserveForResult(ctx, memory); err != nil {
+	if release, err = memory.BorrowForResult(ctx, encoded...); err != nil {
 		return nil, nil, err
 	}
 	for _, data := range encoded {

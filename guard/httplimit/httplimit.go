@@ -8,107 +8,143 @@ package httplimit
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 )
 
 const (
 	smallBody = 16 << 10 // up to here, a request does not wait
 	maxBody   = 4 << 20  // the SDK's default limit
 
-	sharedMemory = 48 << 20
-	waitingRoom  = 24 << 20  // for the bodies that are read and have no share yet
-	maxMemory    = 100 << 20 // of one request; well above any that the guards admit by default
-	maxWait      = 30 * time.Second
-
-	copiesOfBody = 2 // that the SDK keeps while a call runs
+	allBodies = 48 << 20
+	maxMemory = 100 << 20 // of one request; well above any that the guards admit by default
+	maxWait   = 30 * time.Second
 )
 
-// Handler has requests of more than 16 KiB share about 48 MiB, until next has
-// answered them. A request waits 30 seconds for its share, and then gets status
-// 503. One that would take more than 100 MiB to decode gets status 413. Put it
-// behind authentication, so that strangers cannot use up the shares.
+var errTooCostly = errors.New("the body is too costly to decode")
+
+// Handler makes a request of more than 16 KiB wait for its share of the 48 MiB
+// that a process's large requests have. The guards behind it use that share. After
+// 30 seconds of waiting a request gets status 503, and one that would take more
+// than 100 MiB to decode gets status 413. Put it behind authentication, so that
+// strangers cannot use up the shares.
 func Handler(next http.Handler) http.Handler {
-	l := limiter{room: semaphore.NewWeighted(waitingRoom), shared: semaphore.NewWeighted(sharedMemory)}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength >= 0 && r.ContentLength <= smallBody {
-			next.ServeHTTP(w, r)
-			return
-		}
-		body, share, status := l.admit(w, r)
-		if status != http.StatusOK {
-			if status == http.StatusServiceUnavailable {
-				w.Header().Set("Retry-After", "1")
-			}
-			http.Error(w, reasons[status], status)
-			return
-		}
-		defer l.shared.Release(share)
-		whole := *r
-		whole.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), r.Body))
-		next.ServeHTTP(w, &whole)
-	})
+	return &limiter{next: next, bodies: memory.NewAllowance(allBodies)}
 }
 
-var reasons = map[int]string{
-	http.StatusBadRequest:            "The request could not be read.",
-	http.StatusRequestEntityTooLarge: "The request holds too many objects and values; send fewer.",
-	http.StatusServiceUnavailable:    "Too many large requests are running; retry when one has finished.",
+type limiter struct {
+	next http.Handler
+	// bodies counts each large body until it is answered. So a client that is slow
+	// to send or to read holds a place here, but no share.
+	bodies *memory.Allowance
 }
 
-type limiter struct{ room, shared *semaphore.Weighted }
+// admittedKey marks a request that an enclosing Handler has admitted.
+type admittedKey struct{}
 
-// admit reads the body, up to one byte past maxBody, and waits for its share.
-// A slow sender holds a place in the room, but no share.
-func (l limiter) admit(w http.ResponseWriter, r *http.Request) (body []byte, share int64, status int) {
+func (l *limiter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Context().Value(admittedKey{}) != nil {
+		l.next.ServeHTTP(w, r) // a second share would wait for the first
+		return
+	}
+	r = memory.WithoutTicket(r)
+	if r.ContentLength >= 0 && r.ContentLength <= smallBody {
+		l.next.ServeHTTP(w, r)
+		return
+	}
 	start, err := io.ReadAll(io.LimitReader(r.Body, smallBody+1))
-	if err != nil {
-		return nil, 0, http.StatusBadRequest
+	switch {
+	case err != nil:
+		refuse(w, err)
+	case len(start) <= smallBody:
+		l.next.ServeHTTP(w, withBody(r, start))
+	default:
+		l.serveLarge(w, r, start)
 	}
-	if len(start) <= smallBody {
-		return start, 0, http.StatusOK
-	}
-	length := int64(maxBody + 1)
-	if r.ContentLength > 0 {
-		length = min(length, r.ContentLength)
-	}
-	waiting, cancel := context.WithTimeout(r.Context(), maxWait)
-	defer cancel()
-	if l.room.Acquire(waiting, length) != nil {
-		return nil, 0, http.StatusServiceUnavailable
-	}
-	defer l.room.Release(length)
+}
 
+// serveLarge serves a request of whose body start has been read.
+func (l *limiter) serveLarge(w http.ResponseWriter, r *http.Request, start []byte) {
+	deadline := time.Now().Add(maxWait)
+	place, err := l.bodies.Reserve(r.Context(), bytesToRead(r), maxWait)
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	defer place.Release()
+	body, err := receive(w, r, start)
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	place.ShrinkTo(int64(len(body)))
+
+	needed := memoryFor(body)
+	if needed > maxMemory {
+		refuse(w, errTooCostly)
+		return
+	}
+	r = r.WithContext(context.WithValue(r.Context(), admittedKey{}, true))
+	admitted, answered, err := memory.Admit(r, needed, time.Until(deadline))
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	defer answered()
+	l.next.ServeHTTP(w, withBody(admitted, body))
+}
+
+// bytesToRead goes one past maxBody, which shows that a body is longer.
+func bytesToRead(r *http.Request) int64 {
+	if r.ContentLength < 0 {
+		return maxBody + 1
+	}
+	return min(r.ContentLength, maxBody+1)
+}
+
+// receive returns the body, as far as bytesToRead.
+func receive(w http.ResponseWriter, r *http.Request, start []byte) ([]byte, error) {
 	// A sender that stalls must give its place up. Not every writer has deadlines.
 	connection := http.NewResponseController(w)
 	_ = connection.SetReadDeadline(time.Now().Add(maxWait))
-	buffer := bytes.NewBuffer(append(make([]byte, 0, length+bytes.MinRead), start...))
+	buffer := bytes.NewBuffer(make([]byte, 0, bytesToRead(r)+bytes.MinRead))
+	buffer.Write(start)
 	if _, err := buffer.ReadFrom(io.LimitReader(r.Body, maxBody+1-int64(len(start)))); err != nil {
-		return nil, 0, http.StatusBadRequest
+		return nil, err
 	}
 	_ = connection.SetReadDeadline(time.Time{})
-	if body = buffer.Bytes(); r.ContentLength < 0 {
-		body = bytes.Clone(body) // the buffer may be far larger than the share
+	if r.ContentLength < 0 {
+		return bytes.Clone(buffer.Bytes()), nil // the buffer may be far larger
 	}
-
-	memory := memoryFor(body)
-	if memory > maxMemory {
-		return nil, 0, http.StatusRequestEntityTooLarge
-	}
-	if share = min(memory, sharedMemory); l.shared.Acquire(waiting, share) != nil {
-		return nil, 0, http.StatusServiceUnavailable
-	}
-	return body, share, http.StatusOK
+	return buffer.Bytes(), nil
 }
 
 func memoryFor(body []byte) int64 {
 	if len(body) > maxBody {
-		return sharedMemory // it runs alone, if the SDK's own limit lets it
+		return maxMemory // it runs alone, if the SDK's own limit lets it
 	}
-	return strictjson.MemoryOf(body) + copiesOfBody*int64(len(body))
+	return memory.ForBody(body)
+}
+
+// withBody returns a copy of r whose body begins again with what was read of it.
+func withBody(r *http.Request, read []byte) *http.Request {
+	whole := *r
+	whole.Body = io.NopCloser(io.MultiReader(bytes.NewReader(read), r.Body))
+	return &whole
+}
+
+func refuse(w http.ResponseWriter, cause error) {
+	switch {
+	case errors.Is(cause, memory.ErrBusy):
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "Too many large requests are running; retry when one has finished.", http.StatusServiceUnavailable)
+	case errors.Is(cause, errTooCostly):
+		http.Error(w, "The request holds too many objects and values; send fewer.", http.StatusRequestEntityTooLarge)
+	default:
+		http.Error(w, "The request could not be read.", http.StatusBadRequest)
+	}
 }

@@ -134,7 +134,7 @@ func TestStalledSendersGiveUpTheirPlaces(t *testing.T) {
 		listener, server, began := make(pipes), &http.Server{Handler: echo(0)}, time.Now()
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()
-		for range 6 { // these fill the waiting room
+		for range 12 { // these take every place
 			stalled := listener.send(t, 32<<10)
 			go func() { _, _ = io.Copy(io.Discard, stalled) }()
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/authz"
 	"github.com/mcpguard/mcpguard/internal/authz/resource"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
-	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 )
 
 // dataFlow opens the state, so only a rule that needs it calls this.
@@ -69,7 +69,7 @@ func holdsOfResult(ctx context.Context, e *condition.Expression, facts condition
 			}
 		}
 	}
-	structured, release, err := strictjson.DecodeResult(ctx, result.StructuredContent)
+	structured, release, err := memory.DecodeResult(ctx, result.StructuredContent)
 	if err != nil {
 		return false, err
 	}

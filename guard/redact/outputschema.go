@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/json/schema"
-	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 )
 
 // outputSchemas keeps validators by the text of their schema.
@@ -33,7 +33,7 @@ func (o *outputSchemas) check(ctx context.Context, tool *mcp.Tool, result mcp.Re
 	if err != nil {
 		return fmt.Errorf("output schema: %w", err)
 	}
-	value, release, err := strictjson.DecodeResult(ctx, toolResult.StructuredContent)
+	value, release, err := memory.DecodeResult(ctx, toolResult.StructuredContent)
 	if err != nil {
 		return fmt.Errorf("checking the output schema: %w", err)
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 )
 
 const (
@@ -21,18 +21,19 @@ var ErrNoRoom = fmt.Errorf("other large results filled the %d MiB for them for %
 
 // A Room bounds the large results that are between a server and a client, where
 // each is copied several times. While it is full, their servers are not read.
-type Room struct{ bytes *semaphore.Weighted }
+//
+// It is apart from the allowance of running requests: a client that has stopped
+// reading would hold those up, and their handlers would hold up these results.
+type Room struct{ results *memory.Allowance }
 
 // NewRoom returns an empty Room.
-func NewRoom() *Room { return &Room{semaphore.NewWeighted(roomBytes)} }
+func NewRoom() *Room { return &Room{memory.NewAllowance(roomBytes)} }
 
 // admit returns the end of a call with this result.
 func (r *Room) admit(ctx context.Context, result json.RawMessage) Event {
-	ctx, cancel := context.WithTimeout(ctx, roomPatience)
-	defer cancel()
-	size := int64(len(result))
-	if r.bytes.Acquire(ctx, size) != nil {
+	share, err := r.results.Reserve(ctx, int64(len(result)), roomPatience)
+	if err != nil {
 		return Event{Err: ErrNoRoom}
 	}
-	return Event{Body: result, Release: func() { r.bytes.Release(size) }}
+	return Event{Body: result, Release: share.Release}
 }

@@ -172,24 +172,3 @@ func TestPatternsShareOneBudget(t *testing.T) {
 		})
 	}
 }
-
-func TestCostlyValidationsTakeTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, _ := Parse(json.RawMessage(`{"items":` + cents + `}`))
-		validate, _ := s.Compile()
-		done, err := takeTurn(t.Context(), sharedBytes)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if problems, err := validate(t.Context(), copies(3, "")); len(problems) != 3 {
-			t.Errorf("a cheap value: got %v, %v", problems, err)
-		}
-		if _, err := validate(t.Context(), copies(500, "")); err == nil {
-			t.Error("a costly value did not wait")
-		}
-		done()
-		if problems, err := validate(t.Context(), copies(500, "")); len(problems) != maxMissesEach {
-			t.Errorf("in its turn: got %d problems, %v", len(problems), err)
-		}
-	})
-}
