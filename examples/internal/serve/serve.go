@@ -23,8 +23,9 @@ import (
 
 // Main calls run with a context that ends on SIGTERM or an interrupt, and exits
 // with its error. After a signal the process ends within five seconds, whatever
-// run does, and a second signal ends it at once.
+// run does, and a second signal ends it at once. The heap gets a soft limit.
 func Main(run func(context.Context) error) {
+	LimitMemory(defaultMemory)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {
 		stop()
