@@ -60,7 +60,9 @@ func TestLargeArgumentsTakeTurns(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 3 {
 			wg.Go(func() {
-				if result, _ := handler(t.Context(), tinyObjects(120_000)); guard.RefusalOf(result) != nil && guard.RefusalOf(result).Code == guard.CodeBusy {
+				result, _ := handler(t.Context(), tinyObjects(120_000))
+				refusal := guard.RefusalOf(result)
+				if refusal != nil && refusal.Code == guard.CodeBusy {
 					busy.Add(1)
 				}
 			})

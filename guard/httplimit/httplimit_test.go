@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,7 +64,8 @@ func TestLargeRequestsTakeTurns(t *testing.T) {
 			wg.Go(func() { statuses <- post(t, handler, objects(100_000)) })
 		}
 		synctest.Wait()
-		if post(t, handler, "{}"); time.Since(began) != pause {
+		post(t, handler, "{}")
+		if time.Since(began) != pause {
 			t.Error("a small request waited")
 		}
 		wg.Wait()
@@ -92,7 +94,8 @@ func TestRequestsThatWaitAreNotAllRead(t *testing.T) {
 			wg.Go(func() {
 				w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", io.TeeReader(strings.NewReader(text), &read))
 				r.ContentLength = int64(len(text))
-				if handler.ServeHTTP(w, r); w.Body.String() != text {
+				handler.ServeHTTP(w, r)
+				if w.Body.String() != text {
 					t.Errorf("status %d with %d bytes", w.Code, w.Body.Len())
 				}
 			})
@@ -103,6 +106,20 @@ func TestRequestsThatWaitAreNotAllRead(t *testing.T) {
 		}
 		wg.Wait()
 	})
+}
+
+func TestAClientsTicketIsDropped(t *testing.T) {
+	const header = "Mcpguard-Memory-Ticket"
+	handler := httplimit.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if slices.Contains(r.Header.Values(header), "mine") {
+			t.Errorf("it came through with %d bytes", r.ContentLength)
+		}
+	}))
+	for _, body := range []string{"{}", objects(10_000)} {
+		r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(body))
+		r.Header[header] = []string{"", "mine"}
+		handler.ServeHTTP(httptest.NewRecorder(), r)
+	}
 }
 
 // pipes is a listener in memory, since a socket would keep synctest's clock from moving.

@@ -54,7 +54,7 @@ func Admit(r *http.Request, bytes int64, patience time.Duration) (_ *http.Reques
 // WithoutTicket drops a ticket that the client sent, which it could have from a
 // tool that echoes headers.
 func WithoutTicket(r *http.Request) *http.Request {
-	if r.Header.Get(ticketHeader) == "" {
+	if len(r.Header.Values(ticketHeader)) == 0 {
 		return r
 	}
 	r = r.Clone(r.Context())
