@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 func TestPreviewHasOneLineForEachField(t *testing.T) {
@@ -60,7 +61,7 @@ func TestMemoryStoreIsBounded(t *testing.T) {
 		return ok
 	}
 	put("quiet", "0")
-	for i := range confirm.MaxPending + 1 {
+	for i := range approver.MaxPending + 1 {
 		put("busy", strconv.Itoa(i))
 	}
 	if has("busy", "0") || !has("busy", "1") || !has("quiet", "0") {

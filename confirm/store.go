@@ -6,16 +6,15 @@ import (
 	"slices"
 	"sync"
 	"time"
-)
 
-// MaxPending is the number of tickets that a [Store] keeps for one caller.
-const MaxPending = 128
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+)
 
 // A Store keeps single-use tickets between a question and its answer. Losing a
 // ticket is safe, since it approves nothing; handing one out twice is not.
 type Store interface {
 	// Put keeps value under the caller's key for ttl, replacing any earlier
-	// value. Past MaxPending tickets it drops the caller's oldest.
+	// value. Past 128 tickets of one caller it drops that caller's oldest.
 	Put(ctx context.Context, caller, key string, value []byte, ttl time.Duration) error
 	// Take removes and returns a ticket that has not expired. Of any number of
 	// concurrent calls, at most one gets it.
@@ -47,7 +46,7 @@ func (s *MemoryStore) Put(_ context.Context, caller, key string, value []byte, t
 	defer s.mu.Unlock()
 	now := time.Now()
 	s.remove(caller, key)
-	if own := s.byCaller[caller]; len(own) >= MaxPending {
+	if own := s.byCaller[caller]; len(own) >= approver.MaxPending {
 		s.remove(caller, ticketAt(own[0]).key)
 	}
 	for s.byAge.Len() > 0 {

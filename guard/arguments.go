@@ -50,7 +50,7 @@ func (r *round) readArguments(ctx context.Context, raw json.RawMessage) error {
 	if err != nil {
 		return err
 	}
-	given, rewritten := r.route.rewrite(sent, handlers, seen)
+	given, rewritten := r.route.rewrite(sent, handlers, seen, r.options)
 
 	// A preview's decoder ignores letter case, and a typed handler's does not.
 	err = handlers.Twins(given, r.route.hasTrait(asks))
@@ -114,7 +114,8 @@ func decodeArguments(ctx context.Context, raw json.RawMessage, limits Options, b
 	if len(raw) > limits.MaxArgumentBytes {
 		return nil, false, tooLarge("The arguments are %d bytes long; send at most %d.", len(raw), limits.MaxArgumentBytes)
 	}
-	opts := strictjson.Options{MaxDepth: limits.MaxArgumentDepth, MaxValues: limits.MaxArgumentValues, BigIntegers: bigIntegers}
+	opts := limits.forDecoder()
+	opts.BigIntegers = bigIntegers
 	decoded, respelled, err := memory.DecodeArguments(ctx, raw, opts)
 	switch {
 	case err == nil:
@@ -129,6 +130,10 @@ func decodeArguments(ctx context.Context, raw json.RawMessage, limits Options, b
 	return nil, false, malformed(err)
 }
 
+func (o Options) forDecoder() strictjson.Options {
+	return strictjson.Options{MaxDepth: o.MaxArgumentDepth, MaxValues: o.MaxArgumentValues}
+}
+
 func tooLarge(format string, args ...any) *Refusal {
 	return &Refusal{Code: CodeArgumentsTooLarge, Message: fmt.Sprintf(format, args...)}
 }
@@ -139,7 +144,7 @@ func malformed(cause error) *Refusal {
 
 // rewrite applies the guards' edits. The arguments that guards own are out of the
 // way meanwhile, and come back only in a spelling that the tool declares.
-func (r route) rewrite(sent map[string]any, handlers, seen *schema.Schema) (given map[string]any, changed bool) {
+func (r route) rewrite(sent map[string]any, handlers, seen *schema.Schema, limits Options) (given map[string]any, changed bool) {
 	if !r.has(func(s *step) bool { return s.parse != nil }) {
 		return sent, false
 	}
@@ -157,7 +162,7 @@ func (r route) rewrite(sent map[string]any, handlers, seen *schema.Schema) (give
 	}
 	for _, s := range r {
 		if s.parse != nil && s.parse.rewrite != nil {
-			changed = s.parse.rewrite(seen, given) || changed
+			changed = s.parse.rewrite(seen, given, limits) || changed
 		}
 	}
 	maps.Copy(given, declared)

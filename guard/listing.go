@@ -157,8 +157,7 @@ func listOthers[T any](ctx context.Context, in *Installation, req mcp.Request, l
 		if err != nil {
 			return nil, err
 		}
-		left := visible.Without(list.Items(all), func(item *T) bool { return hides(l, list.Name(item)) })
-		return list.WithItems(all, left, true), nil
+		return visible.List(list, all, func(name string) bool { return hides(l, name) }), nil
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -88,7 +87,7 @@ func (r *round) asRefusal(by *step, known, err error) *Refusal {
 		return &kept
 	}
 	if failure, ok := errors.AsType[*Failure](known); ok {
-		message := strings.TrimSuffix(failure.Message, mayHaveHappened)
+		message := cmp.Or(failure.what, failure.Message)
 		return &Refusal{Code: failure.Code, Guard: failure.Guard, Err: failure.Err, Message: message, origin: failure.origin}
 	}
 	message := "The server could not check this call, so it did not run; try again later or tell the user."
@@ -117,12 +116,12 @@ func recognize(by *step, err error) error {
 	}
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		named := *r
-		named.Code, named.Guard, named.origin = cmp.Or(r.Code, CodeRefused), cmp.Or(r.Guard, by.name), r.origin.givenBy(by)
+		named.Code, named.Guard, named.origin = cmp.Or(r.Code, CodeRefused), cmp.Or(r.Guard, by.name), r.givenBy(by)
 		return &named
 	}
 	if f, ok := errors.AsType[*Failure](err); ok {
 		named := *f
-		named.Code, named.Guard, named.origin = cmp.Or(f.Code, CodeInternalError), cmp.Or(f.Guard, by.name), f.origin.givenBy(by)
+		named.Code, named.Guard, named.origin = cmp.Or(f.Code, CodeInternalError), cmp.Or(f.Guard, by.name), f.givenBy(by)
 		return &named
 	}
 	if e, ok := errors.AsType[*trail.Ending](err); ok {
@@ -132,7 +131,7 @@ func recognize(by *step, err error) error {
 		}
 		return &Refusal{Code: Code(e.Code), Guard: by.name, Message: e.Message, origin: from}
 	}
-	if protocol, ok := err.(*jsonrpc.Error); ok { //nolint:errorlint // as in the SDK, a wrapped one is not meant for the wire
+	if protocol, ok := wire.ForSDK(err).(*jsonrpc.Error); ok { //nolint:errorlint // as in the SDK, a wrapped one is not meant for the wire
 		return protocol
 	}
 	return nil

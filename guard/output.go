@@ -25,7 +25,7 @@ func MaxOutput(limit int) Guard {
 			return err
 		}
 		message := fmt.Sprintf("The result is %d bytes, over the limit of %d, and was withheld; ask for less.", size, limit)
-		return &Failure{Code: CodeOutputTooLarge, Message: message + mayHaveHappened}
+		return newFailure(CodeOutputTooLarge, message)
 	}
 	results := func(ctx context.Context, r *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		result, err := next(ctx, req)

@@ -31,7 +31,7 @@ func ReadOnlyConn(db *readonly.DB) Guard {
 			return result, err
 		}
 		if err == nil && !isError(result) {
-			return nil, &Failure{Code: Code(refused.Code), Message: fmt.Sprintf("The tool went on after one statement was refused: %q.", refused.Message) + mayHaveHappened}
+			return nil, newFailure(Code(refused.Code), fmt.Sprintf("The tool went on after one statement was refused: %q.", refused.Message))
 		}
 		// The handler flattened the refusal into an error of its own.
 		ending := claimSQLError(recognize(byHandler, refused))

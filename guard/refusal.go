@@ -65,6 +65,7 @@ type Refusal struct {
 
 // An origin is what is known of the error that a refusal or a failure was made from.
 type origin struct {
+	what   string // a failure's message without the warning that the action may have happened
 	words  string // the handler's own text around it
 	source error  // that error, if it was of another type
 	label         // of the step that gave it
@@ -154,6 +155,12 @@ func FailureOf(result *mcp.CallToolResult) *Failure {
 	return &Failure{Code: Code(reason.Code), Guard: reason.Guard, Message: firstText(result)}
 }
 
+func newFailure(code Code, what string) *Failure {
+	return &Failure{Code: code, Message: what + mayHaveHappened, origin: origin{what: what}}
+}
+
 func internalFailure(by *step, cause error) *Failure {
-	return &Failure{Code: CodeInternalError, Guard: by.name, Message: "The tool failed with an internal error." + mayHaveHappened, Err: cause, origin: origin{}.givenBy(by)}
+	failure := newFailure(CodeInternalError, "The tool failed with an internal error.")
+	failure.Guard, failure.Err, failure.origin = by.name, cause, failure.givenBy(by)
+	return failure
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
@@ -35,6 +36,9 @@ type target struct {
 // every guard decides afresh after it, by the plan that is then in force.
 func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Result, error) {
 	r := pl.newRound(ctx, from, t)
+	if r.enclosing == nil {
+		defer memory.End(from.original)
+	}
 	handlerActed := false
 	for rounds := 1; ; rounds++ {
 		outcome := r.run(ctx)
@@ -120,7 +124,9 @@ func (from request) withAnswers(answers mcp.InputResponseMap, state string) requ
 func lackOfInput(cause error, handlerActed bool) error {
 	const lack = "The call needs input that could not be had from this client; tell the user"
 	if handlerActed {
-		return &Failure{Code: CodeInternalError, Guard: core.name, Err: cause, Message: lack + "." + mayHaveHappened}
+		failure := newFailure(CodeInternalError, lack+".")
+		failure.Guard, failure.Err = core.name, cause
+		return failure
 	}
 	return &Refusal{Code: CodeConfirmUnavailable, Guard: core.name, Err: cause, Message: lack + " that nothing was done."}
 }

@@ -78,7 +78,7 @@ type parsing struct {
 	own       string
 	ownSchema json.RawMessage
 	// rewrite edits the arguments in place. It does not see own ones.
-	rewrite func(s *schema.Schema, arguments map[string]any) (changed bool)
+	rewrite func(s *schema.Schema, arguments map[string]any, limits Options) (changed bool)
 	// sendDefaults returns the arguments of a tool whose defaults the handler must get.
 	sendDefaults func(tool string) []argpath.Path
 	bigIntegers  bool

@@ -18,7 +18,7 @@ func Timeout(limit time.Duration) Guard {
 	if limit <= 0 {
 		return misconfigured(name, "the limit must be positive")
 	}
-	timedOut := &Failure{Code: CodeTimeout, Message: fmt.Sprintf("The tool did not finish within %v.", limit) + mayHaveHappened}
+	timedOut := newFailure(CodeTimeout, fmt.Sprintf("The tool did not finish within %v.", limit))
 	wrap := func(ctx context.Context, _ *round, req *mcp.CallToolRequest, next handler) (mcp.Result, error) {
 		deadline := time.Now().Add(limit)
 		ctx, cancel := context.WithDeadline(ctx, deadline)

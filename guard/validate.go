@@ -51,8 +51,8 @@ func ValidateInput(opts *ValidateOptions) Guard {
 	return newGuard("ValidateInput", steps...)
 }
 
-func normalize(s *schema.Schema, arguments map[string]any) (changed bool) {
-	return s.Normalize(arguments, confirmArgument)
+func normalize(s *schema.Schema, arguments map[string]any, limits Options) (changed bool) {
+	return s.Normalize(arguments, confirmArgument, limits.forDecoder())
 }
 
 type validation struct {
@@ -91,7 +91,7 @@ func (v *validation) admit(ctx context.Context, r *round) (context.Context, erro
 	if v.Normalize && r.acting.shadow {
 		// The arguments stay as they were sent, but only what enforcement would refuse is recorded.
 		given, _ = schema.Copy(given).(map[string]any)
-		normalize(s, given)
+		normalize(s, given, r.options)
 	}
 	if err := v.judge(ctx, s, given); err != nil {
 		return ctx, err

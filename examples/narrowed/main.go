@@ -13,7 +13,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"time"
 	_ "time/tzdata" // for the allowlist's time zones, on hosts without a zone database
 
@@ -42,9 +41,6 @@ func run(ctx context.Context) error {
 	redisURL := flag.String("redis", "", "share limits and confirmations with other replicas through the Redis at `url`; HTTP then has no sessions")
 	auditFile := flag.String("audit", "", "audit log `file`, keyed with $MCP_AUDIT_KEY (default: no log)")
 	serve.ParseFlags()
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(230 << 20) // a soft limit, so that a burst of large requests does not double the heap
-	}
 
 	s := settings{tools: allowlist.Of("count_orders", "list_customers"), limiter: guard.PerMinute(*rate)}
 	if *auditFile != "" {

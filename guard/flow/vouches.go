@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 	"github.com/mcpguard/mcpguard/internal/json/argpath"
 	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 	"github.com/mcpguard/mcpguard/internal/mcp/setup"
@@ -124,10 +124,10 @@ func selectFields(documents []any, paths []argpath.Path) (selected []any) {
 
 // vouchedBy returns the destinations that stand in values, up to what a cache holds.
 func vouchedBy(values []any, arguments map[string]any) (found []destination) {
-	const maxLength, maxSeen = 2048, 10 * state.MaxMembers // echoes are seen, but not found
+	const maxLength, maxSeen = 2048, 10 * stores.MaxMembers // echoes are seen, but not found
 	passed, seen := newEcho(arguments), map[string]bool{}
 	add := func(text string) {
-		if len(found) == state.MaxMembers || len(seen) == maxSeen || len(text) > maxLength || seen[text] {
+		if len(found) == stores.MaxMembers || len(seen) == maxSeen || len(text) > maxLength || seen[text] {
 			return
 		}
 		seen[text] = true

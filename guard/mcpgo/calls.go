@@ -13,8 +13,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
-	"github.com/mcpguard/mcpguard/readonly"
 )
 
 func (h *mcpgoHost) guardTool(next server.ToolHandlerFunc) server.ToolHandlerFunc {
@@ -216,8 +216,8 @@ func (r *reply[T]) isUnchanged(result sdk.Result, err error) bool {
 func guardsError(err error) error {
 	_, refused := errors.AsType[*guard.Refusal](err)
 	_, failed := errors.AsType[*guard.Failure](err)
-	_, fromSQL := errors.AsType[*readonly.Error](err)
-	if refused || failed || fromSQL {
+	_, ended := errors.AsType[*trail.Ending](err)
+	if refused || failed || ended {
 		return err
 	}
 	protocol := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}

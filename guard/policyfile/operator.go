@@ -6,9 +6,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
-func init() {
-	policyops.Of = func(file any) policyops.File { return operatorView{file.(*File)} }
-}
+type forOperator = policyops.Holder
 
 // An operatorView is a File as the programs gateway and dbserver see it.
 type operatorView struct{ *File }

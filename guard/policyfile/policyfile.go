@@ -61,6 +61,7 @@ type Options struct {
 // A File is a policy file that is being followed. It is safe for concurrent use,
 // and runs nothing in the background.
 type File struct {
+	forOperator
 	path   string
 	logger *slog.Logger
 
@@ -94,6 +95,7 @@ func Load(path string, opts *Options) (*File, error) {
 		return nil, err
 	}
 	f := &File{path: absolute, logger: cmp.Or(opts.Logger, slog.Default())}
+	f.forOperator = policyops.Hold(operatorView{f})
 	f.issuers.logger = f.logger
 	var first, last *version
 	f.versions = follow.File(absolute, follow.Options{MaxBytes: document.MaxBytes}, func(content []byte, err error) *version {

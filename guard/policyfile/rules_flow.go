@@ -3,14 +3,13 @@ package policyfile
 import (
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/redact"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
 	"github.com/mcpguard/mcpguard/internal/file/document"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/text/redaction"
 )
 
@@ -117,8 +116,12 @@ func (r *reader) flagOrList(v document.Value, use func(*flow.Flow, ...string) gu
 	return list
 }
 
-// faultOf returns the cause for which a guard cannot be installed.
+// faultOf returns the cause for which a constructor of another package has made a faulty guard.
 func faultOf(g guard.Guard) error {
-	_, err := guard.Install(mcp.NewServer(&mcp.Implementation{Name: "check"}, nil), g)
-	return firstCause(err)
+	for _, part := range setup.Parts(g) {
+		if fault, ok := part.(setup.Fault); ok {
+			return fault.Cause
+		}
+	}
+	return nil
 }

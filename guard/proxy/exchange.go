@@ -67,9 +67,6 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	x := &exchange{request: ctx}
 	ctx = context.WithValue(ctx, exchangeKey{}, x)
 	result, err := guards(ctx, method, req)
-	if !modern {
-		result, err = f.askUntilFinished(ctx, method, req, guards, result, err)
-	}
 	asksClient := err == nil && wire.Unfinished(result)
 	if waiting := x.waiting.Load(); waiting != nil && !asksClient {
 		f.proxy.waiting.abandon(waiting)
@@ -101,33 +98,6 @@ func (x *exchange) unedited(result mcp.Result) rawjson.Object {
 		return nil
 	}
 	return o.fields
-}
-
-// maxRounds ends a request whose questions never do.
-const maxRounds = 10
-
-// askUntilFinished puts the questions of a resource or a prompt to a client of
-// the old protocol. The guards do that for tools.
-func (f *front) askUntilFinished(ctx context.Context, method string, req mcp.Request, guards mcp.MethodHandler, result mcp.Result, err error) (mcp.Result, error) {
-	for round := 1; err == nil && method != host.CallTool && wire.Unfinished(result); round++ {
-		questions, state := wire.Pending(result)
-		var answers mcp.InputResponseMap
-		if round < maxRounds {
-			session, _ := req.GetSession().(*mcp.ServerSession)
-			answers, _ = f.Ask(ctx, &mcp.CallToolRequest{Session: session, Params: &mcp.CallToolParamsRaw{}}, questions) // none after an error
-		}
-		if answers == nil {
-			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The server needs input that could not be had from this client."}
-		}
-		switch params := req.GetParams().(type) {
-		case *mcp.ReadResourceParams:
-			params.InputResponses, params.RequestState = answers, state
-		case *mcp.GetPromptParams:
-			params.InputResponses, params.RequestState = answers, state
-		}
-		result, err = guards(ctx, method, req)
-	}
-	return result, err
 }
 
 // protocolError gives a code to the proxy's own errors where no guard has.

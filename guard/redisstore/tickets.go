@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 // A caller's tickets are one hash, of entries "expiry order era value".
@@ -65,7 +65,7 @@ return ticket and string.sub(entry, ticket.start) or 0
 // Put implements confirm.Store.
 func (s *Store) Put(ctx context.Context, caller, key string, value []byte, ttl time.Duration) error {
 	// The command may outlive this call, so it gets a copy of value.
-	_, err := s.run(ctx, putTicket, []string{s.key("tickets", caller)}, key, string(value), microseconds(max(ttl, 0)), confirm.MaxPending)
+	_, err := s.run(ctx, putTicket, []string{s.key("tickets", caller)}, key, string(value), microseconds(max(ttl, 0)), approver.MaxPending)
 	return err
 }
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard/internal/stores"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 // Put implements [confirm.Store].
@@ -19,7 +19,7 @@ func (s *Store) Put(ctx context.Context, caller, key string, value []byte, ttl t
 			DELETE FROM tickets WHERE expires <= ?5;
 			DELETE FROM tickets WHERE id IN (SELECT id FROM tickets WHERE caller = ?1 ORDER BY id DESC LIMIT -1 OFFSET ?6);
 			DELETE FROM tickets WHERE id <= last_insert_rowid() - ?7`,
-			caller, key, value, now.Add(ttl).UnixMicro(), now.UnixMicro(), confirm.MaxPending, maxRows)
+			caller, key, value, now.Add(ttl).UnixMicro(), now.UnixMicro(), approver.MaxPending, maxRows)
 		return err
 	})
 }

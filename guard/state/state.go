@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/guard/internal/stores"
 )
 
 // A Store keeps every kind of state. A guard asks only for the part that it uses.
@@ -76,11 +75,8 @@ var ErrFull = errors.New("state: the store is full")
 // that a person has approved. Members may be of any length.
 type Cache interface {
 	// Remember adds members to a caller's set of a kind, for ttl from now. Past
-	// [MaxMembers] it drops those that expire first.
+	// 10,000 in a set it drops those that expire first.
 	Remember(ctx context.Context, kind, caller string, members []string, ttl time.Duration) error
 	// Recall reports for each of members whether it is in the set.
 	Recall(ctx context.Context, kind, caller string, members []string) (known []bool, err error)
 }
-
-// MaxMembers is the size of one set in a [Cache].
-const MaxMembers = stores.MaxMembers

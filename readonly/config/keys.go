@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"crypto/sha256"
-	"fmt"
 	"strings"
 	"time"
 
@@ -37,7 +36,7 @@ func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Confi
 		return nil, root.Err()
 	}
 	if err := c.Policy.Validate(); err != nil {
-		return nil, c.inFileTerms(fmt.Errorf("line %d: access is not valid: %w", top.Get("access").Line(), err))
+		return nil, c.inFileTerms(document.Errorf(top.Get("access").Line(), "access is not valid: %w", err))
 	}
 	return c, nil
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -146,12 +145,13 @@ func preferring(mentions []mention, better func(mention) bool) []mention {
 	return slices.DeleteFunc(mentions, func(m mention) bool { return !better(m) })
 }
 
-var documentLine = regexp.MustCompile(`^line \d+`)
-
 // lineOf returns the most exact place that an error of this package names, or "".
 func lineOf(err error) string {
 	if r, ok := errors.AsType[*reworded](err); ok && r.place != "" {
 		return r.place
 	}
-	return documentLine.FindString(err.Error())
+	if mistake, ok := errors.AsType[*document.Error](err); ok {
+		return "line " + strconv.Itoa(mistake.Line)
+	}
+	return ""
 }

@@ -25,7 +25,7 @@ import (
 // with its error. After a signal the process ends within five seconds, whatever
 // run does, and a second signal ends it at once. The heap gets a soft limit.
 func Main(run func(context.Context) error) {
-	LimitMemory(defaultMemory)
+	limitMemory()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {
 		stop()

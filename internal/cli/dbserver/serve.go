@@ -3,6 +3,7 @@ package dbserver
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -118,7 +119,12 @@ func tuneCollector(policy readonly.Policy) {
 	// Rows that were too large to keep would otherwise let the heap grow to a
 	// multiple of their size, and four queries on SQLite may take 192 MiB outside
 	// of it. Raised limits need more, so they get no ceiling.
-	if os.Getenv("GOMEMLIMIT") == "" && policy.MaxBytes <= 1<<20 && policy.MaxConcurrent <= 4 {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	if policy.MaxBytes <= 1<<20 && policy.MaxConcurrent <= 4 {
 		debug.SetMemoryLimit(80 << 20)
+	} else {
+		debug.SetMemoryLimit(math.MaxInt64)
 	}
 }

@@ -74,10 +74,25 @@ func Parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (Value,
 			return Value{}, syntaxError(err, source)
 		}
 		if second.Content[0].ShortTag() != nullTag {
-			return Value{}, fmt.Errorf("line %d: a second YAML document starts here; the file must have one", second.Line)
+			return Value{}, Errorf(second.Line, "a second YAML document starts here; the file must have one")
 		}
 	}
 }
+
+// An Error is a mistake on one line of a file.
+type Error struct {
+	Line  int
+	cause error
+}
+
+// Errorf returns an [*Error].
+func Errorf(line int, format string, args ...any) error {
+	return &Error{line, fmt.Errorf(format, args...)}
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.cause) }
+
+func (e *Error) Unwrap() error { return e.cause }
 
 var errEmpty = errors.New("the file is empty")
 
@@ -87,7 +102,7 @@ func checkJSON(data []byte) error {
 	data = reference.ReplaceAll(data, []byte("1"))
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
 		line := 1 + bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n"))
-		return fmt.Errorf("line %d: not valid JSON; look for a comment, a stray or missing comma, or an unclosed quote or bracket", line)
+		return Errorf(line, "not valid JSON; look for a comment, a stray or missing comma, or an unclosed quote or bracket")
 	}
 	return nil
 }
@@ -123,7 +138,7 @@ func syntaxError(err error, source string) error {
 	// The one message that quotes the file, where it may be a password.
 	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
 		before, _, _ := strings.Cut(source, "*"+anchor[1])
-		return fmt.Errorf("line %d: a value that starts with * is an alias, and has no anchor; put it in quotes", 1+strings.Count(before, "\n"))
+		return Errorf(1+strings.Count(before, "\n"), "a value that starts with * is an alias, and has no anchor; put it in quotes")
 	}
 	problem := yamlProblem.FindStringSubmatch(err.Error())
 	if problem == nil {
@@ -132,8 +147,8 @@ func syntaxError(err error, source string) error {
 	line, _ := strconv.Atoi(cmp.Or(problem[1], "1"))
 	for i, text := range strings.Split(source, "\n") {
 		if max(i+1-line, line-i-1) <= 1 && falseSpace.MatchString(text) {
-			return fmt.Errorf("line %d: a tab or a no-break space stands where YAML needs a plain space", i+1)
+			return Errorf(i+1, "a tab or a no-break space stands where YAML needs a plain space")
 		}
 	}
-	return fmt.Errorf("line %d: not valid YAML here or nearby: %s", line, problem[2])
+	return Errorf(line, "not valid YAML here or nearby: %s", problem[2])
 }

@@ -29,7 +29,7 @@ type Value struct {
 // continues a sentence that begins with the path.
 func (v Value) Fail(format string, args ...any) {
 	if v.err == nil {
-		v.err = fmt.Errorf("line %d: %s %s", v.line, cmp.Or(v.path, "the file"), fmt.Sprintf(format, args...))
+		v.err = Errorf(v.line, "%s %s", cmp.Or(v.path, "the file"), fmt.Sprintf(format, args...))
 	}
 }
 

@@ -4,9 +4,16 @@ package policyops
 
 import "context"
 
-// Of returns the operator's view of file. That is a *policyfile.File, whose
-// package sets this variable.
-var Of func(file any) File
+// A Holder is embedded in a policyfile.File, to which it adds nothing exported.
+type Holder struct{ file File }
+
+// Hold returns the Holder from which [Of] gives file.
+func Hold(file File) Holder { return Holder{file} }
+
+func (h Holder) held() File { return h.file }
+
+// Of returns the operator's view of a *policyfile.File.
+func Of(file interface{ held() File }) File { return file.held() }
 
 // A File is a loaded policy file.
 type File interface {

@@ -8,17 +8,12 @@ import (
 	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 )
 
-// Normalize is [Schema.NormalizeWithin] the default limits on arguments.
-func (s *Schema) Normalize(arguments map[string]any, except string) (changed bool) {
-	return s.NormalizeWithin(arguments, except, strictjson.Options{MaxDepth: 64, MaxValues: 250_000})
-}
-
-// NormalizeWithin edits what lenient clients send into what the schema asks for. A
+// Normalize edits what lenient clients send into what the schema asks for. A
 // string becomes the number, boolean, array or object that it spells, and a declared
 // property that is null is dropped, but only where the schema rules out what was sent.
 // A string stays as it is if the arguments as a whole would pass the limits with it.
 // So does the top-level argument named except, in any letter case.
-func (s *Schema) NormalizeWithin(arguments map[string]any, except string, limits strictjson.Options) (changed bool) {
+func (s *Schema) Normalize(arguments map[string]any, except string, limits strictjson.Options) (changed bool) {
 	size := measure(arguments)
 	n := normalizer{
 		except:      except,

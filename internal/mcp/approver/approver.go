@@ -17,6 +17,9 @@ const (
 	MaxLineLength = 10_000
 )
 
+// MaxPending is the number of tickets that a store keeps for one caller.
+const MaxPending = 128
+
 // DefaultTimeout is how long an answer may take.
 const DefaultTimeout = 5 * time.Minute
 

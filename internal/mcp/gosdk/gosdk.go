@@ -44,7 +44,7 @@ func (h *Host) Intercept(requests mcp.MethodHandler, outgoing host.Outgoing) {
 			if toolResult, ok := result.(*mcp.CallToolResult); ok && err == nil && method == host.CallTool {
 				return wire.Valid(req.(*mcp.CallToolRequest), toolResult), nil
 			}
-			return result, err
+			return result, wire.ForSDK(err)
 		}
 	})
 	h.server.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
@@ -113,14 +113,14 @@ var limitsAndTickets = map[string]func(*testing.T, state.Store){
 	},
 	"past MaxPending the caller's oldest goes": func(t *testing.T, store state.Store) {
 		Put(t, store, "b", "0", "v")
-		for i := range confirm.MaxPending {
+		for i := range approver.MaxPending {
 			// Later tickets expire sooner: age decides, not expiry.
 			Must(t, store.Put(t.Context(), "a", fmt.Sprint(i), []byte("v"), time.Hour-time.Duration(i)*time.Second))
 		}
 		Put(t, store, "a", "0", "v") // now the newest, and drops none
 		Put(t, store, "a", "one more", "v")
 		Put(t, store, "a", "two more", "v")
-		for i := range confirm.MaxPending {
+		for i := range approver.MaxPending {
 			want := "v"
 			if i == 1 || i == 2 {
 				want = Absent
