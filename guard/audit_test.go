@@ -276,7 +276,7 @@ func TestAuditRecordsTheApprover(t *testing.T) {
 		for _, action := range []string{"decline", "accept"} {
 			mcptest.Connect(t, link, f.server, &mcptest.Options{ClientOptions: mcp.ClientOptions{
 				ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-					return &mcp.ElicitResult{Action: action}, nil
+					return &mcp.ElicitResult{Action: action, Content: ticked}, nil
 				},
 			}}).Call("act", `{}`)
 		}

@@ -10,11 +10,10 @@ import (
 )
 
 func TestHostSuite(t *testing.T) {
-	hosttest.Run(t, func(t *testing.T, link mcptest.Link, runs *atomic.Int64, guards guard.Guard, client *mcptest.Options) (*guard.Installation, *mcptest.Client) {
+	hosttest.Run(t, func(t *testing.T, link mcptest.Link, runs *atomic.Int64, guards guard.Guard, client *mcptest.Options) (*guard.Installation, *mcptest.Client, error) {
 		server := hosttest.NewShop(runs)
 		installed, err := guard.Install(server, guards)
-		wantEqual(t, err, nil)
 		t.Cleanup(func() { _ = installed.Close() })
-		return installed, mcptest.Connect(t, link, server, client)
+		return installed, mcptest.Connect(t, link, server, client), err
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -97,4 +98,81 @@ func TestToolWithAConfirmOfItsOwn(t *testing.T) {
 	f := newFixture(t)
 	f.server.AddTool(rawTool("act", `{"type":"object","properties":{"confirm":{"type":"string"}}}`), f.echo)
 	wantIn(t, fmt.Sprint(f.install(byArgument).Check(t.Context())), "rename that property")
+}
+
+func previewOf[In any]() guard.Guard {
+	return guard.RequireConfirm(confirm.AskToTick(), func(context.Context, In) (confirm.Preview, error) {
+		return confirm.Preview{Summary: "Delete"}, nil
+	}, nil)
+}
+
+const orderSchema = `{"type":"object","properties":{"id":{"type":"integer"},"all":{"type":"boolean"},"archive":{"default":true},"at":{"type":"string"},
+	"options":{"$ref":"#/$defs/options"},"items":{"type":"array","items":{"$ref":"#/$defs/options"}}},
+	"$defs":{"options":{"type":"object","properties":{"sku":{},"force":{}}}}}`
+
+func TestPreviewTypeThatReadsWhatTheToolLacksIsASetUpError(t *testing.T) {
+	type misnamed struct {
+		OrderID int `json:"order_id"`
+	}
+	for want, g := range map[string]guard.Guard{
+		`["order_id"]`:         previewOf[misnamed](),
+		`["OrderID"]`:          previewOf[*struct{ OrderID int }](),
+		`"order_id"`:           previewOf[struct{ misnamed }](),
+		`["Options.order_id"]`: previewOf[struct{ Options *misnamed }](),
+		`["Items.order_id"]`:   previewOf[struct{ Items []misnamed }](),
+	} {
+		t.Run(want, func(t *testing.T) {
+			f, p := newFixture(t), &person{action: "accept"}
+			f.server.AddTool(rawTool("act", orderSchema), f.echo)
+			wantIn(t, fmt.Sprint(f.install(g).Check(t.Context())), `tool "act"`, want)
+			f.connectAs(mcptest.New, p).Unknown("act")
+			f.wantRuns(0)
+			defer func() { wantIn(t, fmt.Sprint(recover()), want) }()
+			guard.Tool(rawTool("act", orderSchema), f.echo, g)
+		})
+	}
+
+	type fitting struct {
+		ID      int
+		At      time.Time `json:"at,omitzero"`
+		Cached  string    `json:"-"`
+		Options map[string]json.RawMessage
+	}
+	f := newFixture(t)
+	f.server.AddTool(rawTool("act", orderSchema), f.echo)
+	wantEqual(t, f.install(previewOf[fitting]()).Check(t.Context()), nil)
+	f.connectAs(mcptest.New, &person{action: "accept"}).OK("act", `{"id":7}`)
+}
+
+func TestArgumentsThatThePreviewLeavesOutAreShown(t *testing.T) {
+	type item struct{ SKU string }
+	type input struct {
+		ID      int
+		Options item
+		Items   []item
+	}
+	f, p := newFixture(t), &person{action: "accept"}
+	mounts["raw"](f, orderSchema, f.echo, previewOf[input]())
+	client := f.connectAs(mcptest.New, p)
+	for arguments, want := range map[string]string{
+		`{"id":7,"archive":false,"all":true}`:                                  "\n  all: \"true\"\n  archive: \"false\"",
+		`{"id":7,"archive":false,"options":{"sku":"a","force":true}}`:          "\n  archive: \"false\"\n  options.force: \"true\"",
+		`{"id":7,"archive":false,"items":[{"sku":"a"},{"sku":"b","force":1}]}`: "\n  archive: \"false\"\n  items.1.force: \"1\"",
+		`{"id":7}`: "\n  archive: \"true\"\n  not sent, but the tool's defaults: \"archive\"",
+	} {
+		p.asked = nil
+		wantEqual(t, client.OK("act", arguments), arguments)
+		wantEqual(t, p.asked[0], "act needs confirmation.\nDelete"+want)
+	}
+}
+
+func TestPreviewCannotSkipForACallThatItDidNotSeeWhole(t *testing.T) {
+	f, p := newFixture(t), &person{action: "decline"}
+	mounts["raw"](f, orderSchema, f.echo, guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
+	client := f.connectAs(mcptest.New, p)
+	wantRefusal(t, client.Call("act", `{"id":0,"all":true}`), guard.CodeConfirmDeclined)
+	wantIn(t, p.asked[0], `all: "true"`)
+	f.wantRuns(0)
+	client.OK("act", `{"id":0}`)
+	wantEqual(t, len(p.asked), 1)
 }

@@ -28,9 +28,8 @@ func TestGuardsAndHandlerSeeTheNormalizedValue(t *testing.T) {
 		client := f.connect(link)
 		wantRefusal(t, client.Call("act", `{"n":"10"}`), guard.CodeInvalidArguments, "less than or equal to 9")
 		f.wantRuns(0)
-		const want = `{"force":false,"n":7,"page":1}`
-		wantEqual(t, client.OK("act", `{"n":"7","force":"false","note":null,"page":null}`), want)
-		wantEqual(t, string(seen), want)
+		wantEqual(t, client.OK("act", `{"n":"7","force":"false","note":null,"page":null}`), `{"force":false,"n":7}`)
+		wantEqual(t, string(seen), `{"force":false,"n":7,"page":1}`)
 	})
 }
 
@@ -184,7 +183,7 @@ func TestOnlyPatternsAreSkipped(t *testing.T) {
 	for _, flaw := range []string{`"$ref":"other.json"`, `"not":{"type":"text"}`} {
 		f := newFixture(t)
 		mounts["raw"](f, `{"type":"object","pattern":"(x",`+flaw+`}`, f.echo, guard.ValidateInput(&guard.ValidateOptions{SkipUnsupportedPatterns: true}))
-		wantRefusal(t, f.connect(mcptest.New).Call("act", `{}`), guard.CodeGuardError)
+		f.connect(mcptest.New).Unknown("act")
 		f.wantRuns(0)
 	}
 }

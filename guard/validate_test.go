@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -118,7 +119,7 @@ func TestValidateEveryFormOfSchema(t *testing.T) {
 	}
 }
 
-func TestUnusableSchemaRefusesItsToolOnly(t *testing.T) {
+func TestToolWithAnUnusableSchemaDoesNotExist(t *testing.T) {
 	var fetched atomic.Int64
 	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fetched.Add(1); _, _ = fmt.Fprint(w, "{}") }))
 	defer remote.Close()
@@ -144,7 +145,8 @@ func TestUnusableSchemaRefusesItsToolOnly(t *testing.T) {
 			installed := f.install(guard.ValidateInput(nil))
 			wantIn(t, fmt.Sprint(installed.Check(t.Context())), `"act"`, cause)
 			client := f.connect(mcptest.Old)
-			wantRefusal(t, client.Call("act", `{}`), guard.CodeGuardError)
+			wantEqual(t, client.Names(), "other")
+			client.Unknown("act")
 			f.wantRuns(0)
 			wantIn(t, f.log.String(), cause)
 			client.OK("other", `{}`)
@@ -156,7 +158,7 @@ func TestUnusableSchemaRefusesItsToolOnly(t *testing.T) {
 func TestLoopingSchemaCannotCrashATypedTool(t *testing.T) {
 	f := newFixture(t)
 	mounts["typed, added later"](f, `{"type":"object","$ref":"#"}`, f.echo)
-	wantRefusal(t, f.connect(mcptest.New).Call("act", `{}`), guard.CodeGuardError)
+	f.connect(mcptest.New).Unknown("act")
 	f.wantRuns(0)
 }
 
@@ -211,9 +213,10 @@ func TestDefaultsCannotCarryAValuePastValidation(t *testing.T) {
 		"if":{"properties":{"env":{"const":"prod"}},"required":["env"]},"then":{"properties":{"n":{"maximum":10}}}}`
 	for name, c := range map[string]struct{ listed, arguments, handlerGets string }{
 		"a condition on a default":     {registered, `{"n":99}`, ""},
-		"a view's own default":         {`{"type":"object","properties":{"env":{"enum":["test"],"default":"test"}}}`, `{}`, `{"env":"test"}`},
+		"a view's own default":         {`{"type":"object","properties":{"env":{"enum":["test"],"default":"test"}}}`, `{}`, ""},
+		"a view with another default":  {`{"type":"object","properties":{"env":{"default":"test"}}}`, `{}`, ""},
 		"a view that bars the default": {`{"type":"object","properties":{"env":{"enum":["test"]}}}`, `{}`, ""},
-		"a view without the property":  {`{"type":"object","additionalProperties":false}`, `{}`, `{"env":"prod"}`},
+		"a view without the property":  {`{"type":"object","additionalProperties":false}`, `{}`, `{}`},
 	} {
 		for _, how := range []string{"raw", "typed, added later", "Tool"} {
 			t.Run(name+"/"+how, func(t *testing.T) {
@@ -235,11 +238,14 @@ func TestDefaultsCannotCarryAValuePastValidation(t *testing.T) {
 }
 
 func TestInvalidDefaultsAreLeftOut(t *testing.T) {
-	const schema = `{"type":"object","properties":{"name":{"type":"string","default":null},"max":{"default":9223372036854775807},
+	const schema = `{"type":"object","properties":{"name":{"type":"string","default":null},"size":{"type":"integer","default":"big"},"max":{"default":9223372036854775807},
 		"overwrite":{"required":["path"],"properties":{"deep":{"default":true}}}}}`
 	for _, name := range []string{"raw", "Tool under Install"} {
 		f := newFixture(t)
-		mounts[name](f, schema, f.echo, guard.ValidateInput(nil))
+		mounts[name](f, schema, func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			seen, err := json.Marshal(guard.CallFrom(ctx).Arguments)
+			return textResult(string(seen)), err
+		}, guard.ValidateInput(nil))
 		wantEqual(t, f.connect(mcptest.New).OK("act", `{}`), `{"max":9223372036854775807}`)
 	}
 }

@@ -75,7 +75,7 @@ func TestProgram(t *testing.T) {
 			client, scalar := start(t, link, &mcptest.Options{ClientOptions: mcp.ClientOptions{
 				ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 					wantText(t, req.Params.Message, "order 7", "paid", "27.49")
-					return &mcp.ElicitResult{Action: <-answers}, nil
+					return &mcp.ElicitResult{Action: <-answers, Content: map[string]any{"approve": true}}, nil
 				},
 			}}, "-allowlist", "allowlist.json")
 			wantCode(t, client.Call("delete_order", `{"id":7,"confirm":true}`), guard.CodeConfirmDeclined)

@@ -122,9 +122,11 @@ func overHTTP(t *testing.T, s *server.MCPServer, link mcptest.Link, opts *mcptes
 func TestHostSuite(t *testing.T) {
 	for name, connect := range map[string]func(*testing.T, *server.MCPServer, mcptest.Link, *mcptest.Options) *mcptest.Client{"stdio": overStdio, "HTTP": overHTTP} {
 		t.Run(name, func(t *testing.T) {
-			hosttest.Run(t, func(t *testing.T, link mcptest.Link, runs *atomic.Int64, guards guard.Guard, client *mcptest.Options) (*guard.Installation, *mcptest.Client) {
+			hosttest.Run(t, func(t *testing.T, link mcptest.Link, runs *atomic.Int64, guards guard.Guard, client *mcptest.Options) (*guard.Installation, *mcptest.Client, error) {
 				s := newShop(runs)
-				return protect(t, s, guards), connect(t, s, link, client)
+				installed, err := mcpgo.Protect(t.Context(), s, guards)
+				t.Cleanup(func() { _ = installed.Close() })
+				return installed, connect(t, s, link, client), err
 			})
 		})
 	}
@@ -198,7 +200,7 @@ func TestSessionsOwnToolIsJudgedByItsOwnSchema(t *testing.T) {
 func TestWhatIsHiddenCannotBeWatchedOrCompleted(t *testing.T) {
 	s := newShop(new(atomic.Int64))
 	s.AddResourceTemplate(mcp.NewResourceTemplate("db:t/{id}", "t"), nil)
-	_, err := mcpgo.Protect(t.Context(), newShop(new(atomic.Int64)))
+	_, err := mcpgo.Protect(t.Context(), newShop(new(atomic.Int64)), guard.ValidateInput(nil))
 	want(t, err, `nothing guards the resources ["db:closed" "db:open"]`)
 	protect(t, s, guard.Resources(guard.Allowlist(allowlist.Of("db:open"))), guard.Prompts(guard.Allowlist(allowlist.Of("open"))))
 	want(t, send(t.Context(), s, "resources/templates/list", `{}`), `"resourceTemplates":[]`)
@@ -245,7 +247,7 @@ func TestEarlierMiddlewaresEditOfTheArgumentsStands(t *testing.T) {
 			}
 		})
 		protect(t, s, guard.ValidateInput(nil))
-		if got := overStdio(t, s, mcptest.Old, nil).OK("echo", `{"id":2}`); got != `{"id":1,"note":"none"}` {
+		if got := overStdio(t, s, mcptest.Old, nil).OK("echo", `{"id":2}`); got != `{"id":1}` {
 			t.Errorf("%s: the handler got %s", name, got)
 		}
 	}

@@ -54,8 +54,7 @@ func TestResourcesAndPrompts(t *testing.T) {
 	f.server.AddPrompt(&mcp.Prompt{Name: "recap"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 		return &mcp.GetPromptResult{}, nil
 	})
-	observe := otelguard.Observe(&f.options)
-	f.install(guard.Resources(observe, guard.RateLimit(guard.PerMinute(1), nil)), guard.Prompts(observe))
+	f.install(guard.Resources(guard.RateLimit(guard.PerMinute(1), nil)), guard.Prompts())
 	client := mcptest.Connect(t, mcptest.New, f.server, nil)
 	for _, name := range []string{"recap", "INVENTED"} {
 		_, _ = client.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "note:INVENTED" + name})

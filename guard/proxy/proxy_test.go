@@ -39,7 +39,7 @@ func TestGuardsStandBeforeTheServer(t *testing.T) {
 func TestResourcesPromptsAndCompletionsPass(t *testing.T) {
 	eachPair(t, func(t *testing.T, server proxy.Upstream, link mcptest.Link) {
 		server.Prefix = "x_"
-		c := mcptest.Connect(t, link, start(t, one(server), guard.Resources(censor)).Server(), person("ann", &mcptest.Log{}))
+		c := mcptest.Connect(t, link, start(t, one(server), guard.Resources(censor), guard.Prompts()).Server(), person("ann", &mcptest.Log{}))
 		got := func(result any, err error) string { return fmt.Sprint(asJSON(result), err) }
 		ctx := t.Context()
 		contains(t, got(c.ListResources(ctx, nil)), `"test://doc"`)

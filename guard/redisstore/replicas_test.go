@@ -89,7 +89,7 @@ func payment(id int) string { return fmt.Sprintf(`{"id":%d}`, id) }
 func answer(ctx context.Context, c *mcptest.Client, id int, question *mcp.CallToolResult, action string) (*mcp.CallToolResult, error) {
 	answers := mcp.InputResponseMap{}
 	for name := range question.InputRequests {
-		answers[name] = &mcp.ElicitResult{Action: action}
+		answers[name] = &mcp.ElicitResult{Action: action, Content: map[string]any{"approve": true}}
 	}
 	return c.CallTool(ctx, &mcp.CallToolParams{Name: "pay", Arguments: json.RawMessage(payment(id)), RequestState: question.RequestState, InputResponses: answers})
 }

@@ -50,9 +50,6 @@ func (s *Schema) choose(used []*node) (check, error) {
 
 // What a validation takes at worst.
 const (
-	// maxMessageBytes is the most that any validation is taken to need.
-	maxMessageBytes = 32 << 20
-
 	bytesPerMiss        = 1 << 10
 	bytesPerUnevaluated = 200 // a set of keys for each subschema around it
 	stackPerTextByte    = 256

@@ -24,7 +24,8 @@ import (
 )
 
 // A Host puts guards on a new server like [NewShop]'s, and connects a client to it.
-type Host func(t *testing.T, link mcptest.Link, runs *atomic.Int64, guards guard.Guard, client *mcptest.Options) (*guard.Installation, *mcptest.Client)
+// With the error of a faulty set-up it returns a client too, if there is a server.
+type Host func(t *testing.T, link mcptest.Link, runs *atomic.Int64, guards guard.Guard, client *mcptest.Options) (*guard.Installation, *mcptest.Client, error)
 
 // Run tests a host on both protocol generations.
 func Run(t *testing.T, host Host) {
@@ -36,6 +37,7 @@ func Run(t *testing.T, host Host) {
 			t.Run(name+"/"+link.Protocol, func(t *testing.T) { test(&bench{T: t, host: host, link: link}) })
 		}
 	}
+	t.Run("any set-up", func(t *testing.T) { anySetUpFailsOrHolds(t, host) })
 }
 
 type bench struct {
@@ -51,10 +53,18 @@ type bench struct {
 	records []string
 }
 
-func (b *bench) start(guards ...guard.Guard) (client *mcptest.Client) {
-	quiet := guard.Configure(guard.Options{Logger: slog.New(slog.DiscardHandler)})
-	b.installed, client = b.host(b.T, b.link, &b.runs, guard.Chain(quiet, guard.Chain(guards...)), &b.options)
+func (b *bench) start(guards ...guard.Guard) *mcptest.Client {
+	client, err := b.tryStart(guard.Chain(guards...), guard.Resources(), guard.Prompts())
+	if err != nil {
+		b.Fatal(err)
+	}
 	return client
+}
+
+func (b *bench) tryStart(guards ...guard.Guard) (client *mcptest.Client, err error) {
+	quiet := guard.Configure(guard.Options{Logger: slog.New(slog.DiscardHandler)})
+	b.installed, client, err = b.host(b.T, b.link, &b.runs, guard.Chain(quiet, guard.Chain(guards...)), &b.options)
+	return client, err
 }
 
 // Write makes the bench an audit sink.
