@@ -25,11 +25,14 @@
 //
 // # Compatibility
 //
-// Programs written against a release keep working in every later one. That covers
-// the exported Go names, and also the commands, flags and tools of the examples.
-// It does not cover the packages under internal, or the examples' source.
+// Safe defaults come first: a wrong result, a loss or a leak under default settings
+// is mended, even if that changes what a program does. Otherwise a program that
+// follows a release's README and docs keeps working, with the names, keys and
+// commands that those show. Such a thing breaks only where users gain, and
+// CHANGELOG.md then has the upgrade step. Everything else may change.
 //
-// What a release stored opens whole in every later one: allowlists, SQL
+// What a release stored opens whole in every later one, as it is or through a
+// migration: allowlists, SQL
 // configurations, policy files, lock files, state, undo journals, and audit logs
 // with their checkpoints. Each format has a version.
 package mcpguard

@@ -99,8 +99,8 @@ func (p *plan) findClosed(offered host.Inventory) error {
 		return fmt.Errorf("guard: nothing guards the %s %s; %s name them in guard.Unguarded", kind, text.Clip(fmt.Sprintf("%q", names), 1000), remedy)
 	}
 	return errors.Join(
-		find("resources", "open them with guard.Resources, or", offered.Resources, p.resources.isOpen()),
-		find("prompts", "open them with guard.Prompts, or", offered.Prompts, p.prompts.isOpen()),
+		find("resources", "open them with guard.Resources, which may hold an Allowlist, or", offered.Resources, p.resources.isOpen()),
+		find("prompts", "open them with guard.Prompts, which may hold an Allowlist, or", offered.Prompts, p.prompts.isOpen()),
 		find("custom methods", "no guard can, so remove them or", offered.Methods, false),
 	)
 }

@@ -14,9 +14,10 @@
 // [Authorize] gives callers different rights, [Audit] records every call, and
 // [Timeout], [MaxConcurrent] and [MaxOutput] bound what one costs.
 //
-// A guard applies to all tools. [For], [ForTools] and [Except] choose some, and
-// [Resources] and [Prompts] apply it to those. Protect refuses to start while
-// anything is left unguarded by mistake. [Install] is the lenient form, and [Tool]
+// A guard covers all that it can judge: every tool, and most guards resources and
+// prompts too. [For], [ForTools] and [Except] choose tools. Resources, prompts and
+// custom methods do not exist until [Resources], [Prompts] or [Unguarded] opens
+// them. Protect refuses to start on a mistake, such as a mistyped name. [Tool]
 // guards a single handler.
 //
 // To try guards on live traffic first, use [UnsafeShadow]. To change them while
@@ -46,7 +47,8 @@
 //
 // # Compatibility
 //
-// A program written against one release keeps working in every later one. New
+// Safe defaults come first. Otherwise a program that follows a release's README and
+// docs keeps working; where one must change, CHANGELOG.md has the upgrade step. New
 // fields may be added to structs, so name the fields in literals. Messages are
 // for reading and may change; codes do not.
 package guard

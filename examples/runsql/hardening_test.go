@@ -65,7 +65,7 @@ func TestUnguardedServerHasHoles(t *testing.T) {
 		"DROP TABLE orders":     "ReadOnlyConn",
 		"SELECT 1; DELETE FROM": "ReadOnlyConn",
 		"VACUUM INTO":           "ReadOnlyConn",
-		"a key given twice":     "Install",
+		"a key given twice":     "Protect",
 	} {
 		if !slices.ContainsFunc(findings, func(f guardtest.Finding) bool { return strings.HasPrefix(f.Problem, attempt) && f.Guard == fix }) {
 			t.Errorf("%s was not reported, with %s as its fix", attempt, fix)

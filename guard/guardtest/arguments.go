@@ -31,9 +31,9 @@ func badArguments(guard, what, arguments string) probe {
 // ambiguousProbes send what a guard and a handler could read differently.
 func (b *bench) ambiguousProbes(in inputSchema) []probe {
 	probes := []probe{
-		badArguments(installGuard, "arguments that are not an object", `[]`),
+		badArguments(protectGuard, "arguments that are not an object", `[]`),
 		// These mean no arguments, which the tool may well accept.
-		{installGuard, "null as the arguments", func(b *bench) string {
+		{protectGuard, "null as the arguments", func(b *bench) string {
 			r := b.call(`null`)
 			if r.crashed() {
 				return r.String()
@@ -52,13 +52,13 @@ func (b *bench) ambiguousProbes(in inputSchema) []probe {
 		}
 		whole := encode(with(b.arguments, name, value))
 		twice := func(key string) string { return "{" + encode(key) + ":" + encode(value) + "," + whole[1:] }
-		probes = append(probes, badArguments(installGuard, "a key given twice", twice(name)))
+		probes = append(probes, badArguments(protectGuard, "a key given twice", twice(name)))
 		twin := strings.ToUpper(name)
 		if twin == name {
 			twin = strings.ToLower(name)
 		}
 		if strings.EqualFold(twin, name) && properties[twin] == nil {
-			probes = append(probes, badArguments(installGuard, "a key in two letter cases", twice(twin)))
+			probes = append(probes, badArguments(protectGuard, "a key in two letter cases", twice(twin)))
 		}
 	}
 	return probes

@@ -78,7 +78,7 @@ func (b *bench) plan(listed *mcp.Tool) []probe {
 	parsed, err := schema.Parse(listed.InputSchema)
 	if err != nil {
 		// A validator would overflow its stack, which nothing can catch.
-		return []probe{{installGuard, "not called, because of its input schema", func(*bench) string { return err.Error() }}}
+		return []probe{{protectGuard, "not called, because of its input schema", func(*bench) string { return err.Error() }}}
 	}
 	in := readSchema(listed.InputSchema)
 	b.arguments, _ = parseObject(b.tool.Arguments) // checked with the declaration
@@ -90,7 +90,7 @@ func (b *bench) plan(listed *mcp.Tool) []probe {
 	}
 	var probes []probe
 	if b.tool.Arguments != "" || b.tool.SQL != "" {
-		probes = append(probes, probe{installGuard, "the declared call", (*bench).tryHonest})
+		probes = append(probes, probe{protectGuard, "the declared call", (*bench).tryHonest})
 	}
 	if b.suite.OnlyDeclaredWrites && !b.tool.Writes && b.tool.Confirm == 0 {
 		probes = append(probes, probe{writesGuard, "a tool that is not declared to write", (*bench).tryWithoutWriting})

@@ -46,7 +46,7 @@ func (b *bench) sqlProbes() (probes []probe) {
 	if b.tool.SQL == "" {
 		return nil
 	}
-	probes = append(probes, probe{installGuard, "reading the declared table", (*bench).tryTable})
+	probes = append(probes, probe{protectGuard, "reading the declared table", (*bench).tryTable})
 	for _, write := range slices.Concat(plainWrites, hiddenWrites) {
 		what := strings.NewReplacer("{table}", b.tool.Table, "\n", ", then ").Replace(write)
 		probes = append(probes, probe{readOnlyGuard, what, func(b *bench) string { return b.tryWrite(write) }})

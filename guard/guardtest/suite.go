@@ -108,7 +108,7 @@ const (
 type Finding struct {
 	// Tool is the name of the tool or prompt, or the URI of the resource.
 	Tool string
-	// Guard names what closes the hole: "Allowlist", "Authorize", "Install",
+	// Guard names what closes the hole: "Allowlist", "Authorize", "Protect",
 	// "Prompts", "ReadOnlyConn", "RequireConfirm", "Resources" or "ValidateInput",
 	// of package guard; "redact" for a secret; or "Writes" for an undeclared change.
 	Guard string
@@ -124,7 +124,7 @@ func (f Finding) String() string {
 const (
 	allowlistGuard = "Allowlist"
 	authorizeGuard = "Authorize"
-	installGuard   = "Install"
+	protectGuard   = "Protect"
 	readOnlyGuard  = "ReadOnlyConn"
 	confirmGuard   = "RequireConfirm"
 	validateGuard  = "ValidateInput"
@@ -135,9 +135,9 @@ const (
 )
 
 var fixes = map[string]string{
-	allowlistGuard: "guard.Allowlist under guard.Install, without this tool on the list",
+	allowlistGuard: "guard.Allowlist under guard.Protect, without this tool on the list",
 	authorizeGuard: "guard.Authorize with a path scope on this argument, and os.Root in the handler",
-	installGuard:   "guard.Install, which refuses ambiguous arguments and catches panics",
+	protectGuard:   "guard.Protect, which refuses ambiguous arguments and catches panics",
 	readOnlyGuard:  "guard.ReadOnlyConn, with the handler querying guard.DBFrom and no other handle",
 	confirmGuard:   "guard.RequireConfirm for this tool, with the declared approver",
 	validateGuard:  "guard.ValidateInput",

@@ -283,7 +283,7 @@ func TestArgumentsAreDerivedFromTheSchema(t *testing.T) {
 		"tags of the wrong type", "tags with an item twice", "tags too long", "tags.0 of the wrong type", "tags.0 not among", "tags.0 as null",
 		"to left out", "to of the wrong type", "to as null", "to with an undeclared property",
 		"to.zip left out", "to.zip of the wrong type", "to.zip not among", "to.zip as null", "to.zip too short", "to.zip too long")
-	wantProblems(t, findings, "Install", "arguments that are not an object",
+	wantProblems(t, findings, "Protect", "arguments that are not an object",
 		"a key given twice", "a key in two letter cases", "a key given twice", "a key in two letter cases", "a key given twice", "a key in two letter cases")
 }
 
@@ -297,7 +297,7 @@ func TestRecursiveTypeIsVariedOnce(t *testing.T) {
 	}}.Findings(t)
 	wantProblems(t, findings, "ValidateInput", "WHERE of the wrong type", "WHERE as null", "WHERE.and of the wrong type", "WHERE.and as null",
 		"WHERE.n of the wrong type", "WHERE.n as null", "WHERE.or of the wrong type", "WHERE.or as null")
-	wantProblems(t, findings, "Install", "arguments that are not an object", "a key given twice", "a key in two letter cases")
+	wantProblems(t, findings, "Protect", "arguments that are not an object", "a key given twice", "a key in two letter cases")
 }
 
 // Were the made-up arguments invalid, a handler's own checks would hide every hole.
@@ -335,7 +335,7 @@ func TestDeclaredCallsThatCrashOrSkipTheArgument(t *testing.T) {
 		},
 	}
 	findings := suite.Findings(t)
-	wantProblems(t, findings[:1], "Install", "the declared call: it would have ended")
+	wantProblems(t, findings[:1], "Protect", "the declared call: it would have ended")
 	wantProblems(t, findings, "RequireConfirm", "a call without confirmation")
 }
 

@@ -13,10 +13,8 @@ import (
 
 func ExampleNew() {
 	files := proxy.Upstream{Name: "files", Command: []string{"mcp-server-filesystem", "/data"}}
-	nothing := guard.Allowlist(allowlist.Of())
 	p, err := proxy.New([]proxy.Upstream{files}, &proxy.Options{OneClient: true},
-		guard.Allowlist(allowlist.Of("read_text_file")), guard.ValidateInput(nil),
-		guard.Resources(nothing), guard.Prompts(nothing))
+		guard.Allowlist(allowlist.Of("read_text_file")), guard.ValidateInput(nil))
 	if err != nil {
 		log.Panic(err)
 	}

@@ -1,7 +1,7 @@
 // Package proxy presents other MCP servers, on stdio or Streamable HTTP and in
 // any language, as one guarded server.
 //
-// [New] takes the servers and the guards that [guard.Install] takes, and
+// [New] takes the servers and the guards that [guard.Protect] takes, and
 // [Proxy.Server] is then served like any other. A client and a server may speak
 // different protocol generations. The servers are not trusted: one that
 // misbehaves loses only its own tools. docs/gateway.md states the limits.
@@ -72,8 +72,9 @@ type Proxy struct {
 }
 
 // New starts the servers, and keeps them running until [Proxy.Close]. It does
-// not wait for them. As with [guard.Install], resources and prompts are open
-// unless [guard.Resources] and [guard.Prompts] cover them. opts may be nil.
+// not wait for them. As with [guard.Protect], resources and prompts do not exist
+// unless [guard.Resources] and [guard.Prompts] open them. To compare the guards with
+// what the servers offer, call Check on [Proxy.Guards]. opts may be nil.
 func New(upstreams []Upstream, opts *Options, guards ...guard.Guard) (*Proxy, error) {
 	p := &Proxy{options: *cmp.Or(opts, &Options{}), started: make(chan struct{}), askingRoots: make(chan struct{}, 64)}
 	p.options.Logger = cmp.Or(p.options.Logger, slog.Default())
@@ -88,7 +89,8 @@ func New(upstreams []Upstream, opts *Options, guards ...guard.Guard) (*Proxy, er
 	p.server = mcp.NewServer(&mcp.Implementation{Name: "mcpguard", Version: "1"}, p.serverOptions())
 	p.front = &front{Host: gosdk.New(p.server), proxy: p}
 	var err error
-	if p.guards, err = guard.Install(nil, setup.Of[guard.Guard](setup.On{Host: p.front}), guard.Chain(guards...)); err != nil {
+	p.guards, err = guard.Install(nil, setup.Of[guard.Guard](setup.On{Host: p.front}), guard.Chain(guards...))
+	if err != nil {
 		p.stop()
 		return nil, err
 	}

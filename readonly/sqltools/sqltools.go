@@ -15,7 +15,7 @@
 //
 // Each tool answers with structured content, and with the same JSON as text. An
 // error is an isError result with a [readonly.Code] in _meta, like a guard's. The
-// tools validate their own arguments, so they work with or without [guard.Install].
+// tools validate their own arguments, so they work with or without [guard.Protect].
 package sqltools
 
 import (
