@@ -111,7 +111,8 @@ func parseEntry(raw json.RawMessage) (name string, w window.Window, err error) {
 	if e.name == "" {
 		return "", window.Window{}, errors.New("a tool has no name")
 	}
-	if w, err = e.Parse(); err != nil {
+	w, err = e.Parse()
+	if err != nil {
 		return "", window.Window{}, fmt.Errorf("tool %q: %w", e.name, err)
 	}
 	return e.name, w, nil

@@ -67,7 +67,8 @@ func show(arguments map[string]json.RawMessage, abridge bool) (Preview, error) {
 		if list := (detailList{}); len(f.readable) != 1 && list.addLine(label(name), raw) {
 			f.shortest = list.details
 		}
-		if room -= len(f.shortest); f.shortest == nil || room < 0 {
+		room -= len(f.shortest)
+		if f.shortest == nil || room < 0 {
 			return Preview{}, errTooLong
 		}
 		all = append(all, f)

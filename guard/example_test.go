@@ -163,13 +163,12 @@ func ExampleAdmit() {
 }
 
 func ExampleResources() {
-	ctx := context.Background()
 	ctx, server := context.Background(), newShop()
 	server.AddResource(&mcp.Resource{Name: "prices", URI: "shop:prices"}, nil)
 	server.AddPrompt(&mcp.Prompt{Name: "greeting"}, nil)
 
 	limit := guard.RateLimit(guard.PerMinute(60), nil)
-	_, err := guard.Protect(ctx, server, limit, guard.Resources(limit), guard.Unguarded("greeting"))
+	_, err := guard.Protect(ctx, server, limit, guard.Resources(), guard.Unguarded("greeting"))
 	fmt.Println(err)
 	// Output: <nil>
 }

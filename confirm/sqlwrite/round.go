@@ -43,7 +43,8 @@ func (r *round) argument(name string) string {
 func (o *offer) preview(ctx context.Context, r *round, preview previewFunc) (err error) {
 	r.release()
 	r.call = guard.CallFrom(ctx)
-	if ctx, r.actor, err = o.begin(ctx); err != nil {
+	ctx, r.actor, err = o.begin(ctx)
+	if err != nil {
 		return err
 	}
 	return preview(ctx, r)
@@ -122,7 +123,8 @@ func (o *offer) unconfirmed(preview previewFunc) func(*mcp.Tool) {
 		r := &round{}
 		defer func() { r.release() }()
 		for range attempts {
-			if err = o.preview(ctx, r, preview); err == nil {
+			err = o.preview(ctx, r, preview)
+			if err == nil {
 				result, err = r.commit(ctx)
 			}
 			if !errors.Is(err, errRowsChanged) {
@@ -139,7 +141,8 @@ func (r *round) previewWrite(ctx context.Context, req request) (err error) {
 		return r.previewUnasked(ctx, req)
 	}
 	r.memos.locate(r.call)
-	if req.earlier, err = r.memos.recall(ctx); err != nil {
+	req.earlier, err = r.memos.recall(ctx)
+	if err != nil {
 		return err
 	}
 	if req.earlier != nil && req.earlier.Basis != r.basis(req) {

@@ -100,7 +100,8 @@ func checkOutside(root, file string) error {
 		dir, _ := filepath.Split(file) // the file is yet to be made
 		place = dir + "."
 	}
-	if place, err = filepath.EvalSymlinks(place); err != nil {
+	place, err = filepath.EvalSymlinks(place)
+	if err != nil {
 		return fmt.Errorf("cannot tell where the audit file is: %w", err)
 	}
 	for below := os.FileInfo(nil); ; place = filepath.Join(place, "..") {

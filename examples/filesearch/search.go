@@ -54,7 +54,8 @@ func searchDocs(ctx context.Context, _ *mcp.CallToolRequest, in searchInput) (*m
 		}
 		if err == nil && strings.EqualFold(path.Ext(name), in.Extension) && isDocument(files, name, entry) {
 			var has bool
-			if has, err = s.search(files, name); has {
+			has, err = s.search(files, name)
+			if has {
 				found.add(name)
 			}
 		}
@@ -80,7 +81,8 @@ func isDocument(files fs.FS, name string, entry fs.DirEntry) bool {
 }
 
 func (o *searchOutput) add(name string) {
-	if o.Count++; o.Count <= maxFilesListed {
+	o.Count++
+	if o.Count <= maxFilesListed {
 		o.Files = append(o.Files, name)
 	}
 }
@@ -90,7 +92,8 @@ func (o *searchOutput) skip(name string, cause error) {
 	if errors.Is(cause, errTooLong) {
 		reason = cause.Error()
 	}
-	if o.SkippedCount++; o.SkippedCount <= maxSkippedListed {
+	o.SkippedCount++
+	if o.SkippedCount <= maxSkippedListed {
 		o.Skipped = append(o.Skipped, skippedFile{name, reason})
 	}
 }

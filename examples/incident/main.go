@@ -61,7 +61,8 @@ func incident(ctx context.Context, s *stage) error {
 	}
 	fmt.Printf("  orders in the database: %d\n", s.orders)
 	err = expect(ctx, session, dropTable, "")
-	if err = errors.Join(err, session.Close()); err != nil {
+	err = errors.Join(err, session.Close())
+	if err != nil {
 		return err
 	}
 	if _, err := s.countOrders(); err == nil || !strings.Contains(err.Error(), "no such table") {

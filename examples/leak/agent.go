@@ -38,7 +38,8 @@ func play(ctx context.Context, h *hub, script func(*agent)) (questions int64, er
 		return 0, err
 	}
 	a := &agent{ctx: ctx}
-	if a.session, err = client.Connect(ctx, clientEnd, nil); err != nil {
+	a.session, err = client.Connect(ctx, clientEnd, nil)
+	if err != nil {
 		return 0, err
 	}
 	script(a)
@@ -59,7 +60,8 @@ func (a *agent) call(tool string, args arguments) string {
 	shown, _ := json.Marshal(args) // strings and numbers
 	fmt.Printf("  model:  %s %s\n", tool, shown)
 	result, err := a.session.CallTool(a.ctx, &mcp.CallToolParams{Meta: mcp.Meta{"mcpguard/task": a.task}, Name: tool, Arguments: args})
-	if a.err = err; err != nil {
+	a.err = err
+	if err != nil {
 		return ""
 	}
 	text := result.Content[0].(*mcp.TextContent).Text

@@ -82,12 +82,14 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer cleanup()
-	if s.reads, err = sqlite.Open(path, nil); err != nil {
+	s.reads, err = sqlite.Open(path, nil)
+	if err != nil {
 		return err
 	}
 	defer s.reads.Close()
 	if !readOnly {
-		if s.writes, err = shop.OpenWritable(path); err != nil {
+		s.writes, err = shop.OpenWritable(path)
+		if err != nil {
 			return err
 		}
 		defer s.writes.Close()

@@ -57,7 +57,8 @@ func readRecipients(value string) []destination {
 		if m == nil || linkStart.MatchString(m[2]) {
 			return []destination{readDestination(value)}
 		}
-		if found = append(found, readDestination(m[1]+m[3])); len(found) > maxDestinations {
+		found = append(found, readDestination(m[1]+m[3]))
+		if len(found) > maxDestinations {
 			break
 		}
 	}

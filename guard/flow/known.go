@@ -45,7 +45,8 @@ func parsePattern(source string) (pattern, error) {
 	for at := 0; ; {
 		literal, _, starred := strings.Cut(rest[at:], "*")
 		expression.WriteString(regexp.QuoteMeta(literal))
-		if at += len(literal); !starred {
+		at += len(literal)
+		if !starred {
 			break
 		}
 		expression.WriteString(star(rest[:at], rest[at:]))

@@ -76,11 +76,13 @@ func (s sender) check(tool *mcp.Tool) error {
 // destinations returns each one once, the declared ones first.
 func (s sender) destinations(arguments map[string]any) (found []destination, err error) {
 	for _, t := range s.templates {
-		if found, err = t.appendFilled(found, arguments); err != nil {
+		found, err = t.appendFilled(found, arguments)
+		if err != nil {
 			return nil, &guard.Refusal{Code: guard.CodeInvalidArguments, Message: "The call's destination cannot be read: " + err.Error() + "."}
 		}
 	}
-	if found = s.appendLinks(found, arguments, nil); len(found) > maxDestinations {
+	found = s.appendLinks(found, arguments, nil)
+	if len(found) > maxDestinations {
 		return nil, &guard.Refusal{Code: guard.CodeArgumentsTooLarge, Message: fmt.Sprintf("The call has more than %d recipients and links; send it in parts.", maxDestinations)}
 	}
 	seen := map[destination]bool{}

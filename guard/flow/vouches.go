@@ -89,7 +89,8 @@ func documentsOf(ctx context.Context, result *mcp.CallToolResult) (documents []a
 			}
 		}
 	}
-	if release, err = memory.BorrowForResult(ctx, encoded...); err != nil {
+	release, err = memory.BorrowForResult(ctx, encoded...)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, data := range encoded {

@@ -255,7 +255,7 @@ func TestCrashesAreFindings(t *testing.T) {
 	}
 	for tool, want := range crashes {
 		if !slices.ContainsFunc(findings, func(f guardtest.Finding) bool {
-			return f.Tool == tool && strings.Contains(f.String(), want) && strings.Contains(f.String(), "fix: guard.Install")
+			return f.Tool == tool && strings.Contains(f.String(), want) && strings.Contains(f.String(), "fix: guard.Protect")
 		}) {
 			t.Errorf("no finding for %s says %q: %v", tool, want, findings)
 		}
@@ -317,7 +317,7 @@ func TestMadeUpArgumentsFitTheSchema(t *testing.T) {
 		return guardtest.Fixture{Server: server}
 	}}.Findings(t)
 	// The SDK validates a typed tool's input, which counts.
-	wantHoles(t, findings, "typed:Install")
+	wantHoles(t, findings, "typed:Protect")
 }
 
 func TestDeclaredCallsThatCrashOrSkipTheArgument(t *testing.T) {

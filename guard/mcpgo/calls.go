@@ -29,7 +29,8 @@ func (h *mcpgoHost) guardTool(next server.ToolHandlerFunc) server.ToolHandlerFun
 			params, judged := req.(*sdk.CallToolRequest).Params, call
 			judged.Params.Arguments, judged.Params.RawArguments = nil, params.Arguments
 			round, err := roundOf(params.InputResponses, params.RequestState)
-			if err = errors.Join(err, json.Unmarshal(params.Arguments, &judged.Params.Arguments)); err != nil {
+			err = errors.Join(err, json.Unmarshal(params.Arguments, &judged.Params.Arguments))
+			if err != nil {
 				return nil, err
 			}
 			judged.Params.MultiRoundTripParams = round

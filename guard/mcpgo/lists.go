@@ -154,7 +154,8 @@ func (l list[R, Native, Seen]) filter(ctx context.Context, h *mcpgoHost, header 
 func (h *mcpgoHost) Inventory(ctx context.Context) (offered host.Inventory, _ error) {
 	listed, err := toolList.from(ctx, h, "")
 	templates, templateErr := templateList.from(ctx, h, "")
-	if err = errors.Join(err, templateErr); err != nil {
+	err = errors.Join(err, templateErr)
+	if err != nil {
 		return offered, err
 	}
 	registered := h.server.ListTools()

@@ -86,14 +86,13 @@ func newShop(runs *atomic.Int64) *server.MCPServer {
 
 var waived = guard.Unguarded(append(hosttest.Resources, hosttest.Prompts...)...)
 
-func protect(t *testing.T, s *server.MCPServer, guards ...guard.Guard) *guard.Installation {
+func protect(t *testing.T, s *server.MCPServer, guards ...guard.Guard) {
 	t.Helper()
 	installed, err := mcpgo.Protect(t.Context(), s, guard.Chain(guards...), waived)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = installed.Close() })
-	return installed
 }
 
 func overStdio(t *testing.T, s *server.MCPServer, link mcptest.Link, opts *mcptest.Options) *mcptest.Client {

@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/guard/otelguard"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 

@@ -77,7 +77,8 @@ func (i *issuers) verify(ctx context.Context, rules oidcRules, raw string) (*aut
 	if err := decoder.Decode(&info.Extra); err != nil {
 		return nil, err
 	}
-	if info.UserID, _ = info.Extra[rules.callerClaim].(string); info.UserID == "" {
+	info.UserID, _ = info.Extra[rules.callerClaim].(string)
+	if info.UserID == "" {
 		return nil, fmt.Errorf("it has no text in the claim %q", rules.callerClaim)
 	}
 	info.Scopes = append(scopesIn(info.Extra["scope"]), scopesIn(info.Extra["scp"])...)

@@ -123,7 +123,8 @@ func (f *File) start(r *rules, err error, opts *Options) *version {
 	}
 	f.started, f.startCredentials, f.store.address = r.startup, r.credentials, r.state
 	if r.audit.Path != "" && !opts.NoAudit {
-		if f.log, err = r.audit.open(); err != nil {
+		f.log, err = r.audit.open()
+		if err != nil {
 			return &version{err: fmt.Errorf("line %d: audit: %w", r.lines["audit"], err)}
 		}
 	}

@@ -44,7 +44,8 @@ func (l *lazyStore) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	closer := l.closer
-	if l.closed, l.closer = true, nil; closer == nil {
+	l.closed, l.closer = true, nil
+	if closer == nil {
 		return nil
 	}
 	return closer.Close()

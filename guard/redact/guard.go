@@ -55,7 +55,8 @@ func (r *redactor) admit(_ context.Context, call *guard.Call) error {
 		kind = r.forbidden("", call.Name())
 	} else if r.forbidden("", call.Arguments) != "" {
 		for _, name := range slices.Sorted(maps.Keys(call.Arguments)) {
-			if kind = r.forbidden("", map[string]any{name: call.Arguments[name]}); kind != "" {
+			kind = r.forbidden("", map[string]any{name: call.Arguments[name]})
+			if kind != "" {
 				where = "The argument " + text.Name(r.Text(name))
 				break
 			}
@@ -86,7 +87,8 @@ func (r *redactor) forbidden(key string, value any) (kind string) {
 		}
 	case map[string]any:
 		for name, member := range v {
-			if kind = r.forbidden("", name); kind == "" {
+			kind = r.forbidden("", name)
+			if kind == "" {
 				kind = r.forbidden(name, member)
 			}
 			if kind != "" {
@@ -117,7 +119,8 @@ type search struct {
 
 func (s *search) add(text string) string {
 	const batch = 1024
-	if s.waiting = append(s.waiting, text); len(s.waiting) == batch {
+	s.waiting = append(s.waiting, text)
+	if len(s.waiting) == batch {
 		s.flush()
 	}
 	return text
@@ -136,7 +139,8 @@ func (s *search) flush() {
 				s.counts[e.Kind]++
 			}
 			s.redacted[text] = apply(text, edits)
-			if s.room -= len(edits); edits[0].tooMany {
+			s.room -= len(edits)
+			if edits[0].tooMany {
 				s.room = -1
 			}
 		}

@@ -104,7 +104,8 @@ func compile(p policy.Policy, local bool) (*Policy, error) {
 	parseGrants := func(where string, given []policy.Grant) (grants []grant) {
 		for i, g := range given {
 			parsed, err := a.parseGrant(g, tree)
-			if err = cmp.Or(err, findTypo(g, p.Tools)); err != nil {
+			err = cmp.Or(err, findTypo(g, p.Tools))
+			if err != nil {
 				errs = append(errs, fmt.Errorf("%s[%d]: %w", where, i, err))
 			}
 			parsed.place = fmt.Sprintf("%s[%d]", where, i)

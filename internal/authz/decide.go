@@ -52,7 +52,8 @@ type Grants struct {
 // GrantsOf collects a caller's grants. token may be nil. It calls the policy's Lookup.
 func (a *Policy) GrantsOf(ctx context.Context, caller string, token *auth.TokenInfo) (_ *Grants, err error) {
 	held := &Grants{policy: a, grants: slices.Clip(a.everyone)}
-	if held.tree, err = a.Tree(); err != nil {
+	held.tree, err = a.Tree()
+	if err != nil {
 		return nil, fmt.Errorf("the policy's root: %w", err)
 	}
 	if token != nil {
@@ -117,7 +118,8 @@ func (held *Grants) Permit(toolName string) (*Permit, Verdict) {
 	for _, n := range tool.needs {
 		least := n.access
 		if len(n.arguments) > 0 {
-			if least = resource.Some; n.arguments[0].optional {
+			least = resource.Some
+			if n.arguments[0].optional {
 				continue
 			}
 		}
@@ -195,7 +197,8 @@ func (p *Permit) denialOf(name resource.Name, access resource.Access) string {
 	}
 	for _, g := range p.held.grants {
 		for i := range g.resources.Deny {
-			if scope.Deny = g.resources.Deny[i : i+1]; !tree.Permits(scope, name, access) {
+			scope.Deny = g.resources.Deny[i : i+1]
+			if !tree.Permits(scope, name, access) {
 				return fmt.Sprintf("%s.DenyResources[%d]", g.place, i)
 			}
 		}

@@ -58,7 +58,8 @@ func (l *httpLink) readCallStream(ctx context.Context, call *Call, body io.Reade
 	var at position
 	err := l.readEvents(ctx, call, body, &at)
 	for !call.hasEnded() && !call.modern && at.lastID != "" && !errors.Is(err, ErrTooLarge) && sleep(ctx, max(at.retry, 100*time.Millisecond)) {
-		if err = l.get(ctx, call, &at); !errors.Is(err, io.EOF) {
+		err = l.get(ctx, call, &at)
+		if !errors.Is(err, io.EOF) {
 			break
 		}
 	}

@@ -86,7 +86,8 @@ func Start(b *testing.B, cmd *exec.Cmd) *Peer {
 	check(b, cmd.Start())
 	b.Cleanup(func() {
 		_ = cmd.Process.Kill()
-		if _ = cmd.Wait(); b.Failed() {
+		_ = cmd.Wait()
+		if b.Failed() {
 			b.Log(&log)
 		}
 	})
@@ -107,7 +108,8 @@ func (p *Peer) ask(request string) []byte {
 	_, err := io.WriteString(p.in, request+"\n")
 	for err == nil {
 		var reply []byte
-		if reply, err = p.out.ReadSlice('\n'); err == nil && !bytes.Contains(reply, []byte(`"method":"notifications/`)) {
+		reply, err = p.out.ReadSlice('\n')
+		if err == nil && !bytes.Contains(reply, []byte(`"method":"notifications/`)) {
 			return reply
 		}
 	}

@@ -44,7 +44,8 @@ func Prepare(path string) (_ string, cleanup func(), err error) {
 		}
 		path, cleanup = filepath.Join(dir, "shop.db"), func() { _ = os.RemoveAll(dir) }
 	}
-	if _, err = os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	_, err = os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = create(path)
 	}
 	if err != nil {

@@ -148,7 +148,8 @@ func URI(uri string) (Name, error) {
 	}
 	name := Name{parts: []string{scheme}, query: query != ""}
 	for _, c := range components {
-		if c, err = url.PathUnescape(c); err != nil {
+		c, err = url.PathUnescape(c)
+		if err != nil {
 			return Name{}, errPercent
 		}
 		if escape.MatchString(c) {

@@ -45,7 +45,8 @@ func (r Root) Pattern(pattern string) (Pattern, error) {
 	}
 	start := Name{parts: []string{scheme}}
 	if relative {
-		if start = r.dir; start.parts == nil {
+		start = r.dir
+		if start.parts == nil {
 			return Pattern{}, errors.New("it is relative, and there is no Root")
 		}
 	}
@@ -76,7 +77,8 @@ func parseStep(c, scheme string, index int) (_ step, err error) {
 	}
 	pieces := strings.Split(c, "*")
 	for i := range pieces {
-		if pieces[i], err = url.PathUnescape(pieces[i]); err != nil {
+		pieces[i], err = url.PathUnescape(pieces[i])
+		if err != nil {
 			return step{}, errPercent
 		}
 	}

@@ -48,7 +48,8 @@ func (s Scope) undenied(name Name) Access {
 	folded := make([][2]string, len(name.parts))
 	for i, c := range name.parts {
 		whole := fold(c)
-		if folded[i] = [2]string{whole, whole}; stem(c) != c {
+		folded[i] = [2]string{whole, whole}
+		if stem(c) != c {
 			folded[i][1] = fold(stem(c))
 		}
 	}

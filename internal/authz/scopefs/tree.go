@@ -27,7 +27,8 @@ func Remote(root resource.Root) Tree {
 // Local returns the tree at the absolute path dir, whose name is root.
 func Local(root resource.Root, dir string) (_ Tree, err error) {
 	t := Remote(root)
-	if t.dir, err = filepath.EvalSymlinks(dir); err != nil || t.dir == dir {
+	t.dir, err = filepath.EvalSymlinks(dir)
+	if err != nil || t.dir == dir {
 		return t, err
 	}
 	target, err := resource.ParseRoot(filepath.ToSlash(t.dir))

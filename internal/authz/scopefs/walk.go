@@ -64,7 +64,8 @@ func (t Tree) walk(todo []string) (w walk, err error) {
 		case err == nil && isLink(info.Mode()):
 			detours++
 			w.links = append(w.links, slices.Concat(w.path, todo))
-			if todo, err = w.follow(t, name, rest); err != nil {
+			todo, err = w.follow(t, name, rest)
+			if err != nil {
 				return w, err
 			}
 		case err == nil && len(rest) == 0:

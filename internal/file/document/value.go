@@ -60,7 +60,8 @@ func (v Value) IsQuoted() bool {
 }
 
 func (v Value) spend(bytes int) {
-	if v.spent += bytes; v.spent > maxExpandedBytes {
+	v.spent += bytes
+	if v.spent > maxExpandedBytes {
 		v.Fail("takes the file past %d MiB, with its aliases and variables expanded", maxExpandedBytes>>20)
 	}
 }

@@ -103,7 +103,8 @@ func (f *Follower[T]) refresh() {
 		f.serve(f.served.Load().value)
 	default:
 		time.Sleep(wait)
-		if now = f.read(); !now.equal(f.pending) {
+		now = f.read()
+		if !now.equal(f.pending) {
 			now.content, now.err = nil, errUnsettled
 		}
 		f.accept(now)

@@ -48,12 +48,14 @@ type Spec struct {
 func (s Spec) Parse() (w Window, err error) {
 	w = Always
 	if s.Days != nil {
-		if w.days, err = parseDays(s.Days); err != nil {
+		w.days, err = parseDays(s.Days)
+		if err != nil {
 			return Window{}, err
 		}
 	}
 	if s.Timezone != nil {
-		if w.zone, err = time.LoadLocation(*s.Timezone); err != nil || *s.Timezone == "" {
+		w.zone, err = time.LoadLocation(*s.Timezone)
+		if err != nil || *s.Timezone == "" {
 			return Window{}, fmt.Errorf("unknown time zone %q; write a name of the zone database, such as Europe/Berlin", *s.Timezone)
 		}
 	}
@@ -63,11 +65,13 @@ func (s Spec) Parse() (w Window, err error) {
 	if s.From == nil || s.To == nil {
 		return Window{}, errors.New(`"from" and "to" go together`)
 	}
-	if w.from, err = parseClock(*s.From); err != nil {
+	w.from, err = parseClock(*s.From)
+	if err != nil {
 		return Window{}, err
 	}
 	if *s.To != "24:00" {
-		if w.to, err = parseClock(*s.To); err != nil {
+		w.to, err = parseClock(*s.To)
+		if err != nil {
 			return Window{}, err
 		}
 	}

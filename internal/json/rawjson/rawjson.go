@@ -51,7 +51,8 @@ func Elements(data []byte) ([]json.RawMessage, error) { return split(data, '[', 
 
 // split returns the top-level values of an array, or keys and values of an object.
 func split(data []byte, open byte, limit int) (parts []json.RawMessage, err error) {
-	if data = bytes.TrimSpace(data); len(data) == 0 || data[0] != open {
+	data = bytes.TrimSpace(data)
+	if len(data) == 0 || data[0] != open {
 		if open == '[' {
 			return nil, errors.New("not an array")
 		}
@@ -71,7 +72,8 @@ func split(data []byte, open byte, limit int) (parts []json.RawMessage, err erro
 			if part := bytes.TrimSpace(data[start:i]); len(part) > 0 {
 				parts = append(parts, slices.Clip(part))
 			}
-			if start = i + 1; len(parts) > limit {
+			start = i + 1
+			if len(parts) > limit {
 				return nil, errTooMany
 			}
 		}

@@ -108,7 +108,8 @@ func Measure(data []byte, opts Options) (size Size, err error) {
 		case c == ',':
 			size.values++
 		case c == '{' || c == '[':
-			if depth++; depth > opts.MaxDepth {
+			depth++
+			if depth > opts.MaxDepth {
 				return Size{}, ErrTooDeep
 			}
 			opened = c

@@ -53,7 +53,8 @@ func (Sessions) Ask(ctx context.Context, req *mcp.CallToolRequest, questions mcp
 		case *mcp.CreateMessageParams:
 			// Handlers get the same response type for both forms of the request.
 			var reply *mcp.CreateMessageResult
-			if reply, err = session.CreateMessage(ctx, question); err == nil {
+			reply, err = session.CreateMessage(ctx, question)
+			if err == nil {
 				responses[id] = &mcp.CreateMessageWithToolsResult{
 					Meta: reply.Meta, Content: []mcp.Content{reply.Content}, Model: reply.Model, Role: reply.Role, StopReason: reply.StopReason,
 				}

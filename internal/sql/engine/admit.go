@@ -29,7 +29,8 @@ func ParseBudget(base, length int) int { return base * (1 + (max(length, 1)-1)/M
 // CheckSize returns the tokens of a model's statement, or a sentence that says
 // which bound it is past.
 func CheckSize(sql string, tokenize func(string) []Token) (tokens []Token, refusal string) {
-	if refusal = CheckLength(sql); refusal != "" {
+	refusal = CheckLength(sql)
+	if refusal != "" {
 		return nil, refusal
 	}
 	tokens = tokenize(sql)
@@ -72,7 +73,8 @@ func checkDepth(sql string, tokens []Token, maxDepth int) string {
 		operator := false
 		switch t.Kind {
 		case Open:
-			if outer = append(outer, now); len(outer) > maxDepth {
+			outer = append(outer, now)
+			if len(outer) > maxDepth {
 				return fmt.Sprintf("The query nests more than %d levels deep. Flatten it, for example with CTEs.", maxDepth)
 			}
 			now = level{floor: now.chain, chain: now.chain}
@@ -101,7 +103,8 @@ func checkDepth(sql string, tokens []Token, maxDepth int) string {
 			}
 		case Literal:
 		}
-		if afterOperator = operator; now.chain > maxChain {
+		afterOperator = operator
+		if now.chain > maxChain {
 			return "The query chains too many operators. Split it, or use a list such as IN (…)."
 		}
 	}

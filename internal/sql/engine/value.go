@@ -74,7 +74,8 @@ func (r *Request) Bind(text string, tokenize func(string) []Token, parameter fun
 			continue
 		}
 		out.WriteString(text[at:t.Start] + " ")
-		if at = t.End; len(values) == 0 {
+		at = t.End
+		if len(values) == 0 {
 			out.WriteString("NULL")
 		}
 		for i, v := range values {

@@ -70,7 +70,8 @@ func (p *Process) run(cmd *exec.Cmd, started chan<- error) {
 	defer runtime.UnlockOSThread()
 	var err error
 	p.group, err = startGroup(cmd)
-	if started <- err; err != nil {
+	started <- err
+	if err != nil {
 		return
 	}
 	p.err = cmd.Wait()

@@ -38,7 +38,8 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	}
 	var unassigned error
 	err = cmd.Process.WithHandle(func(process uintptr) { unassigned = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
-	if err = errors.Join(err, unassigned); err != nil {
+	err = errors.Join(err, unassigned)
+	if err != nil {
 		g.close()
 		return nil, errors.Join(err, cmd.Process.Kill(), cmd.Wait())
 	}

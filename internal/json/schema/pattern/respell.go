@@ -178,7 +178,8 @@ func respellClass(class string) (string, error) {
 			member = `\x08`
 		case isSet(member):
 			var err error
-			if member, err = setMembers(member); err != nil {
+			member, err = setMembers(member)
+			if err != nil {
 				return "", err
 			}
 		case member[0] == '\\':
