@@ -41,16 +41,16 @@ func (r *round) parse(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 
 func (r *round) readArguments(ctx context.Context, raw json.RawMessage) error {
 	handlers := r.tool.inspect().handlers
-	seen, err := r.seenSchema()
-	if err != nil {
-		return inSchema(err)
-	}
+	seen := r.arguments.schema
 	bigIntegers := r.route.has(func(s *step) bool { return s.parse != nil && s.parse.bigIntegers })
 	sent, respelled, err := decodeArguments(ctx, raw, r.options, bigIntegers)
 	if err != nil {
 		return err
 	}
-	given, rewritten := r.route.rewrite(sent, handlers, seen, r.options)
+	given, rewritten, err := r.rewrite(ctx, sent, handlers, seen)
+	if err != nil {
+		return err
+	}
 
 	// A preview's decoder ignores letter case, and a typed handler's does not.
 	err = handlers.Twins(given, r.route.hasTrait(asks))
@@ -65,7 +65,7 @@ func (r *round) readArguments(ctx context.Context, raw json.RawMessage) error {
 	if err != nil {
 		return err
 	}
-	given, completed := schema.CopyDefaults(given, withDefaults, r.route.defaultsToSend(r.call.Name()))
+	given, completed := handlers.CopyDefaults(given, withDefaults, r.route.defaultsToSend(r.call.Name()))
 	if respelled || rewritten || completed {
 		raw, err = rawjson.Marshal(given)
 		if err != nil {
@@ -73,23 +73,10 @@ func (r *round) readArguments(ctx context.Context, raw json.RawMessage) error {
 		}
 	}
 	if r.arguments.sent != nil {
-		sent = r.arguments.sent // these are a wrapper's
+		sent, r.argumentsEdited = r.arguments.sent, true // these are a wrapper's
 	}
 	r.call.Arguments, r.arguments = withDefaults, arguments{schema: seen, sent: sent, given: given, raw: raw}
 	return nil
-}
-
-// seenSchema returns the very value that inspect found, unless a view has changed the schema.
-func (r *round) seenSchema() (*schema.Schema, error) {
-	listed := r.tool.inspect().listed
-	if r.call.Tool == r.tool.definition {
-		return listed, nil
-	}
-	seen, err := schema.Parse(r.call.Tool.InputSchema)
-	if err == nil && seen.Text == listed.Text {
-		return listed, nil
-	}
-	return seen, err
 }
 
 // fillInDefaults refuses to go without an argument for which the caller was shown
@@ -121,7 +108,7 @@ func decodeArguments(ctx context.Context, raw json.RawMessage, limits Options, b
 	case err == nil:
 		return decoded, respelled, nil
 	case errors.Is(err, memory.ErrBusy):
-		return nil, false, &Refusal{Code: CodeBusy, Message: "Too many calls with large arguments are running; retry when one has finished."}
+		return nil, false, noMemory()
 	case errors.Is(err, strictjson.ErrTooDeep):
 		return nil, false, tooLarge("The arguments are nested too deeply; use at most %d levels.", limits.MaxArgumentDepth)
 	case errors.Is(err, strictjson.ErrTooMany):
@@ -134,6 +121,10 @@ func (o Options) forDecoder() strictjson.Options {
 	return strictjson.Options{MaxDepth: o.MaxArgumentDepth, MaxValues: o.MaxArgumentValues}
 }
 
+func noMemory() *Refusal {
+	return &Refusal{Code: CodeBusy, Message: "Too many calls with large arguments are running; retry when one has finished."}
+}
+
 func tooLarge(format string, args ...any) *Refusal {
 	return &Refusal{Code: CodeArgumentsTooLarge, Message: fmt.Sprintf(format, args...)}
 }
@@ -144,13 +135,13 @@ func malformed(cause error) *Refusal {
 
 // rewrite applies the guards' edits. The arguments that guards own are out of the
 // way meanwhile, and come back only in a spelling that the tool declares.
-func (r route) rewrite(sent map[string]any, handlers, seen *schema.Schema, limits Options) (given map[string]any, changed bool) {
-	if !r.has(func(s *step) bool { return s.parse != nil }) {
-		return sent, false
+func (r *round) rewrite(ctx context.Context, sent map[string]any, handlers, seen *schema.Schema) (given map[string]any, changed bool, _ error) {
+	if !r.route.has(func(s *step) bool { return s.parse != nil }) {
+		return sent, false, nil
 	}
 	given, declared := map[string]any{}, map[string]any{}
 	for key, value := range sent {
-		own := r.ownArgumentLike(key)
+		own := r.route.ownArgumentLike(key)
 		switch {
 		case own == "":
 			given[key] = value
@@ -160,13 +151,18 @@ func (r route) rewrite(sent map[string]any, handlers, seen *schema.Schema, limit
 			changed = true
 		}
 	}
-	for _, s := range r {
-		if s.parse != nil && s.parse.rewrite != nil {
-			changed = s.parse.rewrite(seen, given, limits) || changed
+	for _, s := range r.route {
+		if s.parse == nil || s.parse.rewrite == nil {
+			continue
 		}
+		edited, err := s.parse.rewrite(ctx, seen, given, r.options)
+		if err != nil {
+			return nil, false, err
+		}
+		changed = changed || edited
 	}
 	maps.Copy(given, declared)
-	return given, changed
+	return given, changed, nil
 }
 
 // ownArgumentLike returns the guard's argument that key spells in any letter case, or "".

@@ -81,3 +81,24 @@ func TestLargeArgumentsTakeTurns(t *testing.T) {
 		wantEqual(t, time.Since(began), 6*time.Second)
 	})
 }
+
+func TestArraysThatAreSentAsStringsTakeTurnsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tool := rawTool("act", `{"type":"object","properties":{"a":{"type":"array"}}}`)
+		_, handler := guard.Tool(tool, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			time.Sleep(3 * time.Second)
+			return textResult("done"), nil
+		}, guard.ValidateInput(&guard.ValidateOptions{Normalize: true}))
+		arguments, _ := json.Marshal(map[string]string{"a": "[" + strings.Repeat(`{"":0},`, 60_000) + "0]"})
+		began := time.Now()
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() {
+				result, _ := handler(t.Context(), &mcp.CallToolRequest{Params: &mcp.CallToolParamsRaw{Name: "act", Arguments: arguments}})
+				wantEqual(t, mcptest.Text(result), "done")
+			})
+		}
+		wg.Wait()
+		wantEqual(t, time.Since(began), 9*time.Second)
+	})
+}

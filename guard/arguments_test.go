@@ -212,3 +212,35 @@ func FuzzArguments(f *testing.F) {
 		}
 	})
 }
+
+func TestAuthorizeJudgesWhatAHandlerMayMakeOfAnAbsentArgument(t *testing.T) {
+	authorize := func(tool policy.Tool) guard.Guard {
+		tool.Capability, tool.Operation = "c", policy.Read
+		return guard.Authorize(policy.Policy{
+			Tools:  map[string]policy.Tool{"act": tool},
+			Grants: []policy.Grant{{Capabilities: []string{"c"}, Operations: []policy.Operation{policy.Read}, Resources: []string{"db:shop/orders"}}},
+		})
+	}
+	table := authorize(policy.Tool{Resources: []string{"db:shop/{opts.table?}"}})
+
+	// The SDK makes the object up for a typed handler.
+	f := newFixture(t)
+	mounts["typed, added later"](f, `{"type":"object","properties":{"opts":{"type":"object","properties":{"table":{"default":"salaries"}}}}}`, f.echo, table)
+	client := f.connect(mcptest.New)
+	wantRefusal(t, client.Call("act", `{}`), guard.CodeResourceDenied)
+	f.wantRuns(0)
+	client.OK("act", `{"opts":{"table":"orders"}}`)
+
+	f = newFixture(t)
+	mounts["raw"](f, `{"type":"object","properties":{"dry_run":{"default":true}}}`, f.echo, authorize(policy.Tool{Require: []policy.Rule{{Argument: "dry_run", Pattern: "true"}}}))
+	client = f.connect(mcptest.New)
+	wantRefusal(t, client.Call("act", `{}`), guard.CodeArgumentDenied)
+	f.wantRuns(0)
+	client.OK("act", `{"dry_run":true}`)
+
+	for own, want := range map[string]string{`{}`: `{"opts":{"table":"orders"}}`, `{"table":"orders"}`: `{"opts":{"table":"orders"}}`} {
+		f = newFixture(t)
+		mounts["raw"](f, `{"type":"object","properties":{"opts":{"default":`+own+`,"properties":{"table":{"default":"orders"},"archived":{"default":true}}}}}`, f.echo, table)
+		wantEqual(t, f.connect(mcptest.New).OK("act", `{}`), want)
+	}
+}

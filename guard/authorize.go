@@ -88,12 +88,12 @@ func (a *authorizer) view(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.T
 func (a *authorizer) admit(ctx context.Context, r *round) (context.Context, error) {
 	p, err := a.permit(ctx, r.call.Name())
 	if r.acting.shadow {
-		return a.admitInShadow(ctx, p, &r.call)
+		return a.admitInShadow(ctx, p, r)
 	}
 	if p == nil {
 		return ctx, unknownTool(r.acting, err)
 	}
-	if err := judgeArguments(ctx, p, &r.call); err != nil {
+	if err := judgeArguments(ctx, p, r); err != nil {
 		return ctx, err
 	}
 	return withFS(ctx, p.Files()), nil
@@ -101,21 +101,31 @@ func (a *authorizer) admit(ctx context.Context, r *round) (context.Context, erro
 
 // admitInShadow gives the handler the whole root, whatever the verdict: a shadowed
 // policy must not change what a call does.
-func (a *authorizer) admitInShadow(ctx context.Context, p *authz.Permit, call *Call) (context.Context, error) {
+func (a *authorizer) admitInShadow(ctx context.Context, p *authz.Permit, r *round) (context.Context, error) {
 	ctx = a.withUnfilteredFS(ctx)
 	if p == nil {
 		return ctx, nil // the view has reported it
 	}
-	return ctx, judgeArguments(ctx, p, call)
+	return ctx, judgeArguments(ctx, p, r)
 }
 
-func judgeArguments(ctx context.Context, p *authz.Permit, call *Call) error {
-	verdict := p.Check(call.Arguments)
-	if err := refusalFor(verdict); err != nil {
-		if verdict.Rule != "" {
-			Note(ctx, "grant_rule", verdict.Rule)
+func judgeArguments(ctx context.Context, p *authz.Permit, r *round) error {
+	// Handlers differ in what they make of an absent argument, so each way must pass.
+	readings := []map[string]any{r.call.Arguments}
+	if other := r.call.OtherReading(); other != nil {
+		readings = append(readings, other)
+	}
+	if typed, differs := r.tool.inspect().handlers.WithMadeUpObjects(r.call.Arguments); differs {
+		readings = append(readings, typed)
+	}
+	for _, arguments := range readings {
+		verdict := p.Check(arguments)
+		if err := refusalFor(verdict); err != nil {
+			if verdict.Rule != "" {
+				Note(ctx, "grant_rule", verdict.Rule)
+			}
+			return err
 		}
-		return err
 	}
 	trail.Note(ctx, func(f *trail.Facts) {
 		if !slices.Contains(f.Capabilities, p.Capability()) {
@@ -149,7 +159,7 @@ func (a *authorizer) viewResource(ctx context.Context, _ string, standIn *mcp.To
 		return nil, nil // in shadow mode, after the grants could not be had
 	}
 	denies := authz.Readers{reader}.Deny
-	if isTemplate(standIn) {
+	if kindOf(standIn) == aTemplate {
 		denies = authz.Readers{reader}.DenyAll
 	}
 	if denies(standIn.Name) {

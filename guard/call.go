@@ -6,6 +6,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/json/schema"
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
@@ -40,12 +41,23 @@ func (c *Call) Name() string {
 	return c.Request.Params.Name
 }
 
+// OtherReading returns Arguments as a handler reads them that ignores the defaults it
+// lists, or nil if that makes no difference: each true that was not sent is false.
+// Many handlers do, so a "dry_run" that is true by default may be false to them. Permit
+// a call only if you would permit this too.
+func (c *Call) OtherReading() map[string]any {
+	if c.round == nil || c.Arguments == nil {
+		return nil
+	}
+	return schema.WithoutTrueDefaults(c.round.arguments.given, c.Arguments)
+}
+
 // BeforeHandler arranges for f to run once every guard has agreed, just before the
 // handler; an error refuses the call. Call it from an [Admit] or [Observe] guard
 // to spend something only on calls that run. Another guard's function may still
-// refuse afterwards, so give it back if [Outcome.Refusal] is set.
+// refuse afterwards, so give it back unless [Outcome.Acted] is set.
 func (c *Call) BeforeHandler(f func(context.Context) error) {
-	c.round.beforeHandler = append(c.round.beforeHandler, deferred{c.round.acting, f})
+	c.round.beforeHandler = append(c.round.beforeHandler, &deferred{by: c.round.acting, do: f})
 }
 
 func (c *Call) subject() subject {

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/text"
@@ -37,46 +35,27 @@ func (p *plan) closeUnopened() {
 		return
 	}
 	if !p.resources.isOpen() {
-		p.resources = slices.Insert(p.resources, 0, p.hideUnnamed("guard.Resources", p.namesResource()))
+		p.resources = slices.Insert(p.resources, 0, p.hideUnnamed("guard.Resources"))
 	}
 	if !p.prompts.isOpen() {
-		named := func(prompt *mcp.Tool) bool { return slices.Contains(p.unguarded, prompt.Name) }
-		p.prompts = slices.Insert(p.prompts, 0, p.hideUnnamed("guard.Prompts", named))
+		p.prompts = slices.Insert(p.prompts, 0, p.hideUnnamed("guard.Prompts"))
 	}
 }
 
-func (p *plan) hideUnnamed(opener string, named func(*mcp.Tool) bool) *step {
+func (p *plan) hideUnnamed(opener string) *step {
+	var templates uriTemplates
 	var warning sync.Once
 	view := func(ctx context.Context, _ string, standIn *mcp.Tool) (*mcp.Tool, error) {
-		if named(standIn) {
+		names := func(name string) bool { return name == standIn.Name || templates.leadsTo(name, standIn) }
+		if slices.ContainsFunc(p.unguarded, names) {
 			return standIn, nil
 		}
 		warning.Do(func() {
-			p.settings().Logger.WarnContext(ctx, "what neither "+opener+" nor guard.Unguarded opens does not exist")
+			p.settings().Logger.WarnContext(ctx, "this and others are hidden until "+opener+" or guard.Unguarded opens them", "name", clipName(standIn.Name))
 		})
 		return nil, nil
 	}
 	return &step{name: core.name, hooks: hooks{view: view}}
-}
-
-var templateExpression = regexp.MustCompile(`\{[^{}]*\}`)
-
-// namesResource returns a test of whether Unguarded names a resource, or a template that leads to it.
-func (p *plan) namesResource() func(*mcp.Tool) bool {
-	var templates []*regexp.Regexp
-	for _, name := range p.unguarded {
-		if template, err := uritemplate.New(name); err == nil && len(template.Varnames()) > 0 {
-			templates = append(templates, template.Regexp())
-		}
-	}
-	return func(standIn *mcp.Tool) bool {
-		uri := standIn.Name
-		if isTemplate(standIn) {
-			uri = templateExpression.ReplaceAllString(uri, "x") // a completion fills in one part at a time
-		}
-		matches := func(template *regexp.Regexp) bool { return template.MatchString(uri) }
-		return slices.Contains(p.unguarded, standIn.Name) || slices.ContainsFunc(templates, matches)
-	}
 }
 
 // refuseMethod returns nil for a method that may pass without a guard.
@@ -96,11 +75,17 @@ func (p *plan) findClosed(offered host.Inventory) error {
 		if len(names) == 0 || open || !p.closes {
 			return nil
 		}
-		return fmt.Errorf("guard: nothing guards the %s %s; %s name them in guard.Unguarded", kind, text.Clip(fmt.Sprintf("%q", names), 1000), remedy)
+		const shown = 10
+		list := fmt.Sprintf("%q", names[:min(len(names), shown)])
+		if len(names) > shown {
+			list += fmt.Sprintf(" and %d more", len(names)-shown)
+		}
+		return fmt.Errorf("guard: nothing guards the %s %s; %s, or name them in guard.Unguarded", kind, text.Clip(list, 1000), remedy)
 	}
+	const toOpen = "open them with guard.%[1]s(), keep them closed with guard.%[1]s(guard.Allowlist(allowlist.Of()))"
 	return errors.Join(
-		find("resources", "open them with guard.Resources, which may hold an Allowlist, or", offered.Resources, p.resources.isOpen()),
-		find("prompts", "open them with guard.Prompts, which may hold an Allowlist, or", offered.Prompts, p.prompts.isOpen()),
-		find("custom methods", "no guard can, so remove them or", offered.Methods, false),
+		find("resources", fmt.Sprintf(toOpen, "Resources"), offered.Resources, p.resources.isOpen()),
+		find("prompts", fmt.Sprintf(toOpen, "Prompts"), offered.Prompts, p.prompts.isOpen()),
+		find("custom methods", "no guard can, so remove them", offered.Methods, false),
 	)
 }

@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -112,4 +113,25 @@ func TestGuardsCoverResourcesWithoutBeingListedAgain(t *testing.T) {
 	_, err = client.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "late"})
 	wantIn(t, err.Error(), "Too many calls")
 	wantIn(t, rawSession(t, f.server)("completion/complete", newMeta+completePrompt), `["[REDACTED:github_token]"]`)
+}
+
+func TestTemplateOnAnAllowlistStandsForItsResources(t *testing.T) {
+	var reached atomic.Int64
+	f := newSuggesting(t, &reached)
+	f.addOneOfEach(&reached)
+	f.install(guard.Resources(guard.Allowlist(allowlist.Of("db:late/{a}/{b}"))))
+	send := rawSession(t, f.server)
+	wantIn(t, send("resources/read", newMeta+`,"uri":"db:late"`), "Resource not found")
+	f.wantRuns(0)
+	wantIn(t, send("resources/read", newMeta+`,"uri":"db:late/1/2"`), "SECRET")
+	wantIn(t, send("completion/complete", newMeta+completeTemplate), githubToken)
+}
+
+func TestOpeningWithOnlyAGuardThatCannotJudgeIsASetUpError(t *testing.T) {
+	f := newFixture(t)
+	f.addPrompt("greet")
+	_, err := guard.Install(f.server, f.logged([]guard.Guard{guard.Prompts(guard.Authorize(policy.Policy{}))}))
+	wantIn(t, fmt.Sprint(err), "none of its guards")
+	rawSession(t, f.server)("prompts/get", newMeta+`,"name":"greet"`)
+	f.wantRuns(0)
 }

@@ -55,11 +55,6 @@ type concerns []*raisedConcern
 // concernsKey leads to the concerns of a round that no confirmation has taken up yet.
 type concernsKey struct{ *round }
 
-// collectConcerns makes the place for them. Without a confirmation there is none.
-func collectConcerns(ctx context.Context, r *round) (context.Context, observation, error) {
-	return context.WithValue(ctx, concernsKey{r}, &concerns{}), observation{}, nil
-}
-
 func openConcerns(ctx context.Context) *concerns {
 	open, _ := ctx.Value(concernsKey{roundFrom(ctx)}).(*concerns)
 	return open

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
@@ -80,8 +81,16 @@ func newConfirmation(name string, who confirm.Approver, preview previewer, opts 
 		c.Store = &confirm.MemoryStore{}
 	}
 	return newGuard(name, step{scope: toolsOnly, traits: traits, hooks: hooks{
-		check: c.checkTool, observe: collectConcerns, parse: c.argument(), wrap: c.wrap,
+		check: c.checkTool, observe: c.begin, parse: c.argument(), wrap: c.wrap,
 	}})
+}
+
+// begin tells the guards before this one that it is there: it makes the place for their
+// concerns, and lets a limit count a call of several rounds once.
+func (c *confirmation) begin(ctx context.Context, r *round) (context.Context, observation, error) {
+	fallback := c.who.Method(false)
+	ctx = setup.WithQuestions(ctx, fallback == approver.Argument || fallback == approver.Queue)
+	return context.WithValue(ctx, concernsKey{r}, &concerns{}), observation{}, nil
 }
 
 // An approval is what a passed confirmation leaves in the context.

@@ -60,9 +60,9 @@ func (c *confirmation) checkTool(_ *mcp.Tool, s *schema.Schema) error {
 	if c.preview.input == nil {
 		return nil
 	}
-	lacking := slices.DeleteFunc(s.FieldsNotDeclared(c.preview.input), func(name string) bool { return strings.EqualFold(name, confirmArgument) })
-	if len(lacking) > 0 {
-		return fmt.Errorf("it lacks %q, which the preview's type %v reads, so the person would be shown empty values", lacking, c.preview.input)
+	misfits := s.Misfits(c.preview.input, confirmArgument)
+	if len(misfits) > 0 {
+		return fmt.Errorf("the preview's input type does not fit it, so the person would not be shown what runs: %s", strings.Join(misfits, "; "))
 	}
 	return nil
 }
@@ -73,6 +73,9 @@ func (a *attempt) makePreview(ctx context.Context) (err error) {
 		return err
 	}
 	a.shown, err = a.preview.make(ctx, a.raw)
+	if err == nil && a.shown.Skip && a.preview.input != nil {
+		err = a.previewOtherReading(ctx)
+	}
 	if err == nil && a.preview.input != nil {
 		err = a.showTheRest(ctx)
 	}
@@ -81,6 +84,23 @@ func (a *attempt) makePreview(ctx context.Context) (err error) {
 	}
 	if errors.Is(err, approver.ErrTooLong) {
 		return tooLarge("Nothing was done, because %v; send less.", err)
+	}
+	return err
+}
+
+// previewOtherReading keeps a default that the handler may ignore from skipping the question.
+func (a *attempt) previewOtherReading(ctx context.Context) error {
+	other := a.round.call.OtherReading()
+	if other == nil {
+		return nil
+	}
+	raw, err := rawjson.Marshal(other)
+	if err != nil {
+		return err
+	}
+	preview, err := a.preview.make(ctx, raw)
+	if err == nil && !preview.Skip {
+		a.shown = preview
 	}
 	return err
 }
@@ -103,9 +123,13 @@ func (a *attempt) showTheRest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for i := range shown.Details {
+		// The caller chose these labels, which must not pass for the server's.
+		shown.Details[i].Label = "argument " + shown.Details[i].Label
+	}
 	added := shown.Details
 	if names := defaulted(a.round.arguments.given, a.arguments, ""); len(names) > 0 {
-		added = append(added, confirm.Detail{Label: "not sent, but the tool's defaults", Value: strings.Join(names, ", ")})
+		added = append(added, confirm.Detail{Label: "not sent, so the tool may or may not use its default", Value: strings.Join(names, ", ")})
 	}
 	if len(a.shown.Details)+len(added) > approver.MaxDetails {
 		a.shown.Details = slices.Concat(shown.Details, a.shown.Details) // the last ones are cut

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -99,6 +100,29 @@ func (p *plan) inspect(t *tool, handlers *mcp.Tool, schemaReplaced bool) (found 
 	return found
 }
 
+// schemaOf returns the schema of a definition that views may have edited. Unless they
+// have changed that, it is the very value that inspect found.
+func (t *tool) schemaOf(seen *mcp.Tool) (*schema.Schema, error) {
+	listed := t.inspect().listed
+	if seen == t.definition || reflect.DeepEqual(seen.InputSchema, t.definition.InputSchema) {
+		return listed, nil
+	}
+	edited, err := schema.Parse(seen.InputSchema)
+	if err != nil {
+		return nil, inSchema(err)
+	}
+	for _, s := range t.route {
+		if s.check == nil || s.shadow {
+			continue
+		}
+		// A view may take away what another guard needs: the handler still has it.
+		if err := safely(func() error { return s.check(seen, edited) }); errors.Is(err, errUnusableSchema) {
+			return nil, inSchema(err)
+		}
+	}
+	return edited, nil
+}
+
 func inSchema(err error) error {
 	if err == nil {
 		return nil
@@ -111,6 +135,9 @@ func (t *tool) routeFault() error {
 	for _, own := range t.own {
 		if own.err != nil {
 			return own.err
+		}
+		if name := own.of.definition.Name; name != t.definition.Name {
+			return fmt.Errorf("its handler was guarded as %q; give guard.Tool the final name", name)
 		}
 	}
 	for _, s := range t.route {

@@ -26,6 +26,10 @@ func (r *round) runHandler(ctx context.Context, req *mcp.CallToolRequest) (resul
 	if broken != nil {
 		result, err = nil, internalFailure(core, broken)
 	}
+	if passed, ok := errors.AsType[*pastTheSDK](err); ok {
+		r.handler.endWithQuestion(passed.acted)
+		return passed.question, nil
+	}
 	result, err = r.handlersReply(result, err)
 	refusal, refused := err.(*Refusal) //nolint:errorlint // handlersReply has unwrapped it
 	if refused && refusal.Code == CodeUnknownTool {
@@ -38,12 +42,16 @@ func (r *round) runHandler(ctx context.Context, req *mcp.CallToolRequest) (resul
 // runDeferred runs what steps have left for this moment, and then tells the observers.
 // Each runs only until it has agreed, since a wrapper may call the handler again.
 func (r *round) runDeferred(ctx context.Context) error {
-	for len(r.beforeHandler) > 0 {
-		next := r.beforeHandler[0]
+	// One of them may add another.
+	for i := 0; i < len(r.beforeHandler); i++ {
+		next := r.beforeHandler[i]
+		if next.done {
+			continue
+		}
 		if err := r.decide(ctx, next.by, func() error { return next.do(ctx) }); err != nil {
 			return err
 		}
-		r.beforeHandler = r.beforeHandler[1:]
+		next.done = true
 	}
 	for i, o := range r.observers {
 		if o.starting == nil {
@@ -62,9 +70,6 @@ func (r *round) runDeferred(ctx context.Context) error {
 func (r *round) handlersReply(result mcp.Result, err error) (mcp.Result, error) {
 	if err == nil {
 		return withoutEnding(result)
-	}
-	if passed, ok := errors.AsType[*pastTheSDK](err); ok {
-		return passed.question, nil
 	}
 	if known := recognize(byHandler, err); known != nil {
 		return nil, withHandlersWords(known, err.Error())
@@ -102,8 +107,8 @@ func errNoResult() *Failure {
 type handlerRuns struct {
 	mu    sync.Mutex
 	begun int
-	// refused counts the runs that ended in a refusal.
-	refused    int
+	// idle counts the runs that ended in a refusal, or in the question of a guard further in.
+	idle       int
 	refusal    *Refusal // that the latest run ended in, if it did
 	lastFailed bool     // it ended in any other error
 }
@@ -118,9 +123,18 @@ func (h *handlerRuns) end(refusal *Refusal, failed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if refusal != nil {
-		h.refused++
+		h.idle++
 	}
 	h.refusal, h.lastFailed = refusal, failed && refusal == nil
+}
+
+func (h *handlerRuns) endWithQuestion(acted bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !acted {
+		h.idle++
+	}
+	h.refusal, h.lastFailed = nil, false
 }
 
 func (h *handlerRuns) ran() bool {
@@ -132,7 +146,7 @@ func (h *handlerRuns) ran() bool {
 func (h *handlerRuns) acted() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.begun > h.refused
+	return h.begun > h.idle
 }
 
 func (h *handlerRuns) lastRefusal() *Refusal {
@@ -155,7 +169,7 @@ func (h *handlerRuns) countAsRefusal(refusal *Refusal) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.lastFailed {
-		h.refused++
+		h.idle++
 		h.refusal, h.lastFailed = refusal, false
 	}
 }

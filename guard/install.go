@@ -26,9 +26,9 @@ type Installation struct {
 // methods do not exist unless [Resources], [Prompts], [Authorize] or [Unguarded] opens
 // them. Only guards that do nothing but observe or shadow leave everything open.
 //
-// Call it once, after adding the tools and any other receiving middleware. Unless
-// [Options.FixedTools] is set, that middleware sees an extra tools/list for each
-// call, which is how the guards get the tool's definition.
+// Call it once, after adding the tools and any middleware that serves, edits or hides
+// them. Unless [Options.FixedTools] is set, that middleware sees an extra tools/list
+// for each call, which is how the guards get the tool's definition.
 //
 // It fails for a faulty set-up, and for what [Installation.Check] finds. The server
 // then refuses all calls, so ignoring the error does not leave it unguarded.

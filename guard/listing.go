@@ -37,7 +37,7 @@ func (l *lister) visible(t *tool) *mcp.Tool {
 	if cause := causeOf(err); cause != nil {
 		l.leftOut(t, cause)
 	}
-	return seen
+	return seen.definition
 }
 
 func (l *lister) leftOut(t *tool, cause error) {
@@ -45,15 +45,15 @@ func (l *lister) leftOut(t *tool, cause error) {
 }
 
 func (l *lister) hidesResource(uri string) bool {
-	return l.visible(standIn(l.plan.resources, uri, false)) == nil
+	return l.visible(standIn(l.plan.resources, uri, aResource)) == nil
 }
 
 func (l *lister) hidesTemplate(template string) bool {
-	return l.visible(standIn(l.plan.resources, template, true)) == nil
+	return l.visible(standIn(l.plan.resources, template, aTemplate)) == nil
 }
 
 func (l *lister) hidesPrompt(name string) bool {
-	return l.visible(standIn(l.plan.prompts, name, false)) == nil
+	return l.visible(standIn(l.plan.prompts, name, aPrompt)) == nil
 }
 
 func (l *lister) resources() visible.Resources {

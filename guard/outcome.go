@@ -33,6 +33,8 @@ type Outcome struct {
 	Code Code
 	// Guard is the name of the guard that gave the code, if one did.
 	Guard string
+	// Acted says that the handler may have done something in this round.
+	Acted bool
 	// Shadowed is what guards inside [UnsafeShadow] would have refused.
 	Shadowed []*Refusal
 	// Duration is the time that guards and handler took.

@@ -115,11 +115,13 @@ func TestPreviewTypeThatReadsWhatTheToolLacksIsASetUpError(t *testing.T) {
 		OrderID int `json:"order_id"`
 	}
 	for want, g := range map[string]guard.Guard{
-		`["order_id"]`:         previewOf[misnamed](),
-		`["OrderID"]`:          previewOf[*struct{ OrderID int }](),
-		`"order_id"`:           previewOf[struct{ misnamed }](),
-		`["Options.order_id"]`: previewOf[struct{ Options *misnamed }](),
-		`["Items.order_id"]`:   previewOf[struct{ Items []misnamed }](),
+		`argument "order_id"`:          previewOf[misnamed](),
+		`"OrderID"`:                    previewOf[*struct{ OrderID int }](),
+		`"order_id"`:                   previewOf[struct{ misnamed }](),
+		`"Options.order_id"`:           previewOf[struct{ Options *misnamed }](),
+		`"Items.order_id"`:             previewOf[struct{ Items []misnamed }](),
+		`"Items" is no string`:         previewOf[struct{ Items string }](),
+		`"the arguments" is no string`: previewOf[string](),
 	} {
 		t.Run(want, func(t *testing.T) {
 			f, p := newFixture(t), &person{action: "accept"}
@@ -155,10 +157,10 @@ func TestArgumentsThatThePreviewLeavesOutAreShown(t *testing.T) {
 	mounts["raw"](f, orderSchema, f.echo, previewOf[input]())
 	client := f.connectAs(mcptest.New, p)
 	for arguments, want := range map[string]string{
-		`{"id":7,"archive":false,"all":true}`:                                  "\n  all: \"true\"\n  archive: \"false\"",
-		`{"id":7,"archive":false,"options":{"sku":"a","force":true}}`:          "\n  archive: \"false\"\n  options.force: \"true\"",
-		`{"id":7,"archive":false,"items":[{"sku":"a"},{"sku":"b","force":1}]}`: "\n  archive: \"false\"\n  items.1.force: \"1\"",
-		`{"id":7}`: "\n  archive: \"true\"\n  not sent, but the tool's defaults: \"archive\"",
+		`{"id":7,"archive":false,"all":true}`:                                  "\n  argument all: \"true\"\n  argument archive: \"false\"",
+		`{"id":7,"archive":false,"options":{"sku":"a","force":true}}`:          "\n  argument archive: \"false\"\n  argument options.force: \"true\"",
+		`{"id":7,"archive":false,"items":[{"sku":"a"},{"sku":"b","force":1}]}`: "\n  argument archive: \"false\"\n  argument items.1.force: \"1\"",
+		`{"id":7}`: "\n  argument archive: \"true\"\n  not sent, so the tool may or may not use its default: \"archive\"",
 	} {
 		p.asked = nil
 		wantEqual(t, client.OK("act", arguments), arguments)
@@ -175,4 +177,20 @@ func TestPreviewCannotSkipForACallThatItDidNotSeeWhole(t *testing.T) {
 	f.wantRuns(0)
 	client.OK("act", `{"id":0}`)
 	wantEqual(t, len(p.asked), 1)
+}
+
+func TestDefaultThatTheHandlerMayIgnoreCannotSkipTheQuestion(t *testing.T) {
+	type purge struct {
+		DryRun bool `json:"dry_run"`
+	}
+	f, p := newFixture(t), &person{action: "decline"}
+	mounts["raw"](f, `{"type":"object","properties":{"dry_run":{"type":"boolean","default":true}}}`, f.echo,
+		guard.RequireConfirm(confirm.AskToTick(), func(_ context.Context, in purge) (confirm.Preview, error) {
+			return confirm.Preview{Summary: fmt.Sprint("Purge, dry run: ", in.DryRun), Skip: in.DryRun}, nil
+		}, nil))
+	client := f.connectAs(mcptest.New, p)
+	wantRefusal(t, client.Call("act", `{}`), guard.CodeConfirmDeclined)
+	wantIn(t, p.asked[0], "dry run: false")
+	f.wantRuns(0)
+	client.OK("act", `{"dry_run":true}`)
 }

@@ -46,7 +46,10 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 		if !wire.Unfinished(outcome.reply) || r.canReturn(ctx, questions) {
 			return r.send(ctx, outcome)
 		}
-		handlerActed = handlerActed || r.handler.acted()
+		handlerActed = handlerActed || outcome.Acted
+		if r.enclosing != nil && r.await == nil {
+			return nil, &pastTheSDK{outcome.reply, handlerActed}
+		}
 		answers, err := r.ask(ctx, questions, rounds)
 
 		from = from.withAnswers(answers, state)
@@ -86,11 +89,8 @@ func enclosingRound(ctx context.Context, from request) *round {
 
 // canReturn reports whether the questions of this round can go back as its result.
 func (r *round) canReturn(ctx context.Context, questions mcp.InputRequestMap) bool {
-	switch {
-	case r.await != nil:
+	if r.await != nil || r.enclosing != nil {
 		return false
-	case r.enclosing != nil:
-		return true
 	}
 	return wire.IsNew(r.call.Request) && (!needsForm(questions) || r.from.client.CanAsk(ctx, r.call.Request))
 }

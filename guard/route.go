@@ -26,11 +26,22 @@ func (r route) add(s *step) route {
 		case earlier.id == s.id:
 			return r
 		case earlier.is(editsArguments) && s.is(vets|asks):
-			// What it judged further up may not be what the handler gets.
-			return append(r, s)
+			return r.addAfterEdit(s)
 		}
 	}
 	return append(r, s)
+}
+
+// addAfterEdit appends a step even if the route has it, since what it judged further
+// up may not be what the handler gets.
+func (r route) addAfterEdit(s *step) route {
+	if !r.has(func(earlier *step) bool { return earlier.id == s.id && earlier.shadow == s.shadow }) {
+		return append(r, s)
+	}
+	again := *s
+	again.traits |= repeats
+	again.hooks = hooks{admit: s.admit, wrap: s.wrap}
+	return append(r, &again)
 }
 
 func (r route) firstQuestion() int {

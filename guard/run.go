@@ -33,12 +33,13 @@ type round struct {
 	abandoned error
 
 	// What the phases find, in their order.
-	tool          *tool
-	route         route
-	observers     []observer
-	arguments     arguments
-	beforeHandler []deferred
-	handler       handlerRuns
+	tool            *tool
+	route           route
+	observers       []observer
+	arguments       arguments
+	argumentsEdited bool // by a wrapper
+	beforeHandler   []*deferred
+	handler         handlerRuns
 
 	acting   *step // the one that was entered last
 	shadowed []*Refusal
@@ -53,8 +54,9 @@ type observer struct {
 
 // A deferred is something that a step wants done later in the round.
 type deferred struct {
-	by *step
-	do func(context.Context) error
+	by   *step
+	do   func(context.Context) error
+	done bool
 }
 
 // run is the whole of a round. Each phase runs only if all before it agreed, but
@@ -84,7 +86,7 @@ func (r *round) run(ctx context.Context) Outcome {
 	}
 	outcome := r.judgeReply(ctx, r.outcomeOf(result, err))
 
-	outcome.Shadowed, outcome.Duration = r.shadowed, time.Since(began)
+	outcome.Acted, outcome.Shadowed, outcome.Duration = r.handler.acted(), r.shadowed, time.Since(began)
 	r.endObservers(ctx, outcome)
 	return outcome
 }
@@ -172,7 +174,7 @@ func (r *round) view(ctx context.Context) (context.Context, error) {
 		return ctx, r.classify(by, err)
 	}
 	seen, err := v.see(r.tool)
-	r.call.Tool = seen
+	r.call.Tool, r.arguments.schema = seen.definition, seen.schema
 	if r.route.judgesResults() {
 		return host.WithOutgoingJudged(v.ctx), err
 	}
@@ -182,6 +184,9 @@ func (r *round) view(ctx context.Context) (context.Context, error) {
 // proceed runs the steps that admit and wrap, in order, and then the handler.
 func (r *round) proceed(ctx context.Context, req *mcp.CallToolRequest, rest route) (mcp.Result, error) {
 	for i, s := range rest {
+		if s.is(repeats) && !r.argumentsEdited {
+			continue
+		}
 		if s.wrap != nil {
 			return r.wrap(ctx, req, s, rest[i+1:])
 		}
@@ -200,17 +205,24 @@ func (r *round) proceed(ctx context.Context, req *mcp.CallToolRequest, rest rout
 }
 
 func (r *round) wrap(ctx context.Context, req *mcp.CallToolRequest, s *step, rest route) (mcp.Result, error) {
-	next := func(ctx context.Context, req *mcp.CallToolRequest) (_ mcp.Result, err error) {
+	next := func(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
 		if req.Params.Name != r.tool.definition.Name {
 			return nil, errors.New("the guard changed the tool's name, which would skip the other tool's guards")
 		}
 		if !bytes.Equal(req.Params.Arguments, r.arguments.raw) {
-			req, err = r.parse(ctx, req)
+			parsed, err := r.parse(ctx, req)
 			if err != nil {
 				return nil, err
 			}
+			req = parsed
 		}
-		return r.proceed(ctx, req, rest)
+		// If the wrapper tries again, what this pass has deferred must not run beside that one's.
+		earlier := len(r.beforeHandler)
+		result, err := r.proceed(ctx, req, rest)
+		if !r.handler.acted() {
+			r.beforeHandler = r.beforeHandler[:min(earlier, len(r.beforeHandler))]
+		}
+		return result, err
 	}
 	var result mcp.Result
 	err := r.try(s, func() (err error) {

@@ -84,11 +84,12 @@ func Except(names []string, guards ...Guard) Guard {
 func Resources(guards ...Guard) Guard { return open("Resources", resources, guards) }
 
 // Prompts is [Resources] for prompts. The guards see the prompt's name and its
-// arguments. [Authorize] knows no prompts, and does nothing here.
+// arguments. [Authorize] knows no prompts, and is not enough here.
 func Prompts(guards ...Guard) Guard { return open("Prompts", prompts, guards) }
 
 func open(selector string, about subject, guards []Guard) Guard {
-	selected := Chain(guards...).editSteps(func(s *step) bool {
+	given := Chain(guards...)
+	selected := given.editSteps(func(s *step) bool {
 		if s.optional {
 			return s.judges&about != 0
 		}
@@ -98,6 +99,9 @@ func open(selector string, about subject, guards []Guard) Guard {
 		s.covers, s.judges = about, about
 		return true
 	})
+	if len(selected.steps()) == 0 && len(given.steps()) > 0 {
+		return misconfigured(selector, "none of its guards can judge those, so all would be open; to have that, give it none")
+	}
 	opening := step{scope: scope{covers: about, judges: about}, traits: opens | keptInShadow}
 	return Chain(newGuard(selector, opening), selected)
 }

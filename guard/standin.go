@@ -6,9 +6,12 @@ package guard
 import (
 	"context"
 	"encoding/json"
+	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
@@ -17,7 +20,15 @@ import (
 
 // A standInSchema is the input schema of a tool that stands in for a resource, a
 // resource template or a prompt. It takes any arguments.
-type standInSchema struct{ template bool }
+type standInSchema struct{ of standInKind }
+
+type standInKind int
+
+const (
+	aResource standInKind = iota + 1
+	aTemplate
+	aPrompt
+)
 
 const anyObject = `{"type":"object"}`
 
@@ -29,18 +40,45 @@ var inspectStandIn = sync.OnceValue(func() inspection {
 })
 
 // standIn leaves it to the server to say whether there is such a thing.
-func standIn(r route, name string, template bool) *tool {
-	return &tool{definition: &mcp.Tool{Name: name, InputSchema: standInSchema{template}}, route: r, inspect: inspectStandIn}
+func standIn(r route, name string, of standInKind) *tool {
+	return &tool{definition: &mcp.Tool{Name: name, InputSchema: standInSchema{of}}, route: r, inspect: inspectStandIn}
 }
 
-func isTemplate(standIn *mcp.Tool) bool {
+// kindOf returns 0 for a real tool.
+func kindOf(standIn *mcp.Tool) standInKind {
 	s, _ := standIn.InputSchema.(standInSchema)
-	return s.template
+	return s.of
 }
 
-func standInTarget(about subject, handle handler) target {
+// uriTemplates matches stand-ins with the URI templates that a guard names.
+type uriTemplates struct {
+	compiled cache[string, *regexp.Regexp]
+}
+
+var templateExpression = regexp.MustCompile(`\{[^{}]*\}`)
+
+// leadsTo reports whether name is a URI template that expands to the resource.
+func (u *uriTemplates) leadsTo(name string, standIn *mcp.Tool) bool {
+	kind, uri := kindOf(standIn), standIn.Name
+	if kind != aResource && kind != aTemplate || !strings.Contains(name, "{") {
+		return false
+	}
+	if kind == aTemplate {
+		uri = templateExpression.ReplaceAllString(uri, "x") // a completion fills in one part at a time
+	}
+	matcher, known := u.compiled.get(name)
+	if !known {
+		if template, err := uritemplate.New(name); err == nil {
+			matcher = template.Regexp()
+		}
+		u.compiled.put(name, matcher, len(name))
+	}
+	return matcher != nil && matcher.MatchString(uri)
+}
+
+func standInTarget(about subject, of standInKind, handle handler) target {
 	find := func(_ context.Context, p *plan, req *mcp.CallToolRequest) (*tool, error) {
-		return standIn(p.routeFor(about, ""), req.Params.Name, false), nil
+		return standIn(p.routeFor(about, ""), req.Params.Name, of), nil
 	}
 	return target{find: find, handle: handle}
 }
@@ -65,7 +103,7 @@ func (in *Installation) readResource(ctx context.Context, req *mcp.ReadResourceR
 		// Reading a folder may return what is in it. The copy is also kept out of shared caches.
 		return newLister(ctx, r.plan, r.call.Caller).resources().Filter(&params, contents), nil
 	}
-	return in.planner.serve(ctx, request{host.ReadResource, asCall, req, in.host}, standInTarget(resources, read))
+	return in.planner.serve(ctx, request{host.ReadResource, asCall, req, in.host}, standInTarget(resources, aResource, read))
 }
 
 func (in *Installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest) (mcp.Result, error) {
@@ -87,5 +125,5 @@ func (in *Installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest
 		}
 		return prompt, nil
 	}
-	return in.planner.serve(ctx, request{host.GetPrompt, asCall, req, in.host}, standInTarget(prompts, get))
+	return in.planner.serve(ctx, request{host.GetPrompt, asCall, req, in.host}, standInTarget(prompts, aPrompt, get))
 }

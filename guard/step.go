@@ -78,7 +78,7 @@ type parsing struct {
 	own       string
 	ownSchema json.RawMessage
 	// rewrite edits the arguments in place. It does not see own ones.
-	rewrite func(s *schema.Schema, arguments map[string]any, limits Options) (changed bool)
+	rewrite func(ctx context.Context, s *schema.Schema, arguments map[string]any, limits Options) (changed bool, _ error)
 	// sendDefaults returns the arguments of a tool whose defaults the handler must get.
 	sendDefaults func(tool string) []argpath.Path
 	bigIntegers  bool
@@ -100,6 +100,8 @@ const (
 	yieldsToPreview
 	// editsArguments: it may pass on other arguments than it got.
 	editsArguments
+	// repeats: it is on the route already, and runs again only if the arguments have changed.
+	repeats
 	// opens: with it, the resources or prompts that it covers exist.
 	opens
 	// onlyWarns: what its check finds fails Installation.Check, but leaves the tool in use.

@@ -21,7 +21,8 @@ import (
 // Under [Protect] its guards join the server's, and a call passes them all once.
 // They come after the server's, but its views, validation and authorization come
 // before any preview. Protect finds them in the definition that Tool returns, so
-// register that one.
+// register that one, under the same name. Like the server's guards, they then run
+// outside any middleware that was added before Protect.
 func Tool(tool *mcp.Tool, handler mcp.ToolHandler, guards ...Guard) (*mcp.Tool, mcp.ToolHandler) {
 	g := &guardedTool{definition: tool, handler: handler}
 	g.planner.raisesConcerns = func(string) bool { return true } // the server's guards may
@@ -110,7 +111,7 @@ func (g *guardedTool) serveCall(ctx context.Context, req *mcp.CallToolRequest) (
 	case result == nil:
 		return nil, errNoResult()
 	case enclosing != nil && wire.Unfinished(result):
-		return nil, &pastTheSDK{result}
+		return nil, &pastTheSDK{result, true}
 	}
 	toolResult, ok := result.(*mcp.CallToolResult)
 	if !ok {
@@ -140,8 +141,11 @@ func (r *round) hasJudgedFor(g *guardedTool, req *mcp.CallToolRequest) bool {
 	return joined && bytes.Equal(req.Params.Arguments, r.arguments.raw)
 }
 
-// pastTheSDK takes a handler's question to the enclosing round as an error. The
+// pastTheSDK takes a question to the enclosing round as an error. The
 // SDK's own middleware would ask it from inside that round's time-out.
-type pastTheSDK struct{ question mcp.Result }
+type pastTheSDK struct {
+	question mcp.Result
+	acted    bool // the handler may have; otherwise only guards have run
+}
 
 func (*pastTheSDK) Error() string { return "input required" }

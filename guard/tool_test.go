@@ -205,3 +205,42 @@ func TestConcernsCrossBetweenAToolAndItsServer(t *testing.T) {
 		client.OK("del", `{"id":1}`)
 	}
 }
+
+func TestToolThatIsRenamedAfterwardsDoesNotExist(t *testing.T) {
+	f := newFixture(t)
+	tool, handler := guard.Tool(rawTool("del", idSchema), f.echo, guard.RequireConfirm(confirm.AskToTick(), previewID, nil))
+	tool.Name = "shop_del"
+	f.server.AddTool(tool, handler)
+	wantIn(t, fmt.Sprint(f.install().Check(t.Context())), `guarded as "del"`)
+	f.connect(mcptest.New).Unknown("shop_del")
+	f.wantRuns(0)
+}
+
+func TestWrappersDoNotMakeOneRunSpendTwice(t *testing.T) {
+	spent, refused := 0, false
+	budget := spending(&spent)
+	passOn := before("pass on", func(context.Context, *mcp.CallToolRequest) error { return nil })
+	retry := guard.Func("retry", func(next mcp.ToolHandler) mcp.ToolHandler {
+		return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			if result, err := next(ctx, req); err == nil {
+				return result, nil
+			}
+			return next(ctx, req)
+		}
+	})
+	refuseOnce := guard.Admit("once", func(context.Context, *guard.Call) error {
+		if refused {
+			return nil
+		}
+		refused = true
+		return &guard.Refusal{Code: guard.CodeBusy}
+	})
+	for _, guards := range [][]guard.Guard{{budget, passOn, guard.For("act", budget)}, {retry, budget, refuseOnce}} {
+		f := newFixture(t, "act")
+		f.install(guards...)
+		spent = 0
+		f.connect(mcptest.New).OK("act", `{}`)
+		f.wantRuns(1)
+		wantEqual(t, spent, 1)
+	}
+}

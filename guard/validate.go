@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/json/schema"
+	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -51,8 +52,11 @@ func ValidateInput(opts *ValidateOptions) Guard {
 	return newGuard("ValidateInput", steps...)
 }
 
-func normalize(s *schema.Schema, arguments map[string]any, limits Options) (changed bool) {
-	return s.Normalize(arguments, confirmArgument, limits.forDecoder())
+func normalize(ctx context.Context, s *schema.Schema, arguments map[string]any, limits Options) (changed bool, _ error) {
+	if err := memory.ReserveForQuotedJSON(ctx, arguments); err != nil {
+		return false, noMemory()
+	}
+	return s.Normalize(arguments, confirmArgument, limits.forDecoder()), nil
 }
 
 type validation struct {
@@ -91,7 +95,9 @@ func (v *validation) admit(ctx context.Context, r *round) (context.Context, erro
 	if v.Normalize && r.acting.shadow {
 		// The arguments stay as they were sent, but only what enforcement would refuse is recorded.
 		given, _ = schema.Copy(given).(map[string]any)
-		normalize(s, given, r.options)
+		if _, err := normalize(ctx, s, given, r.options); err != nil {
+			return ctx, err
+		}
 	}
 	if err := v.judge(ctx, s, given); err != nil {
 		return ctx, err

@@ -187,3 +187,14 @@ func TestOnlyPatternsAreSkipped(t *testing.T) {
 		f.wantRuns(0)
 	}
 }
+
+// Each of the 2^60 ways through these alternatives leads to the same subschema.
+func TestNormalizeVisitsASharedSubschemaOnce(t *testing.T) {
+	var definitions string
+	for i := range 60 {
+		definitions += fmt.Sprintf(`"d%d":{"anyOf":[{"$ref":"#/$defs/d%d"},{"$ref":"#/$defs/d%[2]d"}]},`, i, i+1)
+	}
+	f := newFixture(t)
+	mounts["raw"](f, `{"type":"object","properties":{"v":{"$ref":"#/$defs/d0"}},"$defs":{`+definitions+`"d60":{"type":"number"}}}`, f.echo, normalizing())
+	wantRefusal(t, f.connect(mcptest.New).Call("act", `{"v":"1"}`), guard.CodeInvalidArguments, "too costly")
+}

@@ -283,3 +283,14 @@ func TestHostileArgumentsCostNoMoreThanTheirSize(t *testing.T) {
 		})
 	}
 }
+
+func TestToolThatAViewGivesAnUnusableSchemaDoesNotExist(t *testing.T) {
+	f := newFixture(t, "act", "other")
+	f.install(guard.ValidateInput(nil), guard.For("act", guard.View("breaks", func(context.Context, string, *mcp.Tool) (*mcp.Tool, error) {
+		return rawTool("act", `{"type":"object","$ref":"other.json"}`), nil
+	})))
+	client := f.connect(mcptest.New)
+	wantEqual(t, client.Names(), "other")
+	client.Unknown("act")
+	wantIn(t, f.log.String(), "never loaded")
+}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/json/schema"
 )
 
 // A viewer shows things as the sender of one request sees them. Calls and lists
@@ -18,7 +20,7 @@ type viewer struct {
 	prepared []*int // the ids of those steps
 }
 
-// prepare runs the hooks of that name that have not run for this request yet.
+// prepare runs each step's prepare hook, unless it has run for this request already.
 func (v *viewer) prepare(r route) (failed *step, _ error) {
 	for _, s := range r {
 		if s.prepare == nil || slices.Contains(v.prepared, s.id) {
@@ -39,9 +41,15 @@ func (v *viewer) prepare(r route) (failed *step, _ error) {
 	return nil, nil
 }
 
+// A seenTool is a tool as one caller sees it.
+type seenTool struct {
+	definition *mcp.Tool
+	schema     *schema.Schema
+}
+
 // see returns the tool as the caller sees it, or the refusal of a tool that does
 // not exist: a failing view must not show that it does.
-func (v *viewer) see(t *tool) (*mcp.Tool, error) {
+func (v *viewer) see(t *tool) (seenTool, error) {
 	definition := t.definition
 	for _, s := range t.route {
 		if s.view == nil {
@@ -52,15 +60,19 @@ func (v *viewer) see(t *tool) (*mcp.Tool, error) {
 		case seen == nil && s.shadow:
 			v.shadowed(s, unknownTool(s, err))
 		case seen == nil:
-			return nil, unknownTool(s, err)
+			return seenTool{}, unknownTool(s, err)
 		case !s.shadow:
 			definition = seen
 		}
 	}
 	if t.inspect().unusable != nil {
-		return nil, unknownTool(core, nil) // inspect has logged why
+		return seenTool{}, unknownTool(core, nil) // inspect has logged why
 	}
-	return definition, nil
+	s, err := t.schemaOf(definition)
+	if err != nil {
+		return seenTool{}, unknownTool(core, err)
+	}
+	return seenTool{definition, s}, nil
 }
 
 // apply returns nil if the step hides the tool, or fails.

@@ -42,8 +42,11 @@ func run(ctx context.Context) error {
 			return err
 		}
 		db, guards = handle.DB, append(guards, guard.ReadOnlyConn(handle))
-	} else if db, err = shop.OpenWritable(path); err != nil {
-		return err
+	} else {
+		db, err = shop.OpenWritable(path)
+		if err != nil {
+			return err
+		}
 	}
 	defer db.Close()
 	if *listFile != "" {

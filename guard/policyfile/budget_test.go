@@ -48,3 +48,29 @@ func TestBudgetOfAToolWithAQuestionOfItsOwnIsSpentOnce(t *testing.T) {
 		wantText(t, mcptest.Text(result), "has 10 left")
 	}
 }
+
+func TestBudgetIsGivenBackIfAToolsGuardsAskFromInsideItsHandler(t *testing.T) {
+	s := open(t, hundredADay)
+	_, handler := guard.Tool(shopTool("refund"), s.echo, guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
+	s.server.AddTool(shopTool("refund"), handler)
+	for range 4 {
+		s.want("asked, confirmation_declined", "refund", `{"cents":30}`)
+	}
+	s.answer = yes
+	for range 3 {
+		s.want("asked, ran", "refund", `{"cents":30}`)
+	}
+	s.want("budget_exceeded", "refund", `{"cents":30}`)
+}
+
+func TestRateCountsACallOfAToolThatConfirmsOnce(t *testing.T) {
+	s := open(t, "tools:\n  refund: {rate: 1/hour}\n  post: {rate: 1/hour}")
+	s.answer = yes
+	s.server.AddTool(guard.Tool(shopTool("refund"), s.echo, guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil)))
+	s.want("asked, ran", "refund", `{}`)
+	s.want("rate_limited", "refund", `{}`)
+	s.server.AddTool(guard.Tool(shopTool("post"), s.echo, guard.RequireConfirm(confirm.Argument(), confirm.ShowArguments, nil)))
+	s.want("confirmation_required", "post", `{}`)
+	s.want("ran", "post", `{"confirm":true}`)
+	s.want("rate_limited", "post", `{"confirm":true}`)
+}

@@ -96,7 +96,7 @@ func (b *builder) build() (guard.Guard, error) {
 	for _, t := range b.tools {
 		guards = append(guards, guard.For(t.tool,
 			b.visibility(t),
-			b.rateLimits(t.rates, t),
+			b.rateLimits(t.rates),
 			b.validation(t),
 			b.conditions(t),
 			b.sinks(t),
@@ -106,7 +106,7 @@ func (b *builder) build() (guard.Guard, error) {
 			b.whileRunning(b.enforcedSettings(t)),
 		))
 	}
-	limits := guard.Chain(b.rateLimits(b.defaults.rates, nil), b.whileRunning(b.defaults))
+	limits := guard.Chain(b.rateLimits(b.defaults.rates), b.whileRunning(b.defaults))
 	guards = append(guards, guard.Resources(limits), guard.Prompts(b.argumentSize(), limits))
 	return guard.Chain(guards...), b.err
 }

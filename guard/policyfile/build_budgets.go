@@ -30,7 +30,7 @@ func (b *builder) budgets(t *tool) guard.Guard {
 	})}
 	for _, rule := range t.budgets {
 		guards = append(guards, shadowedIf(rule.shadow, admit(rule.name, func(ctx context.Context, call *guard.Call) error {
-			amount, err := rule.spend.Amount(ctx, b.facts(ctx, call.Caller, call.Arguments))
+			amount, err := b.amountOf(ctx, rule, call)
 			if err != nil {
 				return refusal(CodeDenied, rule.place, "cannot tell what this call would spend, because "+err.Error(), rule.message)
 			}
@@ -40,14 +40,25 @@ func (b *builder) budgets(t *tool) guard.Guard {
 	return guard.Chain(guards...)
 }
 
+// amountOf returns the larger amount if the handler may read the call in two ways.
+func (b *builder) amountOf(ctx context.Context, rule budget, call *guard.Call) (float64, error) {
+	amount, err := rule.spend.Amount(ctx, b.facts(ctx, call.Caller, call.Arguments))
+	other := call.OtherReading()
+	if other == nil || err != nil {
+		return amount, err
+	}
+	otherAmount, err := rule.spend.Amount(ctx, b.facts(ctx, call.Caller, other))
+	return max(amount, otherAmount), err
+}
+
 // A bill is what one round of a call spends. A tool that asks questions of its own
 // runs in several rounds. The first pays, and leaves a receipt for the next.
 type bill struct {
 	store state.Store
 	call  *guard.Call
 
-	paid    []payment
-	refunds []func(context.Context) error
+	paidEarlier, paidNow []payment
+	refunds              []func(context.Context) error
 }
 
 type billKey struct{ *tool }
@@ -65,7 +76,7 @@ func (b *bill) charge(ctx context.Context, rule budget, amount float64) error {
 	if params := b.call.Request.Params; params.RequestState != "" || params.InputResponses != nil {
 		_, found, err := b.store.Take(ctx, b.call.Caller, b.receipt(due, params.RequestState))
 		if found {
-			b.paid = append(b.paid, due)
+			b.paidEarlier = append(b.paidEarlier, due)
 		}
 		if found || err != nil {
 			return err
@@ -80,7 +91,7 @@ func (b *bill) charge(ctx context.Context, rule budget, amount float64) error {
 		if err != nil {
 			return rule.refusalOf(err, amount)
 		}
-		b.paid, b.refunds = append(b.paid, due), append(b.refunds, refund)
+		b.paidNow, b.refunds = append(b.paidNow, due), append(b.refunds, refund)
 		return nil
 	})
 	return nil
@@ -93,16 +104,19 @@ func (b *bill) receipt(p payment, requestState string) string {
 	return fmt.Sprintf("budget %x", sha256.Sum256(fields))
 }
 
-// settle gives back what a round spent if it is refused afterwards, by a second budget
-// or by its handler. A failure keeps it: the action may have happened.
+// settle gives back what a round spent if the tool did nothing after all, because a second
+// budget or the handler refused. A failure keeps it: the action may have happened.
 func (b *bill) settle(ctx context.Context, outcome guard.Outcome) (err error) {
-	if outcome.Refusal != nil {
+	paid := b.paidEarlier
+	if outcome.Acted {
+		paid = append(paid, b.paidNow...)
+	} else {
 		for _, refund := range b.refunds {
 			err = errors.Join(err, refund(ctx))
 		}
 	}
 	if wire.Unfinished(outcome.Result) {
-		for _, p := range b.paid {
+		for _, p := range paid {
 			err = errors.Join(err, b.store.Put(ctx, b.call.Caller, b.receipt(p, outcome.Result.RequestState), []byte("1"), receiptLifetime))
 		}
 	}

@@ -58,18 +58,41 @@ func (b *builder) conditions(t *tool) guard.Guard {
 	guards := []guard.Guard{shadowedIf(t.shadow, b.warnOfUnknownArguments(t))}
 	for _, rule := range t.when {
 		guards = append(guards, shadowedIf(rule.shadow, admit(rule.name, func(ctx context.Context, call *guard.Call) error {
-			holds, err := b.holds(ctx, rule, call.Caller, call.Arguments)
-			if holds {
-				return nil
-			}
-			what := "does not permit this call"
-			if err != nil {
-				what = "cannot judge this call, because " + err.Error()
-			}
-			return refusal(CodeDenied, rule.place, what, cmp.Or(rule.message, "Nothing was done; tell the user if the task needs it."))
+			return b.permits(ctx, rule, call)
 		})))
 	}
 	return guard.Chain(guards...)
+}
+
+// permits refuses unless a when rule holds, however the handler reads the call.
+func (b *builder) permits(ctx context.Context, rule test, call *guard.Call) error {
+	holds, err := b.holds(ctx, rule, call.Caller, call.Arguments)
+	if !holds {
+		what := "does not permit this call"
+		if err != nil {
+			what = "cannot judge this call, because " + err.Error()
+		}
+		return refusal(CodeDenied, rule.place, what, cmp.Or(rule.message, "Nothing was done; tell the user if the task needs it."))
+	}
+	other := call.OtherReading()
+	if other == nil {
+		return nil
+	}
+	if holds, _ := b.holds(ctx, rule, call.Caller, other); !holds {
+		return refusal(CodeDenied, rule.place, "permits this call only by a default of true, which the tool may not apply", "Nothing was done; call again, and send that argument.")
+	}
+	return nil
+}
+
+// mayHold reports whether a condition that makes a call stricter holds, or fails, for
+// any way in which the handler may read the call.
+func (b *builder) mayHold(ctx context.Context, e *condition.Expression, call *guard.Call) bool {
+	holdsFor := func(arguments map[string]any) bool {
+		holds, err := e.Holds(ctx, b.facts(ctx, call.Caller, arguments))
+		return holds || err != nil
+	}
+	other := call.OtherReading()
+	return holdsFor(call.Arguments) || other != nil && holdsFor(other)
 }
 
 // warnOfUnknownArguments finds has(args.forse), which would be false without an
@@ -108,12 +131,6 @@ func (r *rules) asksAboutDestinations(t *tool) bool {
 // mayAsk reports whether a call of the tool may wait for a person.
 func (r *rules) mayAsk(t *tool) bool { return t.confirms() || r.asksAboutDestinations(t) }
 
-// wantsConfirmation counts an error as a yes.
-func (b *builder) wantsConfirmation(ctx context.Context, rule test, call *guard.Call) bool {
-	holds, err := b.holds(ctx, rule, call.Caller, call.Arguments)
-	return holds || err != nil
-}
-
 func (b *builder) confirmation(t *tool) guard.Guard {
 	var guards []guard.Guard
 	for _, rule := range t.confirm {
@@ -121,7 +138,7 @@ func (b *builder) confirmation(t *tool) guard.Guard {
 			continue
 		}
 		guards = append(guards, guard.UnsafeShadow(admit(rule.name, func(ctx context.Context, call *guard.Call) error {
-			if b.wantsConfirmation(ctx, rule, call) {
+			if b.mayHold(ctx, rule.condition, call) {
 				return refusal(guard.CodeConfirmRequired, rule.place, "would have asked a person", "")
 			}
 			return nil
@@ -144,7 +161,7 @@ func (b *builder) confirmation(t *tool) guard.Guard {
 func (b *builder) previewOf(t *tool) func(context.Context, map[string]json.RawMessage) (confirm.Preview, error) {
 	return func(ctx context.Context, arguments map[string]json.RawMessage) (confirm.Preview, error) {
 		for _, rule := range t.confirm {
-			if !rule.shadow && b.wantsConfirmation(ctx, rule, guard.CallFrom(ctx)) {
+			if !rule.shadow && b.mayHold(ctx, rule.condition, guard.CallFrom(ctx)) {
 				decidedBy(ctx, rule.name)
 				preview, err := confirm.ShowLongArguments(ctx, arguments)
 				preview.Summary = cmp.Or(rule.message, preview.Summary)

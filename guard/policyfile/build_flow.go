@@ -29,7 +29,7 @@ func (b *builder) dataFlow() *flow.Flow {
 
 func (b *builder) flowCondition(e *condition.Expression) flow.Condition {
 	return func(ctx context.Context, call *guard.Call) (bool, error) {
-		return e.Holds(ctx, b.facts(ctx, call.Caller, call.Arguments))
+		return b.mayHold(ctx, e, call), nil
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
 // owner is the name under which a limit is kept.
@@ -17,28 +18,27 @@ func owner(call *guard.Call, shared bool) string {
 	return call.Caller
 }
 
-// rateLimits takes the tool that they are for, or nil for resources and prompts.
-func (b *builder) rateLimits(rates []rate, t *tool) guard.Guard {
+func (b *builder) rateLimits(rates []rate) guard.Guard {
 	var guards []guard.Guard
 	for _, r := range rates {
-		take := b.taker(r, "calls")
-		decide := take
-		if t != nil && b.mayAsk(t) {
+		take, takeQuestion := b.taker(r, "calls"), b.taker(r, "questions")
+		takeNewQuestion := b.oncePerCall(r, takeQuestion)
+		guards = append(guards, shadowedIf(r.shadow, admit(r.name, func(ctx context.Context, call *guard.Call) error {
+			questions := setup.QuestionsOf(ctx)
+			if !questions.MayAsk {
+				return take(ctx, call)
+			}
 			// A confirmed call takes two rounds, and must count once. So it counts when it
 			// runs, and a second bucket keeps the questions to the same rate.
-			takeQuestion := b.taker(r, "questions")
-			if t.approver != "ask" {
-				takeQuestion = b.oncePerCall(r, takeQuestion)
+			call.BeforeHandler(func(ctx context.Context) error { return take(ctx, call) })
+			switch {
+			case call.Request.Params.RequestState != "":
+				return nil
+			case questions.ByRepeating:
+				return takeNewQuestion(ctx, call)
 			}
-			decide = func(ctx context.Context, call *guard.Call) error {
-				call.BeforeHandler(func(ctx context.Context) error { return take(ctx, call) })
-				if call.Request.Params.RequestState != "" {
-					return nil
-				}
-				return takeQuestion(ctx, call)
-			}
-		}
-		guards = append(guards, shadowedIf(r.shadow, admit(r.name, decide)))
+			return takeQuestion(ctx, call)
+		})))
 	}
 	return guard.Chain(guards...)
 }

@@ -20,25 +20,36 @@ func (s *Schema) WithDefaults(arguments map[string]any) map[string]any {
 
 // WithListedDefaults fills in only the properties that listed declares too.
 func (s *Schema) WithListedDefaults(arguments map[string]any, listed *Schema) (_ map[string]any, added bool) {
-	return s.withDefaults(s.root, arguments, applicable(listed.root))
+	return filler{Schema: s}.fill(s.root, arguments, applicable(listed.root))
 }
 
-// withDefaults follows "properties" only, not references, because the SDK does so.
-func (s *Schema) withDefaults(n *node, object map[string]any, listed shape) (_ map[string]any, added bool) {
+// WithMadeUpObjects also makes up an absent object from its members' defaults, as the
+// go-sdk does for a typed handler.
+func (s *Schema) WithMadeUpObjects(arguments map[string]any) (_ map[string]any, added bool) {
+	return filler{Schema: s, makesUpObjects: true}.fill(s.root, arguments, applicable(s.root))
+}
+
+type filler struct {
+	*Schema
+	makesUpObjects bool
+}
+
+// fill follows "properties" only, not references, because the SDK does so.
+func (f filler) fill(n *node, object map[string]any, listed shape) (_ map[string]any, added bool) {
 	for name, property := range n.defaulted {
 		if !listed.declares(name) {
 			continue
 		}
 		value, given := object[name]
 		if !given {
-			value = Copy(property.keywords["default"])
+			value = f.defaultOf(property)
 		}
 		addedBelow := false
 		if nested, ok := value.(map[string]any); ok {
-			value, addedBelow = s.withDefaults(property, nested, listed.property(name))
+			value, addedBelow = f.fill(property, nested, listed.property(name))
 		}
 		// A default need not be valid, and no handler can be using one that is not.
-		usable := !given && value != nil && !n.requires(name) && !s.rejects(property, value)
+		usable := !given && value != nil && !n.requires(name) && !f.rejects(property, value)
 		if usable || given && addedBelow {
 			if !added {
 				object, added = maps.Clone(object), true
@@ -47,6 +58,13 @@ func (s *Schema) withDefaults(n *node, object map[string]any, listed shape) (_ m
 		}
 	}
 	return object, added
+}
+
+func (f filler) defaultOf(property *node) any {
+	if f.makesUpObjects && !property.has("default") {
+		return map[string]any{}
+	}
+	return Copy(property.keywords["default"])
 }
 
 func (n *node) requires(name string) bool {
@@ -64,36 +82,89 @@ func (n *node) indexDefaults() {
 	}
 }
 
-// CopyDefaults returns given with those defaults of withDefaults that lie on one of
-// the paths. It leaves given itself unchanged, and reports whether it added any.
-func CopyDefaults(given, withDefaults map[string]any, paths []argpath.Path) (_ map[string]any, added bool) {
+// CopyDefaults returns given with those defaults of withDefaults that lie at the end
+// of the paths. It leaves given itself unchanged, and reports whether it added any.
+func (s *Schema) CopyDefaults(given, withDefaults map[string]any, paths []argpath.Path) (_ map[string]any, added bool) {
 	for _, path := range paths {
-		if completed := copyDefault(given, withDefaults, path); completed != nil {
+		if completed := copyDefault(s.root, given, withDefaults, path); completed != nil {
 			given, added = completed, true
 		}
 	}
 	return given, added
 }
 
-// copyDefault returns nil if there is nothing to add.
-func copyDefault(given, withDefaults map[string]any, path argpath.Path) map[string]any {
+// copyDefault returns nil if there is nothing to add. n may be nil.
+func copyDefault(n *node, given, withDefaults map[string]any, path argpath.Path) map[string]any {
 	if len(path) == 0 || withDefaults[path[0]] == nil {
 		return nil
 	}
 	key := path[0]
 	value := withDefaults[key]
-	if sent, ok := given[key]; ok {
-		sentObject, _ := sent.(map[string]any)
-		filledObject, _ := value.(map[string]any)
-		nested := copyDefault(sentObject, filledObject, path[1:])
-		if nested == nil {
-			return nil
-		}
-		value = nested
+	sent, wasSent := given[key]
+	filledObject, isObject := value.(map[string]any)
+	if wasSent && !isObject {
+		return nil
 	}
-	completed := maps.Clone(given)
-	completed[key] = value
+	if isObject {
+		var property *node
+		if n != nil {
+			property = n.named["properties"][key]
+		}
+		// An absent object on the way starts as its own default, without those of its other members.
+		if !wasSent && property != nil {
+			sent = property.keywords["default"]
+		}
+		start, _ := sent.(map[string]any)
+		completed := copyDefault(property, start, filledObject, path[1:])
+		switch {
+		case completed != nil:
+			value = completed
+		case wasSent || !reaches(start, path[1:]):
+			return nil
+		default:
+			value = start
+		}
+	}
+	completed := map[string]any{key: value}
+	for name, member := range given {
+		if name != key {
+			completed[name] = member
+		}
+	}
 	return completed
+}
+
+func reaches(object map[string]any, path argpath.Path) bool {
+	values, _, _ := path.Select(object)
+	return len(values) > 0
+}
+
+// WithoutTrueDefaults returns withDefaults with false for each true that given lacks,
+// or nil if there is none.
+func WithoutTrueDefaults(given, withDefaults map[string]any) (edited map[string]any) {
+	for name, value := range withDefaults {
+		sent, wasSent := given[name]
+		var other any
+		switch value := value.(type) {
+		case bool:
+			if value && !wasSent {
+				other = false
+			}
+		case map[string]any:
+			sentObject, _ := sent.(map[string]any)
+			if nested := WithoutTrueDefaults(sentObject, value); nested != nil {
+				other = nested
+			}
+		}
+		if other == nil {
+			continue
+		}
+		if edited == nil {
+			edited = maps.Clone(withDefaults)
+		}
+		edited[name] = other
+	}
+	return edited
 }
 
 // Copy returns a JSON value that shares no map or slice with value.

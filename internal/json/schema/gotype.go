@@ -5,8 +5,10 @@ package schema
 // in a field that it has no value for.
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -16,36 +18,77 @@ import (
 	"github.com/mcpguard/mcpguard/internal/json/strictjson"
 )
 
-// FieldsNotDeclared returns the places, such as "options.order_id", where t has a field
-// and the schema lists its properties without one of that name.
-func (s *Schema) FieldsNotDeclared(t reflect.Type) []string {
-	places := fieldsNotDeclared(applicable(s.root), t, nil, nil)
-	slices.Sort(places)
-	return places
+// Misfits describes each field of t that no valid arguments could fill: the schema lists
+// its properties without that name, or gives it another type. A top-level field named
+// except is passed over.
+func (s *Schema) Misfits(t reflect.Type, except string) []string {
+	c := comparison{except: except}
+	c.compare(applicable(s.root), t, nil)
+	slices.Sort(c.misfits)
+	return c.misfits
 }
 
-func fieldsNotDeclared(here shape, t reflect.Type, path []string, enclosing []reflect.Type) (places []string) {
+type comparison struct {
+	except    string
+	enclosing []reflect.Type
+	misfits   []string
+}
+
+func (c *comparison) compare(here shape, t reflect.Type, path []string) {
 	t = dereferenced(t)
-	if decodesItself(t) || slices.Contains(enclosing, t) {
-		return nil
+	if decodesItself(t) || slices.Contains(c.enclosing, t) {
+		return
 	}
-	enclosing = append(enclosing, t)
+	if want := jsonTypeOf(t); want != "" && here.has("type") && !here.expects(want) {
+		c.misfits = append(c.misfits, fmt.Sprintf("%q is no %s", cmp.Or(strings.Join(path, "."), "the arguments"), want))
+		return
+	}
+	c.enclosing = append(c.enclosing, t)
+	defer func() { c.enclosing = c.enclosing[:len(c.enclosing)-1] }()
 	switch t.Kind() {
 	case reflect.Slice, reflect.Array:
-		return fieldsNotDeclared(applicable(here.forItem(0)...), t.Elem(), path, enclosing)
+		c.compare(applicable(here.forItem(0)...), t.Elem(), path)
 	case reflect.Map:
-		return fieldsNotDeclared(applicable(here.forMember("")...), t.Elem(), path, enclosing)
+		c.compare(applicable(here.forMember("")...), t.Elem(), path)
 	case reflect.Struct:
 		for _, f := range fieldsOf(t) {
-			place := append(slices.Clip(path), f.name)
-			if key, declared := here.declaredLike(f.name); declared {
-				places = append(places, fieldsNotDeclared(here.property(key), f.of, place, enclosing)...)
-			} else if here.listsProperties() {
-				places = append(places, strings.Join(place, "."))
-			}
+			c.compareField(here, f, append(slices.Clip(path), f.name))
 		}
 	}
-	return places
+}
+
+func (c *comparison) compareField(object shape, f field, path []string) {
+	key, declared := object.declaredLike(f.name)
+	switch {
+	case len(path) == 1 && strings.EqualFold(f.name, c.except):
+	case !declared && object.listsProperties():
+		c.misfits = append(c.misfits, fmt.Sprintf("there is no argument %q", strings.Join(path, ".")))
+	case declared && !f.quoted:
+		c.compare(object.property(key), f.of, path)
+	}
+}
+
+func (s shape) has(keyword string) bool {
+	return slices.ContainsFunc(s, func(n *node) bool { return n.has(keyword) })
+}
+
+// jsonTypeOf returns the one type of value that t is decoded from, or "".
+func jsonTypeOf(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[json.Number](), kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return ""
+	case kind == reflect.Bool:
+		return "boolean"
+	case kind == reflect.String:
+		return "string"
+	case kind >= reflect.Int && kind <= reflect.Float64:
+		return "number"
+	case kind == reflect.Slice, kind == reflect.Array:
+		return "array"
+	case kind == reflect.Struct, kind == reflect.Map:
+		return "object"
+	}
+	return ""
 }
 
 // declaredLike finds the property that a field of this name is decoded from.
@@ -143,8 +186,9 @@ func countFolded(object map[string]any) map[string]int {
 }
 
 type field struct {
-	name string // in JSON
-	of   reflect.Type
+	name   string // in JSON
+	of     reflect.Type
+	quoted bool // by the option "string"
 }
 
 // fieldsOf returns the fields that encoding/json sets in a struct, by folded name.
@@ -172,7 +216,7 @@ func fieldsOf(t reflect.Type) map[string]field {
 func addFields(found map[string]field, t reflect.Type) (embedded []reflect.Type) {
 	for f := range t.Fields() {
 		tag := f.Tag.Get("json")
-		name, _, _ := strings.Cut(tag, ",")
+		name, options, _ := strings.Cut(tag, ",")
 		embedsStruct := f.Anonymous && dereferenced(f.Type).Kind() == reflect.Struct
 		if tag == "-" || !f.IsExported() && !embedsStruct {
 			continue
@@ -188,7 +232,7 @@ func addFields(found map[string]field, t reflect.Type) (embedded []reflect.Type)
 		if _, taken := found[key]; taken {
 			found[key] = field{}
 		} else {
-			found[key] = field{name, f.Type}
+			found[key] = field{name, f.Type, slices.Contains(strings.Split(options, ","), "string")}
 		}
 	}
 	return embedded

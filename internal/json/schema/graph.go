@@ -43,7 +43,7 @@ type node struct {
 	lostKeyPattern    bool
 
 	hasDefaults bool             // here or in a property, at any depth
-	defaulted   map[string]*node // the optional properties that have
+	defaulted   map[string]*node // the properties with a default, or with one inside them
 }
 
 func (n *node) has(keyword string) bool {

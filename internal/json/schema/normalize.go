@@ -141,12 +141,34 @@ func asserted(nodes ...*node) (s shape) {
 // ruleOut reports whether one of nodes bars a type. They may be alternatives to
 // each other, so none of them must ask for it.
 func ruleOut(nodes []*node, typeName string) bool {
-	return slices.ContainsFunc(nodes, func(n *node) bool { return n.bars(typeName) }) && !asserted(nodes...).expects(typeName)
+	b := &barrier{typeName: typeName}
+	return slices.ContainsFunc(nodes, b.bars) && !asserted(nodes...).expects(typeName)
 }
 
-// bars reports whether no value of a type can satisfy n.
-func (n *node) bars(typeName string) bool {
-	barring := func(n *node) bool { return n.bars(typeName) }
+// A barrier finds the subschemas that no value of a type can satisfy.
+type barrier struct {
+	typeName string
+	// known spares a subschema that many alternatives share a visit for each way to it.
+	known map[*node]bool
+}
+
+func (b *barrier) bars(n *node) bool {
+	if len(n.inPlace) == 0 {
+		return b.decide(n)
+	}
+	barred, known := b.known[n]
+	if !known {
+		barred = b.decide(n)
+		if b.known == nil {
+			b.known = map[*node]bool{}
+		}
+		b.known[n] = barred
+	}
+	return barred
+}
+
+func (b *barrier) decide(n *node) bool {
+	typeName, barring := b.typeName, b.bars
 	allBarring := func(alternatives []*node) bool {
 		return len(alternatives) > 0 && !slices.ContainsFunc(alternatives, func(n *node) bool { return !barring(n) })
 	}

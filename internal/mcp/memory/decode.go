@@ -48,19 +48,19 @@ func DecodeArguments(ctx context.Context, raw []byte, opts strictjson.Options) (
 	r, ok := ctx.Value(roundKey{}).(*round)
 	if !ok {
 		r = &round{}
-		defer r.release()
+		defer replace(&r.own, nil)
 	}
 	whileDecoding := size.Memory() + copiesByDecoder*int64(len(raw))
 	if r.admitted || whileDecoding <= smallBytes {
 		return strictjson.Object(raw, opts)
 	}
 
-	r.release() // a round that parses again must not wait for itself
+	replace(&r.own, nil) // a round that parses again must not wait for itself
 	share, err := process.Reserve(ctx, whileDecoding, Patience)
 	if err != nil {
 		return nil, false, err
 	}
-	r.hold(share)
+	replace(&r.own, share)
 	defer share.ShrinkTo(size.Memory())
 	return strictjson.Object(raw, opts)
 }

@@ -28,6 +28,7 @@ var (
 type round struct {
 	admitted  bool                  // its HTTP request holds the share
 	own       atomic.Pointer[Share] // otherwise, once its arguments need one
+	quoted    atomic.Pointer[Share]
 	overdrawn atomic.Bool
 }
 
@@ -37,18 +38,20 @@ type roundKey struct{}
 func Begin(ctx context.Context, req mcp.Request) (_ context.Context, release func()) {
 	r := &round{}
 	ctx = context.WithValue(ctx, roundKey{}, r)
-	if a := join(req); a != nil {
-		r.admitted = true
-		return ctx, sync.OnceFunc(a.leave)
-	}
-	return ctx, r.release
+	a := join(req)
+	r.admitted = a != nil
+	return ctx, sync.OnceFunc(func() {
+		if r.admitted {
+			a.leave()
+		}
+		replace(&r.own, nil)
+		replace(&r.quoted, nil)
+	})
 }
 
-func (r *round) release() { r.hold(nil) }
-
-// hold gives back the round's own share, and keeps this one instead.
-func (r *round) hold(share *Share) {
-	if old := r.own.Swap(share); old != nil {
+// replace gives back the share that is held, and keeps this one instead.
+func replace(held *atomic.Pointer[Share], share *Share) {
+	if old := held.Swap(share); old != nil {
 		old.Release()
 	}
 }

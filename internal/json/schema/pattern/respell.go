@@ -53,7 +53,7 @@ var (
 	tokens     = regexp.MustCompile(`(?s)\\[1-9]\d*|\\k<[^>]+>|` + escapeToken + `|` + classToken +
 		`|\(\?<?[=!]|\(\?P?<[^>]+>|\(\?P=[^)]+\)|\(\??|\{\d+(?:,\d*)?\}\??|.`)
 	classMembers = regexp.MustCompile(`(?s)-?\\[dDwWsS]|` + escapeToken + `|\[:\^?[a-z]+:\]|.`)
-	dotAllFlag   = regexp.MustCompile(`\(\?[imU]*s`)
+	dotAllFlag   = regexp.MustCompile(`(?:^|[^\\])\(\?[imU]*s`)
 )
 
 // maxSpelling bounds what a pattern may grow to, since one \p{…} can become kilobytes.

@@ -1,0 +1,28 @@
+package policyfile_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// The handlers here ignore their defaults, as those of mcp-go do.
+func TestDefaultThatTheToolMayIgnoreLoosensNoRule(t *testing.T) {
+	s := open(t, `tools:
+  refund: {confirm: "!args.dry_run"}
+  post: {when: args.dry_run}
+  mail: {budget: {spend: "args.dry_run ? 0.0 : 60.0", limit: 100/day}}
+  read: {when: args.limit <= 20}`)
+	for _, name := range []string{"refund", "post", "mail", "read"} {
+		s.server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object","properties":{"dry_run":{"default":true},"limit":{"default":10}}}`)}, s.echo)
+	}
+	s.want("asked, confirmation_declined", "refund", `{}`)
+	wantText(t, s.want("policy_denied", "post", `{}`), "send that argument")
+	s.want("ran", "mail", `{}`)
+	s.want("budget_exceeded", "mail", `{}`)
+	for _, name := range []string{"refund", "post", "mail"} {
+		s.want("ran", name, `{"dry_run":true}`)
+	}
+	s.want("ran", "read", `{}`)
+}
