@@ -56,6 +56,9 @@ func replace(held *atomic.Pointer[Share], share *Share) {
 	}
 }
 
+// IsSmall reports whether a request may take that much without being counted.
+func IsSmall(bytes int64) bool { return bytes <= smallBytes }
+
 // Borrow enlarges a round's share until done is called. It is for computation
 // only: the caller must not wait for a handler, a store or a peer meanwhile.
 //
@@ -64,7 +67,7 @@ func replace(held *atomic.Pointer[Share], share *Share) {
 // room, rounds take turns to overdraw it. The one whose turn it is waits for
 // nothing, even if it borrows again. The only error is that ctx has ended.
 func Borrow(ctx context.Context, bytes int64) (done func(), err error) {
-	if bytes <= smallBytes {
+	if IsSmall(bytes) {
 		return func() {}, nil
 	}
 	r, ok := ctx.Value(roundKey{}).(*round)
