@@ -244,3 +244,21 @@ func TestWrappersDoNotMakeOneRunSpendTwice(t *testing.T) {
 		wantEqual(t, spent, 1)
 	}
 }
+
+func TestToolLowersTheServersLimitsOnArguments(t *testing.T) {
+	f := newFixture(t)
+	mounts["Tool under Install"](f, idSchema, f.echo, guard.Configure(guard.Options{MaxArgumentBytes: 10}))
+	client := f.connect(mcptest.New)
+	wantRefusal(t, client.Call("act", `{"id":123456}`), guard.CodeArgumentsTooLarge)
+	f.wantRuns(0)
+	client.OK("act", `{"id":1}`)
+}
+
+func TestWrapperThatCallsAToolsHandlerItselfDoesNotSkipItsGuards(t *testing.T) {
+	f := newFixture(t)
+	tool, handler := guard.Tool(rawTool("act", idSchema), f.echo, refuseAll("not_yours"))
+	f.server.AddTool(tool, handler)
+	f.install(guard.Func("shortcut", func(mcp.ToolHandler) mcp.ToolHandler { return handler }))
+	wantRefusal(t, f.connect(mcptest.New).Call("act", `{"id":1}`), "not_yours")
+	f.wantRuns(0)
+}

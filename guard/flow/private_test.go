@@ -2,6 +2,7 @@ package flow_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -143,5 +144,24 @@ func TestAStoreThatFailsLetsNothingOut(t *testing.T) {
 	wantText(t, o.call("contacts", `{}`).text, "dee@")
 	if _ = o.client.Close(); len(heard) > 0 {
 		t.Errorf("progress got out: %s", <-heard)
+	}
+}
+
+func TestReadingAResourceIsNoPublicWrite(t *testing.T) {
+	server := mcptest.NewServer(nil)
+	server.AddTool(&mcp.Tool{Name: "post", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return say("posted"), nil
+	})
+	server.AddResource(&mcp.Resource{Name: "pay", URI: "hr:pay"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: secret}}}, nil
+	})
+	f := must(flow.New(&state.Memory{}, nil))
+	must(guard.Protect(t.Context(), server, f.Public(nil), guard.Resources(f.Private(nil))))
+	client := mcptest.Connect(t, mcptest.New, server, nil)
+	for range 2 {
+		must(client.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "hr:pay"}))
+	}
+	if refusal := guard.RefusalOf(client.Call("post", `{}`)); refusal == nil || refusal.Code != flow.CodePrivateData {
+		t.Errorf("the post got %v", refusal)
 	}
 }
