@@ -135,3 +135,15 @@ func TestOpeningWithOnlyAGuardThatCannotJudgeIsASetUpError(t *testing.T) {
 	rawSession(t, f.server)("prompts/get", newMeta+`,"name":"greet"`)
 	f.wantRuns(0)
 }
+
+func TestGuardThatIsListedAgainSeesWhatThoseBetweenAdd(t *testing.T) {
+	f := newFixture(t)
+	f.server.AddResource(&mcp.Resource{Name: "a", URI: "db:a"}, f.read)
+	redaction := redact.Guard(redact.Options{Secrets: true})
+	fillIn := guard.Results("fill in", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {
+		return reply.EditText(func(text string) string { return strings.ReplaceAll(text, "SECRET", githubToken) })
+	})
+	f.install(redaction, guard.Resources(fillIn, redaction))
+	text, _ := readResource(t, f.connect(mcptest.New).ClientSession, "db:a")
+	wantIn(t, text, "[REDACTED:github_token]")
+}

@@ -17,11 +17,11 @@ func (r route) hides() bool { return r.has(func(s *step) bool { return s.view !=
 
 func (r route) judgesResults() bool { return r.has(func(s *step) bool { return s.result != nil }) }
 
-// add appends a step, unless the route has it already.
+// add appends a step. One that is listed twice counts once.
 func (r route) add(s *step) route {
 	for i, earlier := range slices.Backward(r) {
 		switch {
-		case earlier.id == s.id && earlier.shadow && !s.shadow:
+		case earlier.id == s.id && s.displaces(earlier):
 			return append(slices.Delete(r, i, i+1), s)
 		case earlier.id == s.id:
 			return r
@@ -30,6 +30,15 @@ func (r route) add(s *step) route {
 		}
 	}
 	return append(r, s)
+}
+
+// displaces reports whether the second listing of a step is the one to keep. A result
+// guard, such as redaction, must see what the guards between the two have added.
+func (s *step) displaces(first *step) bool {
+	if s.shadow != first.shadow {
+		return first.shadow
+	}
+	return s.result != nil && s.wrap == nil
 }
 
 // addAfterEdit appends a step even if the route has it, since what it judged further
