@@ -16,7 +16,7 @@ import (
 // This file carries out a change, for a write and for an undo alike.
 
 // apply returns the id of the write that it made or undid.
-func (a *actor) apply(ctx context.Context, c *change) (id string, err error) {
+func (a *author) apply(ctx context.Context, c *change) (id string, err error) {
 	// An undo's own id tells it from another undo of the same write.
 	own, mode, settings := rand.Text(), writing, a.settings
 	id = own
@@ -55,7 +55,7 @@ func (a *actor) apply(ctx context.Context, c *change) (id string, err error) {
 }
 
 // lock makes sure that all which the preview found holds until the transaction ends.
-func (s *session) lock(a *actor, c *change) error {
+func (s *session) lock(a *author, c *change) error {
 	now := *c.target
 	if err := now.inspect(s, c.op); err != nil {
 		return err

@@ -19,7 +19,7 @@ import (
 // checkChildren refuses a change to rows that other rows depend on, in any tenant.
 // It returns the order in which to write them: a row that another of the same
 // DELETE depends on goes after it. That is nil if any order will do.
-func (a *actor) checkChildren(s *session, c *change) (order []int, err error) {
+func (a *author) checkChildren(s *session, c *change) (order []int, err error) {
 	changes := func(col *column) bool {
 		return col == nil || c.op == Delete || col.generated || col.onUpdate ||
 			slices.ContainsFunc(c.set, func(set *column) bool { return set.index == col.index })

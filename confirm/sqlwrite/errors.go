@@ -65,7 +65,7 @@ var faultMessages = map[engine.WriteFaultKind]string{
 
 // forModel returns an error as a refusal. What the server said is neither sent nor
 // logged, since it can quote masked values and other callers' rows.
-func (w *Writer) forModel(ctx context.Context, a *actor, err error) error {
+func (w *Writer) forModel(ctx context.Context, a *author, err error) error {
 	var refused *guard.Refusal
 	var failure *guard.Failure
 	var ofReader *readonly.Error

@@ -134,7 +134,7 @@ func (d *draft) checkJournal(s *session) error {
 }
 
 // record adds a change's entry.
-func (s *session) record(a *actor, id string, c *change, after [][]value) error {
+func (s *session) record(a *author, id string, c *change, after [][]value) error {
 	var zone string
 	if s.is("postgres") {
 		found, err := s.records(s.query("SHOW timezone"))
@@ -205,7 +205,7 @@ func (e *entry) decode(text string) error {
 }
 
 // settings returns those of a session that reads or restores the entry's rows.
-func (e *entry) settings(a *actor) map[string]string {
+func (e *entry) settings(a *author) map[string]string {
 	settings := map[string]string{}
 	maps.Copy(settings, a.settings)
 	if a.operator {

@@ -23,7 +23,7 @@ func errRowsTooLarge() error {
 
 // holdRows is rawRows for a preview. It asks for their size first, since a driver
 // takes in a whole row. besides is what else the change holds.
-func (a *actor) holdRows(s *session, t *table, keys [][]value, besides int) ([][]value, error) {
+func (a *author) holdRows(s *session, t *table, keys [][]value, besides int) ([][]value, error) {
 	sizes := joined(t.columns, ", ", func(c *column) string {
 		if s.is("sqlite") { // of a bare column, it does not read the value
 			return "sum(octet_length(" + s.quote(c.name) + "))"
@@ -54,7 +54,7 @@ func (a *actor) holdRows(s *session, t *table, keys [][]value, besides int) ([][
 }
 
 // release ends what holdRows began. a may be nil.
-func (a *actor) release() {
+func (a *author) release() {
 	if a != nil && a.held > 0 {
 		a.db.held.Add(-a.held)
 		a.held = 0

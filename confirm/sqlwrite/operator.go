@@ -102,7 +102,7 @@ func (s *session) journalSchema() (string, error) {
 }
 
 // try makes the checks of a write that has no rows.
-func (a *actor) try(s *session, name engine.Name, op Operation) error {
+func (a *author) try(s *session, name engine.Name, op Operation) error {
 	t, err := a.permit(name.Schema, name.Table, op)
 	if err != nil {
 		return err

@@ -64,7 +64,7 @@ type request struct {
 
 // A draft is a change while it is being worked out.
 type draft struct {
-	*actor
+	*author
 	request
 	change
 	*statement
@@ -84,7 +84,7 @@ func (c cell) selected() bool { return !c.isDefault && c.claim == nil }
 // attempts bounds how often work is repeated because rows changed under it.
 const attempts = 3
 
-func (a *actor) preview(ctx context.Context, req request) (*draft, error) {
+func (a *author) preview(ctx context.Context, req request) (*draft, error) {
 	a.facts.Statement = a.view.WithoutData(req.sql)
 	defer a.note(ctx)
 	s, err := parseStatement(req.sql, a.db.engine)
@@ -92,7 +92,7 @@ func (a *actor) preview(ctx context.Context, req request) (*draft, error) {
 		return nil, err
 	}
 	for range attempts {
-		d := &draft{actor: a, request: req, statement: s, change: change{op: s.op}}
+		d := &draft{author: a, request: req, statement: s, change: change{op: s.op}}
 		d.target, err = a.permit(s.schema, s.name, s.op)
 		if err != nil {
 			return nil, err

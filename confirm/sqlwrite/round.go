@@ -23,7 +23,7 @@ import (
 // A round carries the change from the preview to the handler, so that what is
 // applied is the very thing that was approved.
 type round struct {
-	*actor
+	*author
 	call   *guard.Call
 	change *change
 	// memos is nil if nobody is asked.
@@ -40,10 +40,10 @@ func (r *round) argument(name string) string {
 	return text
 }
 
-func (o *offer) preview(ctx context.Context, r *round, preview previewFunc) (err error) {
+func (o *toolSet) preview(ctx context.Context, r *round, preview previewFunc) (err error) {
 	r.release()
 	r.call = guard.CallFrom(ctx)
-	ctx, r.actor, err = o.begin(ctx)
+	ctx, r.author, err = o.begin(ctx)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ const (
 )
 
 // confirmed returns the function that adds a tool whose changes need an approval.
-func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
+func (o *toolSet) confirmed(preview previewFunc) func(*mcp.Tool) {
 	carry := guard.Func("sqlwrite", func(next mcp.ToolHandler) mcp.ToolHandler {
 		return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			r := &round{memos: &memoSlot{writer: o.Writer}}
@@ -70,7 +70,7 @@ func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
 		r := ctx.Value(roundKey{}).(*round)
 		r.memos.keepBy(terms)
 		if err := o.preview(ctx, r, preview); err != nil {
-			return confirm.Preview{}, o.forModel(ctx, r.actor, err)
+			return confirm.Preview{}, o.forModel(ctx, r.author, err)
 		}
 		if len(r.change.rows) == 0 {
 			return confirm.Preview{Summary: r.change.summary(), Skip: true}, nil
@@ -86,7 +86,7 @@ func (o *offer) confirmed(preview previewFunc) func(*mcp.Tool) {
 		r := ctx.Value(roundKey{}).(*round)
 		r.memos.forget(ctx)
 		result, err := r.commit(ctx)
-		return result, o.forModel(ctx, r.actor, err)
+		return result, o.forModel(ctx, r.author, err)
 	}
 	return func(tool *mcp.Tool) {
 		o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil), setup.WithoutConcerns(carry), setup.Of[guard.Guard](own)))
@@ -118,7 +118,7 @@ func (s *memoSlot) declined(ctx context.Context, queued bool) {
 }
 
 // unconfirmed is confirmed for a tool that asks nobody.
-func (o *offer) unconfirmed(preview previewFunc) func(*mcp.Tool) {
+func (o *toolSet) unconfirmed(preview previewFunc) func(*mcp.Tool) {
 	handler := func(ctx context.Context, _ *mcp.CallToolRequest) (result *mcp.CallToolResult, err error) {
 		r := &round{}
 		defer func() { r.release() }()
@@ -131,7 +131,7 @@ func (o *offer) unconfirmed(preview previewFunc) func(*mcp.Tool) {
 				break
 			}
 		}
-		return result, o.forModel(ctx, r.actor, err)
+		return result, o.forModel(ctx, r.author, err)
 	}
 	return func(tool *mcp.Tool) { o.server.AddTool(guard.Tool(tool, handler, guard.ValidateInput(nil))) }
 }

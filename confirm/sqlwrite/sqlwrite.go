@@ -56,7 +56,7 @@ type Writer struct {
 
 	// updating guards offer.
 	updating sync.Mutex
-	offer    *offer
+	toolSet  *toolSet
 	tickets  confirm.MemoryStore
 	// recalling makes one step of taking a memo from a store and putting it back.
 	recalling sync.Mutex
@@ -106,8 +106,8 @@ func (w *Writer) Replace(ctx context.Context, rules Rules) error {
 	w.updating.Lock()
 	defer w.updating.Unlock()
 	w.rules.Store(&rules)
-	if w.offer != nil {
-		w.offer.update(&rules)
+	if w.toolSet != nil {
+		w.toolSet.update(&rules)
 	}
 	return ctx.Err()
 }

@@ -49,18 +49,18 @@ func (w *Writer) AddTools(server *mcp.Server, reads *sqltools.Set, opts *ToolOpt
 	}
 	w.updating.Lock()
 	defer w.updating.Unlock()
-	if w.offer != nil || server == nil || reads == nil {
+	if w.toolSet != nil || server == nil || reads == nil {
 		return errors.New("AddTools needs a server and its read tools, and can be called only once")
 	}
-	w.offer = &offer{Writer: w, server: server, reads: reads, ToolOptions: *cmp.Or(opts, &ToolOptions{})}
-	terms := &w.offer.Confirm.terms
-	if !w.offer.Confirm.given {
+	w.toolSet = &toolSet{Writer: w, server: server, reads: reads, ToolOptions: *cmp.Or(opts, &ToolOptions{})}
+	terms := &w.toolSet.Confirm.terms
+	if !w.toolSet.Confirm.given {
 		terms.Who = confirm.AskToTick()
 	}
 	if terms.Store == nil {
 		terms.Store = &w.tickets
 	}
-	w.offer.update(w.rules.Load())
+	w.toolSet.update(w.rules.Load())
 	return nil
 }
 
@@ -88,15 +88,15 @@ func (w *Writer) HideByRole() guard.Guard {
 func (w *Writer) offered(name string) (Tool, bool) {
 	w.updating.Lock()
 	defer w.updating.Unlock()
-	if w.offer == nil {
+	if w.toolSet == nil {
 		return Tool{}, false
 	}
-	tool, ok := w.offer.tools[name]
+	tool, ok := w.toolSet.tools[name]
 	return tool, ok
 }
 
-// An offer is a Writer's tools on one server.
-type offer struct {
+// A toolSet is a Writer's tools on one server.
+type toolSet struct {
 	*Writer
 	ToolOptions
 	server *mcp.Server
@@ -106,7 +106,7 @@ type offer struct {
 }
 
 // update registers what has changed. The caller holds o.updating.
-func (o *offer) update(rules *Rules) {
+func (o *toolSet) update(rules *Rules) {
 	last := o.tools
 	o.tools = map[string]Tool{}
 	register := func(definition mcp.Tool, declared Tool, add func(*mcp.Tool)) {
@@ -153,7 +153,7 @@ func (t Tool) preview(ctx context.Context, r *round) error {
 }
 
 // begin returns the context in which the Reader answers the call's caller.
-func (o *offer) begin(ctx context.Context) (context.Context, *actor, error) {
+func (o *toolSet) begin(ctx context.Context) (context.Context, *author, error) {
 	caller, err := o.reads.Caller(ctx)
 	if err != nil {
 		return ctx, nil, err
@@ -163,7 +163,7 @@ func (o *offer) begin(ctx context.Context) (context.Context, *actor, error) {
 	return ctx, a, err
 }
 
-func (o *offer) listWrites(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+func (o *toolSet) listWrites(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	ctx, a, err := o.begin(ctx)
 	var writes *listing
 	if err == nil {

@@ -26,7 +26,7 @@ func errChangedSince(what string) error {
 	return &guard.Refusal{Code: CodeRowsChanged, Message: "The write cannot be undone, because " + what + " since." + nothingWritten}
 }
 
-func (a *actor) previewUndo(ctx context.Context, id string) (*change, error) {
+func (a *author) previewUndo(ctx context.Context, id string) (*change, error) {
 	id = strings.ToUpper(strings.TrimSpace(id))
 	if !idForm.MatchString(id) {
 		return nil, errNoSuchWrite()
@@ -65,7 +65,7 @@ func errNoLongerAllowed() error {
 	return refuse(readonly.CodePolicy, "Your policy no longer covers that write. The server's operator can undo it.")
 }
 
-func (a *actor) load(s *session, id string) (*entry, error) {
+func (a *author) load(s *session, id string) (*entry, error) {
 	condition, args := "id = ? AND expires_at > ?", []any{id, time.Now().UnixMilli()}
 	if !a.operator {
 		condition, args = condition+" AND owner = ?", append(args, a.owner)
@@ -81,7 +81,7 @@ func (a *actor) load(s *session, id string) (*entry, error) {
 }
 
 // reverse fills in the rows of an undo, last written first.
-func (a *actor) reverse(s *session, c *change) error {
+func (a *author) reverse(s *session, c *change) error {
 	e := c.undoes
 	if err := c.inspect(s, c.op); err != nil {
 		return err
@@ -134,9 +134,9 @@ func (e *entry) keys() [][]value {
 	return keys
 }
 
-// covers reports whether the actor's policy, as it is now, lets it write the
+// covers reports whether the author's policy, as it is now, lets it write the
 // columns and see the rows of an entry that fits the table.
-func (a *actor) covers(s *session, t *target, e *entry) (bool, error) {
+func (a *author) covers(s *session, t *target, e *entry) (bool, error) {
 	if a.operator {
 		return true, nil
 	}
@@ -182,7 +182,7 @@ type listedWrite struct {
 }
 
 // list returns the caller's newest writes that its policy still covers.
-func (a *actor) list(s *session) (*listing, error) {
+func (a *author) list(s *session) (*listing, error) {
 	entries, err := s.entries(fmt.Sprint("owner = ? AND expires_at > ? ORDER BY written_at DESC, id LIMIT ", maxListed+1), false, a.owner, time.Now().UnixMilli())
 	if err != nil {
 		return nil, err
@@ -212,7 +212,7 @@ func (a *actor) list(s *session) (*listing, error) {
 
 // stillCovers is covers for an entry whose content has not been read. One that
 // cannot be read or no longer fits is shown only if there is no filter to pass.
-func (a *actor) stillCovers(s *session, t *target, id string) (bool, error) {
+func (a *author) stillCovers(s *session, t *target, id string) (bool, error) {
 	e, err := a.load(s, id)
 	if _, refused := errors.AsType[*guard.Refusal](err); refused || err == nil && !e.fits(t.table) {
 		return !t.filtered(), nil

@@ -31,8 +31,8 @@ type builder struct {
 	openState func() (state.Store, error)
 	// startCredentials are those that the servers were started with.
 	startCredentials []string
-	// standIn, if set, takes the place of every approver.
-	standIn *confirm.Approver
+	// trialApprover, if set, takes the place of every approver.
+	trialApprover *confirm.Approver
 	// decided, if set, hears how each round ended.
 	decided func(rule string, shadowed []string, outcome guard.Outcome)
 

@@ -193,8 +193,8 @@ func (b *builder) approverOfOwnPreview(t *tool) guard.Guard {
 }
 
 func (b *builder) approverOf(t *tool, store state.Store) (confirm.Approver, error) {
-	if b.standIn != nil {
-		return *b.standIn, nil
+	if b.trialApprover != nil {
+		return *b.trialApprover, nil
 	}
 	switch t.approver {
 	case "inbox":

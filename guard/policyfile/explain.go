@@ -32,7 +32,7 @@ func (f operatorView) Explain(ctx context.Context, call policyops.TrialCall) (po
 	}
 	d := policyops.Decision{Verdict: policyops.Allowed}
 	b := &builder{rules: v.rules, logger: f.logger, startCredentials: f.startCredentials, openState: f.readOnlyState, keep: keptGuards{}}
-	b.standIn = new(confirm.Func(func(_ context.Context, request confirm.Request) (bool, error) {
+	b.trialApprover = new(confirm.Func(func(_ context.Context, request confirm.Request) (bool, error) {
 		d.Verdict, d.Message = policyops.NeedsConfirmation, request.Preview.String()
 		return true, nil
 	}))

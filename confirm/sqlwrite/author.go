@@ -14,8 +14,8 @@ import (
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
-// An actor is one caller in one round of a call, with the rules then in force.
-type actor struct {
+// An author is one caller in one round of a call, with the rules then in force.
+type author struct {
 	db    *database
 	rules *Rules
 	view  policyview.View
@@ -29,21 +29,21 @@ type actor struct {
 	owner string
 	// facts are for the audit log.
 	facts trail.SQL
-	// held is the actor's part of db.held.
+	// held is the author's part of db.held.
 	held int64
 }
 
-func (w *Writer) asOperator(ctx context.Context) (*actor, error) {
+func (w *Writer) asOperator(ctx context.Context) (*author, error) {
 	view, err := policyview.Of(ctx, w.reader)
 	if err != nil {
 		return nil, err
 	}
 	db, err := w.connect(view.Engine())
-	return &actor{db: db, rules: w.rules.Load(), view: view, operator: true}, err
+	return &author{db: db, rules: w.rules.Load(), view: view, operator: true}, err
 }
 
 // asCaller takes a context that has the caller.
-func (w *Writer) asCaller(ctx context.Context, caller readonly.Caller) (*actor, error) {
+func (w *Writer) asCaller(ctx context.Context, caller readonly.Caller) (*author, error) {
 	a, err := w.asOperator(ctx)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func holdsOne(scopes, roles []string) bool {
 	return len(roles) == 0 || slices.ContainsFunc(scopes, func(scope string) bool { return slices.Contains(roles, scope) })
 }
 
-// A target is a table that an actor may write.
+// A target is a table that an author may write.
 type target struct {
 	*table
 	rules Table
@@ -97,8 +97,8 @@ type target struct {
 	seen *policyview.Table
 }
 
-// permit finds a table that the actor sees, and on which the rules allow op.
-func (a *actor) permit(schema, name string, op Operation) (*target, error) {
+// permit finds a table that the author sees, and on which the rules allow op.
+func (a *author) permit(schema, name string, op Operation) (*target, error) {
 	if a.operator {
 		t := &target{table: &table{Name: engine.Name{Schema: schema, Table: name}}}
 		t.rules, _ = a.rules.rulesFor(a.view, t.Name)
@@ -120,7 +120,7 @@ func (a *actor) permit(schema, name string, op Operation) (*target, error) {
 	return &target{table: &table{Name: seen.Relation.Name}, rules: rules, seen: seen}, nil
 }
 
-func (a *actor) writableTables() string {
+func (a *author) writableTables() string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(a.rules.Tables)) {
 		if found, err := a.view.Find(name); err == nil && a.sees(found.Name) && holdsOne(a.scopes, a.rules.Tables[name].Roles) {
@@ -137,7 +137,7 @@ func listOrNone(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-func (a *actor) sees(name engine.Name) bool {
+func (a *author) sees(name engine.Name) bool {
 	_, err := a.view.Table(name.Schema, name.Table)
 	return err == nil || a.operator
 }
@@ -189,7 +189,7 @@ func (t *target) inspect(s *session, op Operation) (err error) {
 }
 
 // selectRows runs a query under the caller's policy.
-func (a *actor) selectRows(ctx context.Context, q policyview.Query) (*policyview.Rows, error) {
+func (a *author) selectRows(ctx context.Context, q policyview.Query) (*policyview.Rows, error) {
 	rows, err := a.view.Select(ctx, q)
 	if refusal, ok := errors.AsType[*readonly.Error](err); ok {
 		return nil, refuse(refusal.Code, "A write is previewed as a SELECT, which failed. %s", refusal.Message)
@@ -203,7 +203,7 @@ func (a *actor) selectRows(ctx context.Context, q policyview.Query) (*policyview
 	return rows, nil
 }
 
-func (a *actor) noteLookups(column string, count int) {
+func (a *author) noteLookups(column string, count int) {
 	if a.facts.Lookups == nil {
 		a.facts.Lookups = map[string]int{}
 	}
@@ -211,7 +211,7 @@ func (a *actor) noteLookups(column string, count int) {
 }
 
 // note tells the audit log all that is known so far.
-func (a *actor) note(ctx context.Context) {
+func (a *author) note(ctx context.Context) {
 	facts := a.facts
 	facts.Tables, facts.Lookups = slices.Compact(slices.Sorted(slices.Values(facts.Tables))), maps.Clone(facts.Lookups)
 	trail.Note(ctx, func(f *trail.Facts) { f.SQL = &facts })
