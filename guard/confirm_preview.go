@@ -123,20 +123,37 @@ func (a *attempt) showTheRest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i := range shown.Details {
+	unsent := defaulted(a.round.arguments.given, a.arguments, "")
+	own, unsent := markUnsent(a.shown.Details, unsent)
+	added, unsent := markUnsent(shown.Details, unsent)
+	for i := range added {
 		// The caller chose these labels, which must not pass for the server's.
-		shown.Details[i].Label = "argument " + shown.Details[i].Label
+		added[i].Label = "argument " + added[i].Label
 	}
-	added := shown.Details
-	if names := defaulted(a.round.arguments.given, a.arguments, ""); len(names) > 0 {
-		added = append(added, confirm.Detail{Label: "not sent, so the tool may or may not use its default", Value: strings.Join(names, ", ")})
+	a.shown.Details = slices.Concat(own, added)
+	if len(a.shown.Details) > approver.MaxDetails {
+		a.shown.Details = slices.Concat(added, own) // the last ones are cut
 	}
-	if len(a.shown.Details)+len(added) > approver.MaxDetails {
-		a.shown.Details = slices.Concat(shown.Details, a.shown.Details) // the last ones are cut
-	} else {
-		a.shown.Details = slices.Concat(a.shown.Details, added)
+	if len(unsent) > 0 && len(a.shown.Details) < approver.MaxDetails {
+		a.shown.Details = append(a.shown.Details, confirm.Detail{Label: notSent, Value: strings.Join(unsent, ", ")})
 	}
 	return nil
+}
+
+const notSent = "not sent; the tool may ignore the default"
+
+// markUnsent keeps a detail that shows a default from reading as what the tool will
+// get. It returns the names that no detail shows.
+func markUnsent(details []confirm.Detail, unsent []string) (marked []confirm.Detail, unmarked []string) {
+	marked = slices.Clone(details)
+	for _, name := range unsent {
+		if i := slices.IndexFunc(marked, func(d confirm.Detail) bool { return d.Label == name }); i >= 0 {
+			marked[i].Label += " (" + notSent + ")"
+		} else {
+			unmarked = append(unmarked, name)
+		}
+	}
+	return marked, unmarked
 }
 
 // defaulted names the arguments that withDefaults has and given lacks.

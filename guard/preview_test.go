@@ -160,7 +160,7 @@ func TestArgumentsThatThePreviewLeavesOutAreShown(t *testing.T) {
 		`{"id":7,"archive":false,"all":true}`:                                  "\n  argument all: \"true\"\n  argument archive: \"false\"",
 		`{"id":7,"archive":false,"options":{"sku":"a","force":true}}`:          "\n  argument archive: \"false\"\n  argument options.force: \"true\"",
 		`{"id":7,"archive":false,"items":[{"sku":"a"},{"sku":"b","force":1}]}`: "\n  argument archive: \"false\"\n  argument items.1.force: \"1\"",
-		`{"id":7}`: "\n  argument archive: \"true\"\n  not sent, so the tool may or may not use its default: \"archive\"",
+		`{"id":7}`: "\n  argument archive (not sent; the tool may ignore the default): \"true\"",
 	} {
 		p.asked = nil
 		wantEqual(t, client.OK("act", arguments), arguments)
@@ -190,7 +190,14 @@ func TestDefaultThatTheHandlerMayIgnoreCannotSkipTheQuestion(t *testing.T) {
 		}, nil))
 	client := f.connectAs(mcptest.New, p)
 	wantRefusal(t, client.Call("act", `{}`), guard.CodeConfirmDeclined)
-	wantIn(t, p.asked[0], "dry run: false")
+	wantIn(t, p.asked[0], "dry run: false", `not sent; the tool may ignore the default: "dry_run"`)
 	f.wantRuns(0)
 	client.OK("act", `{"dry_run":true}`)
+}
+
+func TestShowArgumentsMarksADefaultThatIsNotSent(t *testing.T) {
+	f, p := newFixture(t), &person{action: "accept"}
+	mounts["raw"](f, orderSchema, f.echo, guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
+	wantEqual(t, f.connectAs(mcptest.New, p).OK("act", `{"id":7}`), `{"id":7}`)
+	wantIn(t, p.asked[0], "\n  archive (not sent; the tool may ignore the default): \"true\"\n  id: ")
 }
