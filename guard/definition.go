@@ -146,7 +146,7 @@ func (t *tool) routeFault() error {
 		}
 	}
 	for _, s := range t.route.idle() {
-		if s.only != nil {
+		if s.only != nil || s.is(ofTool) {
 			return idleError(s)
 		}
 	}

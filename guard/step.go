@@ -102,6 +102,8 @@ const (
 	editsArguments
 	// repeats: it is on the route already, and runs again only if the arguments have changed.
 	repeats
+	// ofTool: it was given to Tool, and so is meant for that one tool.
+	ofTool
 	// opens: with it, the resources or prompts that it covers exist.
 	opens
 	// onlyWarns: what its check finds fails Installation.Check, but leaves the tool in use.

@@ -26,13 +26,11 @@ import (
 func Tool(tool *mcp.Tool, handler mcp.ToolHandler, guards ...Guard) (*mcp.Tool, mcp.ToolHandler) {
 	g := &guardedTool{definition: tool, handler: handler}
 	g.planner.raisesConcerns = func(string) bool { return true } // the server's guards may
-	forThisTool := Chain(guards...).editSteps(func(s *step) bool {
-		if s.only == nil && s.covers&tools != 0 {
-			s.only = []string{tool.Name}
-		}
+	marked := Chain(guards...).editSteps(func(s *step) bool {
+		s.traits |= ofTool
 		return true
 	})
-	g.planner.replace(g.planner.compile(forThisTool))
+	g.planner.replace(g.planner.compile(marked))
 	listed, err := g.listed()
 	if err != nil {
 		panic(fmt.Errorf("guard.Tool %q: %w", tool.Name, err))

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -261,4 +263,18 @@ func TestWrapperThatCallsAToolsHandlerItselfDoesNotSkipItsGuards(t *testing.T) {
 	f.install(guard.Func("shortcut", func(mcp.ToolHandler) mcp.ToolHandler { return handler }))
 	wantRefusal(t, f.connect(mcptest.New).Call("act", `{"id":1}`), "not_yours")
 	f.wantRuns(0)
+}
+
+func TestToolKeepsItsGuardsIfItsOwnDefinitionIsRenamed(t *testing.T) {
+	f, definition := newFixture(t), rawTool("del", idSchema)
+	var current atomic.Pointer[guard.Guard]
+	current.Store(new(guard.Chain()))
+	_, handler := guard.Tool(definition, f.echo, guard.ValidateInput(nil), guard.Live(func() guard.Guard { return *current.Load() }))
+	definition.Name = "shop_del"
+	f.server.AddTool(definition, handler)
+	client := f.connect(mcptest.New)
+	current.Store(new(guard.Timeout(time.Minute))) // the route is made anew
+	wantRefusal(t, client.Call("shop_del", `{"id":"all"}`), "invalid_arguments")
+	f.wantRuns(0)
+	client.OK("shop_del", `{"id":1}`)
 }
