@@ -41,14 +41,15 @@ func (b *builder) budgets(t *tool) guard.Guard {
 }
 
 // amountOf returns the larger amount if the handler may read the call in two ways.
-func (b *builder) amountOf(ctx context.Context, rule budget, call *guard.Call) (float64, error) {
-	amount, err := rule.spend.Amount(ctx, b.facts(ctx, call.Caller, call.Arguments))
-	other := call.OtherReading()
-	if other == nil || err != nil {
-		return amount, err
+func (b *builder) amountOf(ctx context.Context, rule budget, call *guard.Call) (largest float64, _ error) {
+	for _, arguments := range readingsOf(call) {
+		amount, err := rule.spend.Amount(ctx, b.facts(ctx, call.Caller, arguments))
+		if err != nil {
+			return 0, err
+		}
+		largest = max(largest, amount)
 	}
-	otherAmount, err := rule.spend.Amount(ctx, b.facts(ctx, call.Caller, other))
-	return max(amount, otherAmount), err
+	return largest, nil
 }
 
 // A bill is what one round of a call spends. A tool that asks questions of its own

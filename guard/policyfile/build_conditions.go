@@ -87,12 +87,18 @@ func (b *builder) permits(ctx context.Context, rule test, call *guard.Call) erro
 // mayHold reports whether a condition that makes a call stricter holds, or fails, for
 // any way in which the handler may read the call.
 func (b *builder) mayHold(ctx context.Context, e *condition.Expression, call *guard.Call) bool {
-	holdsFor := func(arguments map[string]any) bool {
+	return slices.ContainsFunc(readingsOf(call), func(arguments map[string]any) bool {
 		holds, err := e.Holds(ctx, b.facts(ctx, call.Caller, arguments))
 		return holds || err != nil
+	})
+}
+
+// readingsOf returns each way in which the handler may read a call's arguments.
+func readingsOf(call *guard.Call) []map[string]any {
+	if other := call.OtherReading(); other != nil {
+		return []map[string]any{call.Arguments, other}
 	}
-	other := call.OtherReading()
-	return holdsFor(call.Arguments) || other != nil && holdsFor(other)
+	return []map[string]any{call.Arguments}
 }
 
 // warnOfUnknownArguments finds has(args.forse), which would be false without an
@@ -150,9 +156,11 @@ func (b *builder) confirmation(t *tool) guard.Guard {
 	who, err := b.approverOf(t, b.store())
 	b.err = cmp.Or(b.err, err)
 	opts := &guard.ConfirmOptions{Store: b.store(), Timeout: t.confirmTimeout, PreviewFirst: t.previewFirst}
-	asker := guard.ConfirmConcerns(who, opts)
+	var asker guard.Guard
 	if t.confirms() {
 		asker = guard.RequireConfirm(who, b.previewOf(t), opts)
+	} else {
+		asker = guard.ConfirmConcerns(who, opts)
 	}
 	return guard.Chain(append(guards, setup.UnlessPreviewed(setBy(confirmKey, asker)))...)
 }

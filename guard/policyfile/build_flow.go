@@ -41,7 +41,13 @@ func (b *builder) sources(t *tool) guard.Guard {
 	case private == nil:
 	case private.Reads("result"):
 		holds := func(ctx context.Context, call *guard.Call, result mcp.Result) (bool, error) {
-			return holdsOfResult(ctx, private, b.facts(ctx, call.Caller, call.Arguments), result)
+			for _, arguments := range readingsOf(call) {
+				holds, err := holdsOfResult(ctx, private, b.facts(ctx, call.Caller, arguments), result)
+				if holds || err != nil {
+					return holds, err
+				}
+			}
+			return false, nil
 		}
 		guards = append(guards, setBy(privateKey, b.dataFlow().PrivateResult(holds)))
 	default:

@@ -26,3 +26,14 @@ func TestDefaultThatTheToolMayIgnoreLoosensNoRule(t *testing.T) {
 	}
 	s.want("ran", "read", `{}`)
 }
+
+func TestDefaultThatTheToolMayIgnoreKeepsNoReadFromMarking(t *testing.T) {
+	for _, private := range []string{`"!args.public_only"`, `"!args.public_only && !result.isError"`} {
+		s := open(t, "tools:\n  read: {private: "+private+"}\n  post: {public: true}")
+		s.server.AddTool(&mcp.Tool{Name: "read", InputSchema: json.RawMessage(`{"type":"object","properties":{"public_only":{"default":true}}}`)}, s.echo)
+		s.want("ran", "read", `{"public_only":true}`)
+		s.want("ran", "post", `{}`)
+		s.want("ran", "read", `{}`)
+		s.want("private_data", "post", `{}`)
+	}
+}
