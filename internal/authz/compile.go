@@ -276,12 +276,7 @@ func (a *Policy) CheckSchema(tool string, s *schema.Schema) error {
 	if declared == nil {
 		return nil
 	}
-	var paths []argpath.Path
-	for _, n := range declared.needs {
-		for _, argument := range n.arguments {
-			paths = append(paths, argument.path)
-		}
-	}
+	paths := a.ResourceArguments(tool)
 	for _, r := range declared.rules {
 		paths = append(paths, r.path)
 	}
