@@ -65,12 +65,15 @@ func TestTheByteCapAppliesBeforeDecoding(t *testing.T) {
 }
 
 // The function outlasts every cancellation, as a long call of btrim does, but ends
-// when the test wants it to.
+// when the test wants it to. It has two handlers because statement_timeout and the
+// cancel request come together, and the second may land in the inner one.
 const stubborn = `CREATE TABLE released (); GRANT SELECT ON released TO PUBLIC;
 	CREATE FUNCTION stubborn() RETURNS int LANGUAGE plpgsql AS $$BEGIN
 		LOOP BEGIN
-			WHILE NOT EXISTS (SELECT FROM public.released) LOOP PERFORM pg_sleep(0.02); END LOOP;
-			RETURN 1;
+			LOOP BEGIN
+				WHILE NOT EXISTS (SELECT FROM public.released) LOOP PERFORM pg_sleep(0.02); END LOOP;
+				RETURN 1;
+			EXCEPTION WHEN query_canceled THEN NULL; END; END LOOP;
 		EXCEPTION WHEN query_canceled THEN NULL; END; END LOOP;
 	END$$`
 
