@@ -51,8 +51,8 @@ func (s *Schema) choose(used []*node) (check, error) {
 // What a validation takes at worst.
 const (
 	bytesPerMiss        = 1 << 10
-	bytesPerUnevaluated = 200 // a set of keys for each subschema around it
-	stackPerTextByte    = 256
+	bytesPerUnevaluated = 200     // a set of keys for each subschema around it
+	stackPerTextByte    = 4 << 10 // a few terms for each character, rounded up by Go
 )
 
 func memoryEstimate(used []*node) func(size) int64 {

@@ -3,6 +3,7 @@ package pattern
 import (
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -91,28 +92,29 @@ func TestGroupsOfVaryingLengthRepeatOften(t *testing.T) {
 }
 
 func TestSearchGivesUp(t *testing.T) {
-	for source, text := range map[string]string{
-		`^(?=(a+)+$)`:            strings.Repeat("a", 60) + "!",
-		`^(?!(a|aa)+$)`:          strings.Repeat("a", 90) + "!",
-		`(a*)b*\1c`:              strings.Repeat("a", 1<<20),
-		`^(?=a)(?:a|bc)*$`:       strings.Repeat("a", 1<<20),
-		`(?:){99999999999999}`:   "",
-		`^(?=a)(?:(a)|bc)*?\1b$`: strings.Repeat("a", 1<<20),
+	// A search that needs more ends the test with a stack overflow.
+	defer debug.SetMaxStack(debug.SetMaxStack(MaxStackBytes))
+	long := strings.Repeat("a", 1<<20)
+	for _, c := range []struct{ source, text string }{
+		{`^(?=(a+)+$)`, long[:60] + "!"},
+		{`^(?!(a|aa)+$)`, long[:90] + "!"},
+		{`(a*)b*\1c`, long},
+		{`^(?=a)(?:a|bc)*$`, long},
+		{`^(?=a)(?:(a)|bc)*?\1b$`, long},
+		{`^(?:(?=a)a?)*$`, long},
+		{`(?:){99999999999999}`, ""},
+		// These take the most stack for their depth.
+		{`(?:(?=a)){99999999}`, "a"},
+		{`(?:(?:(?:(?:){1,2}){1,2}){1,2}){99999999}`, ""},
 	} {
-		p, err := Compile(source)
+		p, err := Compile(c.source)
 		if err != nil {
 			t.Fatal(err)
 		}
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
 		budget := Budget(1e6)
-		p.Match(text, &budget)
-		runtime.ReadMemStats(&after)
+		p.Match(c.text, &budget)
 		if !budget.Spent() {
-			t.Errorf("%s did not give up", source)
-		}
-		if after.StackInuse > before.StackInuse+MaxStackBytes+1<<20 {
-			t.Errorf("%s took %d bytes of stack", source, after.StackInuse)
+			t.Errorf("%s did not give up", c.source)
 		}
 	}
 }

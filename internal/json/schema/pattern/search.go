@@ -10,8 +10,9 @@ import (
 const (
 	// maxDepth bounds the terms that a search is in the middle of, and so its stack.
 	maxDepth = 30_000
-	// MaxStackBytes is the memory that a search of a long text can take.
-	MaxStackBytes = 16 << 20
+	// MaxStackBytes is the stack that a search can take. A term takes up to 650 bytes,
+	// or 1,000 under the race detector, and Go rounds a stack up to a power of two.
+	MaxStackBytes = 32 << 20
 
 	comparedBytesPerStep = 8
 )
