@@ -19,7 +19,8 @@ type Call struct {
 	// Request is the request as it arrived. Its tool name is the caller's
 	// invention until Tool is set.
 	Request *mcp.CallToolRequest
-	// Method is "tools/call", "resources/read" or "prompts/get".
+	// Method is "tools/call", "resources/read" or "prompts/get". A [Results] guard
+	// meets others too.
 	Method string
 	// Caller is who sent it; empty if that is not known, and the call is refused.
 	Caller string

@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -113,6 +114,68 @@ func TestGuardsCoverResourcesWithoutBeingListedAgain(t *testing.T) {
 	_, err = client.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "late"})
 	wantIn(t, err.Error(), "Too many calls")
 	wantIn(t, rawSession(t, f.server)("completion/complete", newMeta+completePrompt), `["[REDACTED:github_token]"]`)
+}
+
+func TestResultGuardsSeeListsAndTheirErrors(t *testing.T) {
+	const password = "Zq8vT3xLw2Rk"
+	f := newFixture(t)
+	f.server.AddResource(&mcp.Resource{Name: "orders", URI: "postgres://app:" + password + "@db/orders"}, f.read)
+	f.server.AddResource(&mcp.Resource{Name: "note", URI: "note:1", Title: "Deploy with " + githubToken}, f.read)
+	f.server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "repo", URITemplate: "repo:{name}", Description: githubToken}, f.read)
+	f.server.AddPrompt(&mcp.Prompt{Name: "ship", Description: githubToken}, nil)
+	var broken atomic.Bool
+	f.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if broken.Load() {
+				return nil, errors.New("no access with " + githubToken)
+			}
+			return next(ctx, method, req)
+		}
+	})
+	f.install(redact.Guard(redact.Options{Secrets: true}), guard.Resources(), guard.Prompts())
+	send := rawSession(t, f.server)
+	wantRedacted := func(method, params string) {
+		t.Helper()
+		reply := send(method, newMeta+params)
+		if !strings.Contains(reply, "[REDACTED:github_token]") || strings.Contains(reply, githubToken) || strings.Contains(reply, password) {
+			t.Errorf("%s: %s", method, reply)
+		}
+	}
+	lists := []string{"resources/list", "resources/templates/list", "prompts/list"}
+	for _, list := range lists {
+		wantRedacted(list, "")
+	}
+	wantIn(t, send("resources/list", newMeta), `"uri":"note:1"`)
+	wantIn(t, send("resources/read", newMeta+`,"uri":"note:1"`), "SECRET")
+
+	broken.Store(true)
+	for _, list := range lists {
+		wantRedacted(list, "")
+	}
+	wantRedacted("completion/complete", completePrompt)
+}
+
+func TestResultGuardsLeaveCursorsAndEmptyListsAlone(t *testing.T) {
+	f := &fixture{t: t, server: mcptest.NewServer(&mcp.ServerOptions{PageSize: 1})}
+	f.server.AddResource(&mcp.Resource{Name: "a", URI: "note:a"}, f.read)
+	f.server.AddResource(&mcp.Resource{Name: "b", URI: "note:b"}, f.read)
+	f.addPrompt("closed")
+	f.install(guard.Resources(), guard.Results("shout", func(_ context.Context, call *guard.Call, reply *guard.Reply) error {
+		wantEqual(t, call.Method, "resources/list")
+		wantEqual(t, call.Request.Params.Name, "")
+		return reply.EditText(strings.ToUpper)
+	}))
+	client := f.connect(mcptest.New)
+	var names string
+	for resource, err := range client.Resources(t.Context(), nil) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		names += resource.Name
+	}
+	wantEqual(t, names, "AB")
+	_, err := client.ListPrompts(t.Context(), nil)
+	wantEqual(t, err, nil)
 }
 
 func TestTemplateOnAnAllowlistStandsForItsResources(t *testing.T) {

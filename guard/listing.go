@@ -149,7 +149,7 @@ func (l *lister) listed(t *tool) *mcp.Tool {
 // listOthers answers for the resources, their templates or the prompts.
 func listOthers[T any](ctx context.Context, in *Installation, req mcp.Request, list host.List[T], about subject, hides func(*lister, string) bool) (mcp.Result, error) {
 	p := in.planner.current()
-	return p.withLister(ctx, list.Method, req, about, func(l *lister) (mcp.Result, error) {
+	visibleItems := func(l *lister) (mcp.Result, error) {
 		if !p.routeFor(about, "").hides() {
 			return in.forward(l, list.Method, req)
 		}
@@ -158,7 +158,41 @@ func listOthers[T any](ctx context.Context, in *Installation, req mcp.Request, l
 			return nil, err
 		}
 		return visible.List(list, all, func(name string) bool { return hides(l, name) }), nil
+	}
+	return p.withLister(ctx, list.Method, req, about, func(l *lister) (mcp.Result, error) {
+		result, err := visibleItems(l)
+		if err == nil && len(list.Items(result)) == 0 {
+			return result, nil // so the guards of a server with only tools never meet a list
+		}
+		return l.judge(l.standInCall(list.Method, req, &mcp.CallToolParamsRaw{}), about, result, err)
 	})
+}
+
+// standInCall is the Call that result guards get for a request which uses nothing.
+func (l *lister) standInCall(method string, req mcp.Request, params *mcp.CallToolParamsRaw) Call {
+	session, _ := req.GetSession().(*mcp.ServerSession)
+	return Call{Method: method, Caller: l.caller, Request: &mcp.CallToolRequest{Session: session, Extra: req.GetExtra(), Params: params}}
+}
+
+// judge runs the result guards on the server's answer, which is its data just as a
+// resource's text is: a title can hold a token, and a URI a password.
+func (l *lister) judge(call Call, about subject, result mcp.Result, err error) (mcp.Result, error) {
+	reply := Reply{Result: result, HandlerRan: true}
+	if own, ok := errors.AsType[*host.ServerError](err); ok {
+		reply.Error = onTheWire(own.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	judged, withheld := l.plan.roundOutsideCall(call, about).judgeAside(l.ctx, reply)
+	switch {
+	case withheld != nil:
+		return nil, withheld
+	case judged.Error == nil:
+		return judged.Result, nil
+	case judged.Error == reply.Error:
+		return nil, err
+	}
+	return nil, &host.ServerError{Err: judged.Error}
 }
 
 func (in *Installation) subscribe(ctx context.Context, req *mcp.SubscribeRequest) (mcp.Result, error) {
@@ -194,16 +228,9 @@ func (in *Installation) complete(ctx context.Context, req *mcp.CompleteRequest) 
 	}
 	p := in.planner.current()
 	return p.withLister(ctx, host.Complete, req, about, func(l *lister) (mcp.Result, error) {
+		call := l.standInCall(host.Complete, req, &mcp.CallToolParamsRaw{Meta: req.Params.Meta, Name: name})
 		result, err := suggest(l, req)
-		if err != nil {
-			return nil, err
-		}
-		// Suggestions are the server's data, just as contents are.
-		call := Call{Method: host.Complete, Caller: l.caller, Request: &mcp.CallToolRequest{
-			Session: req.Session, Extra: req.Extra, Params: &mcp.CallToolParamsRaw{Meta: req.Params.Meta, Name: name},
-		}}
-		reply, err := p.roundOutsideCall(call, about).judgeAside(l.ctx, Reply{Result: result, HandlerRan: true})
-		return reply.Result, err
+		return l.judge(call, about, result, err)
 	})
 }
 

@@ -14,8 +14,8 @@ import (
 // the first four fields is set. Its value may be shared with other calls, so to
 // edit it use [Reply.EditText], or put a copy of the same type in its place.
 type Reply struct {
-	// Result is a *mcp.CallToolResult, a *mcp.ReadResourceResult, a *mcp.GetPromptResult
-	// or a *mcp.CompleteResult.
+	// Result is a *mcp.CallToolResult, a *mcp.ReadResourceResult, a *mcp.GetPromptResult,
+	// a *mcp.CompleteResult, or a list of resources, templates or prompts.
 	Result mcp.Result
 	// Error is a protocol error.
 	Error *jsonrpc.Error

@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 	"github.com/mcpguard/mcpguard/internal/text"
@@ -73,13 +74,16 @@ func (f *Flow) Private(when Condition) guard.Guard {
 // private. when gets a *mcp.CallToolResult, or the result of a resource or a
 // prompt, and its error counts as yes. Whatever else the call sends back, such
 // as an error or progress, marks the caller without asking when. A reply is
-// withheld if its mark cannot be stored.
+// withheld if its mark cannot be stored. A list marks nobody, as under Private.
 func (f *Flow) PrivateResult(when func(context.Context, *guard.Call, mcp.Result) (bool, error)) guard.Guard {
 	const name = "flow.PrivateResult"
 	if when == nil {
 		return setup.Faulty[guard.Guard](name, errors.New("the function is nil"))
 	}
 	return guard.Results(name, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
+		if host.IsList(call.Method) {
+			return nil // clients list unasked, so everyone would be marked from the start
+		}
 		if reply.Refused && !showsPreview(reply) && !reply.HandlerRan {
 			return nil
 		}

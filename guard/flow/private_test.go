@@ -42,6 +42,18 @@ func TestAResourceMarks(t *testing.T) {
 	wantText(t, o.wantRefused("post", `{}`, flow.CodePrivateData), "hr:pay")
 }
 
+func TestAListOfResourcesDoesNotMark(t *testing.T) {
+	f := must(flow.New(&state.Memory{}, nil))
+	always := func(context.Context, *guard.Call, mcp.Result) (bool, error) { return true, nil }
+	o := newOffice(t).install(guard.For("post", f.Public(nil)), guard.Resources(f.PrivateResult(always)))
+	if list := must(o.client.ListResources(t.Context(), &mcp.ListResourcesParams{Meta: o.meta()})); len(list.Resources) == 0 {
+		t.Error("nothing is listed")
+	}
+	o.wantUnasked("post", `{}`)
+	must(o.client.ReadResource(t.Context(), &mcp.ReadResourceParams{Meta: o.meta(), URI: "hr:pay"}))
+	o.wantRefused("post", `{}`, flow.CodePrivateData)
+}
+
 func TestAPreviewMarksButAnotherRefusalDoesNot(t *testing.T) {
 	for _, tool := range []string{"read", "search"} {
 		o := newOffice(t).install(rules(must(flow.New(&state.Memory{}, nil))),

@@ -70,13 +70,13 @@ func newShop(runs *atomic.Int64) *server.MCPServer {
 		s.AddTool(rawTool(name), handler)
 	}
 	for _, uri := range hosttest.Resources {
-		s.AddResource(mcp.NewResource(uri, uri), func(context.Context, mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
+		s.AddResource(mcp.NewResource(uri, uri, mcp.WithResourceDescription(hosttest.Secret)), func(context.Context, mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
 			runs.Add(1)
 			return []mcp.ResourceContents{mcp.TextResourceContents{URI: uri, Text: hosttest.Secret}}, nil
 		})
 	}
 	for _, name := range hosttest.Prompts {
-		s.AddPrompt(mcp.NewPrompt(name), func(context.Context, mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+		s.AddPrompt(mcp.NewPrompt(name, mcp.WithPromptDescription(hosttest.Secret)), func(context.Context, mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 			runs.Add(1)
 			return mcp.NewGetPromptResult("", []mcp.PromptMessage{mcp.NewPromptMessage(mcp.RoleUser, mcp.NewTextContent(hosttest.Secret))}), nil
 		})

@@ -30,7 +30,7 @@ const (
 // "redacted", or inside [guard.UnsafeShadow] under "would_redact".
 //
 // List it before any confirmation, and after result guards that must see the real
-// text. It covers resources, prompts and their completions too.
+// text. It covers resources and prompts too, with their lists and completions.
 //
 // Faulty options fail the set-up.
 func Guard(opts Options) guard.Guard {

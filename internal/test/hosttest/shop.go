@@ -17,7 +17,7 @@ import (
 const (
 	Instructions = "Look orders up by id."
 	Schema       = `{"type":"object","properties":{"id":{"type":"integer"},"note":{"type":"string","default":"none"}},"required":["id"]}`
-	// Secret is the text of every resource, prompt, error and notification.
+	// Secret is the text of every resource, prompt, error and notification, and describes the first two.
 	Secret = "SECRET"
 )
 
@@ -55,13 +55,13 @@ func NewShop(runs *atomic.Int64) *mcp.Server {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(Schema)}, handler)
 	}
 	for _, uri := range Resources {
-		server.AddResource(&mcp.Resource{Name: uri, URI: uri}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+		server.AddResource(&mcp.Resource{Name: uri, URI: uri, Description: Secret}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 			runs.Add(1)
 			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: uri, Text: Secret}}}, nil
 		})
 	}
 	for _, name := range Prompts {
-		server.AddPrompt(&mcp.Prompt{Name: name}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+		server.AddPrompt(&mcp.Prompt{Name: name, Description: Secret}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 			runs.Add(1)
 			return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: Secret}}}}, nil
 		})

@@ -191,7 +191,7 @@ func resources(b *bench) {
 		return client.ReadResource(b.Context(), &mcp.ReadResourceParams{URI: uri})
 	}
 	list, err := client.ListResources(b.Context(), nil)
-	if err != nil || len(list.Resources) != 1 || list.Resources[0].URI != "db:open" {
+	if err != nil || len(list.Resources) != 1 || list.Resources[0].URI != "db:open" || list.Resources[0].Description != "censored" {
 		b.Errorf("listed %+v: %v", list, err)
 	}
 	result, err := read("db:open")
@@ -213,7 +213,7 @@ func prompts(b *bench) {
 		return client.GetPrompt(b.Context(), &mcp.GetPromptParams{Name: name, Arguments: map[string]string{"a": "b"}})
 	}
 	list, err := client.ListPrompts(b.Context(), nil)
-	if err != nil || len(list.Prompts) != 1 || list.Prompts[0].Name != "open" {
+	if err != nil || len(list.Prompts) != 1 || list.Prompts[0].Name != "open" || list.Prompts[0].Description != "censored" {
 		b.Errorf("listed %+v: %v", list, err)
 	}
 	b.wantSameError("closed", "absent", func(name string) error { _, err := get(name); return err })
