@@ -73,6 +73,7 @@ type size struct {
 	bytes   int // roughly, as JSON
 	values  int
 	objects int // with members
+	longest int // string or key
 	// comparable is false if it holds a number that is not modest.
 	comparable bool
 }
@@ -89,6 +90,7 @@ func (s *size) add(value any) {
 	switch v := value.(type) {
 	case string:
 		s.bytes += len(v)
+		s.longest = max(s.longest, len(v))
 	case json.Number:
 		s.bytes += len(v)
 		s.comparable = s.comparable && isModest(v)
@@ -100,6 +102,7 @@ func (s *size) add(value any) {
 		s.objects += min(len(v), 1)
 		for key, member := range v {
 			s.bytes += len(key)
+			s.longest = max(s.longest, len(key))
 			s.add(member)
 		}
 	}

@@ -51,9 +51,12 @@ func (s *Schema) choose(used []*node) (check, error) {
 // What a validation takes at worst.
 const (
 	bytesPerMiss        = 1 << 10
-	bytesPerUnevaluated = 200     // a set of keys for each subschema around it
-	stackPerTextByte    = 4 << 10 // a few terms for each character, rounded up by Go
+	bytesPerUnevaluated = 200 // a set of keys for each subschema around it
 )
+
+// stackPerTextByte is for a pattern that takes a few terms for each character. One that
+// repeats an empty match thousands of times can take pattern.MaxStackBytes on any text.
+const stackPerTextByte = 4 << 10
 
 func memoryEstimate(used []*node) func(size) int64 {
 	perValue := int64(bytesPerCopiedValue)
@@ -65,7 +68,7 @@ func memoryEstimate(used []*node) func(size) int64 {
 		memory := copiesOfValue*int64(of.bytes) + perValue*int64(of.values)
 		memory += bytesPerMiss * int64(min(of.values, maxKeptMisses))
 		if backtracks {
-			memory += min(stackPerTextByte*int64(of.bytes), pattern.MaxStackBytes)
+			memory += min(stackPerTextByte*int64(of.longest), pattern.MaxStackBytes)
 		}
 		return memory
 	}
