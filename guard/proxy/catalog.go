@@ -14,7 +14,9 @@ type catalog struct {
 	// byName holds nil for a name that is used twice.
 	byName map[host.Kind]map[string]*item
 	// offered is the items whose server is up, sorted by name.
-	offered      map[host.Kind][]*item
+	offered map[host.Kind][]*item
+	// listBytes is the size of those, by the method that lists them.
+	listBytes    map[string]int
 	instructions []string
 	leftOut      []error
 	toolClashes  []error
@@ -23,7 +25,7 @@ type catalog struct {
 }
 
 func newCatalog(backends []*backend) *catalog {
-	c := &catalog{byName: map[host.Kind]map[string]*item{}, offered: map[host.Kind][]*item{}}
+	c := &catalog{byName: map[host.Kind]map[string]*item{}, offered: map[host.Kind][]*item{}, listBytes: map[string]int{}}
 	for _, kind := range host.Kinds {
 		c.byName[kind] = map[string]*item{}
 	}
@@ -50,6 +52,7 @@ func newCatalog(backends []*backend) *catalog {
 		for _, name := range slices.Sorted(maps.Keys(items)) {
 			if it := c.find(kind, name); it != nil {
 				c.offered[kind] = append(c.offered[kind], it)
+				c.listBytes[kind.Method] += it.size
 			}
 		}
 	}

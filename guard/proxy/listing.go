@@ -25,6 +25,7 @@ type item struct {
 	name       string // as callers know it: with the prefix, or a URI
 	definition any    // of its list's type, such as *mcp.Tool
 	digest     [sha256.Size]byte
+	size       int   // as the server listed it
 	problem    error // why it is left out
 
 	headers upstream.ParamHeaders // of a tool
@@ -75,7 +76,7 @@ func (b *backend) decodeItems(l list, listed []json.RawMessage, before []*item) 
 			items[i] = unchanged
 			continue
 		}
-		it, d := &item{backend: b, digest: digest}, &decoder{}
+		it, d := &item{backend: b, digest: digest, size: len(data)}, &decoder{}
 		// A copy, or one unchanged item would keep its whole old page in memory.
 		l.decode(it, d.object(bytes.Clone(data)))
 		if d.err != nil {

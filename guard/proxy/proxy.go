@@ -54,6 +54,7 @@ type Proxy struct {
 	server   *mcp.Server
 	guards   *guard.Installation
 	front    *front
+	room     *upstream.Room
 
 	ctx       context.Context
 	stop      context.CancelFunc
@@ -84,6 +85,7 @@ func New(upstreams []Upstream, opts *Options, guards ...guard.Guard) (*Proxy, er
 	for _, u := range upstreams {
 		p.backends = append(p.backends, &backend{Upstream: u, Server: upstream.NewServer(), logger: p.options.Logger.With("server", u.Name)})
 	}
+	p.room = upstream.NewRoom()
 	p.catalog.Store(&catalog{})
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.server = mcp.NewServer(&mcp.Implementation{Name: "mcpguard", Version: "1"}, p.serverOptions())
@@ -126,7 +128,6 @@ func (p *Proxy) Guards() *guard.Installation { return p.guards }
 
 func (p *Proxy) start(preferOld bool) {
 	p.startOnce.Do(func() {
-		room := upstream.NewRoom()
 		for _, b := range p.backends {
 			hooks := upstream.Hooks{
 				Changed: func(announced host.Features) { p.refresh(b, announced) },
@@ -135,7 +136,7 @@ func (p *Proxy) start(preferOld bool) {
 			if b.AllowRoots && p.options.OneClient {
 				hooks.Roots = p.relayRoots
 			}
-			p.running.Go(func() { b.Run(p.ctx, b.config(room, p.options.OneClient, preferOld), hooks) })
+			p.running.Go(func() { b.Run(p.ctx, b.config(p.room, p.options.OneClient, preferOld), hooks) })
 		}
 		p.running.Go(func() {
 			defer close(p.started)

@@ -29,11 +29,20 @@ type Room struct{ results *memory.Allowance }
 // NewRoom returns an empty Room.
 func NewRoom() *Room { return &Room{memory.NewAllowance(roomBytes)} }
 
+// Enter waits for a place for that many bytes. The only error is [ErrNoRoom].
+func (r *Room) Enter(ctx context.Context, bytes int) (leave func(), _ error) {
+	share, err := r.results.Reserve(ctx, int64(bytes), roomPatience)
+	if err != nil {
+		return nil, ErrNoRoom
+	}
+	return share.Release, nil
+}
+
 // admit returns the end of a call with this result.
 func (r *Room) admit(ctx context.Context, result json.RawMessage) Event {
-	share, err := r.results.Reserve(ctx, int64(len(result)), roomPatience)
+	leave, err := r.Enter(ctx, len(result))
 	if err != nil {
-		return Event{Err: ErrNoRoom}
+		return Event{Err: err}
 	}
-	return Event{Body: result, Release: share.Release}
+	return Event{Body: result, Release: leave}
 }
