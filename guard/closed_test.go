@@ -116,7 +116,7 @@ func TestGuardsCoverResourcesWithoutBeingListedAgain(t *testing.T) {
 	wantIn(t, rawSession(t, f.server)("completion/complete", newMeta+completePrompt), `["[REDACTED:github_token]"]`)
 }
 
-func TestResultGuardsSeeListsAndTheirErrors(t *testing.T) {
+func TestResultGuardsSeeListsAndErrorsOutsideCalls(t *testing.T) {
 	const password = "Zq8vT3xLw2Rk"
 	f := newFixture(t)
 	f.server.AddResource(&mcp.Resource{Name: "orders", URI: "postgres://app:" + password + "@db/orders"}, f.read)
@@ -148,33 +148,34 @@ func TestResultGuardsSeeListsAndTheirErrors(t *testing.T) {
 	wantIn(t, send("resources/list", newMeta), `"uri":"note:1"`)
 	wantIn(t, send("resources/read", newMeta+`,"uri":"note:1"`), "SECRET")
 
+	old := f.connect(mcptest.Old)
 	broken.Store(true)
-	for _, list := range lists {
+	for _, list := range append(lists, "tools/list") {
 		wantRedacted(list, "")
 	}
 	wantRedacted("completion/complete", completePrompt)
+	wantIn(t, fmt.Sprint(old.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "note:1"})), "with [REDACTED:github_token]")
 }
 
-func TestResultGuardsLeaveCursorsAndEmptyListsAlone(t *testing.T) {
+func TestAJudgedListHasNoCursorAndIsPrivate(t *testing.T) {
 	f := &fixture{t: t, server: mcptest.NewServer(&mcp.ServerOptions{PageSize: 1})}
 	f.server.AddResource(&mcp.Resource{Name: "a", URI: "note:a"}, f.read)
 	f.server.AddResource(&mcp.Resource{Name: "b", URI: "note:b"}, f.read)
 	f.addPrompt("closed")
 	f.install(guard.Resources(), guard.Results("shout", func(_ context.Context, call *guard.Call, reply *guard.Reply) error {
-		wantEqual(t, call.Method, "resources/list")
+		wantEqual(t, call.Method, "resources/list") // and not the empty list of prompts
 		wantEqual(t, call.Request.Params.Name, "")
 		return reply.EditText(strings.ToUpper)
 	}))
 	client := f.connect(mcptest.New)
-	var names string
-	for resource, err := range client.Resources(t.Context(), nil) {
-		if err != nil {
-			t.Fatal(err)
-		}
-		names += resource.Name
+	list, err := client.ListResources(t.Context(), nil)
+	if err != nil || len(list.Resources) != 2 {
+		t.Fatalf("listed %+v: %v", list, err)
 	}
-	wantEqual(t, names, "AB")
-	_, err := client.ListPrompts(t.Context(), nil)
+	wantEqual(t, list.Resources[1].Name, "B")
+	wantEqual(t, list.NextCursor, "")
+	wantEqual(t, list.CacheScope, "private")
+	_, err = client.ListPrompts(t.Context(), nil)
 	wantEqual(t, err, nil)
 }
 

@@ -35,7 +35,8 @@ func Admit(name string, decide func(context.Context, *Call) error) Guard {
 // progress and log notifications. It does not see other guards' questions, nor
 // the error of a tool that does not exist for this caller. Outside [For] it also
 // sees resources, prompts, their completions, and their lists unless those are
-// empty. The Call of a list has no name.
+// empty, as well as the server's error for any list or subscription. The Call of a
+// list or of such an error has no name.
 //
 // Result guards run after all wrappers, in the order written. An error withholds
 // the reply. A notification that was sent without a call's context comes with a

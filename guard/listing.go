@@ -83,6 +83,9 @@ func (p *plan) withLister(ctx context.Context, method string, req mcp.Request, a
 			return err
 		}
 		result, err = answer(l)
+		if own, ok := errors.AsType[*host.ServerError](err); ok && p.routeFor(about, "").judgesResults() {
+			result, err = l.judge(method, req, &mcp.CallToolParamsRaw{}, about, Reply{Error: onTheWire(own.Err)})
+		}
 		return err
 	})
 	if err == nil {
@@ -96,6 +99,19 @@ func (p *plan) withLister(ctx context.Context, method string, req mcp.Request, a
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: r.Error()}
 	}
 	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: cannotCheck[about]}
+}
+
+// judge runs the result guards on the server's answer, which is its data just as a
+// resource's text is: a title can hold a token, and a URI a password.
+func (l *lister) judge(method string, req mcp.Request, params *mcp.CallToolParamsRaw, about subject, reply Reply) (mcp.Result, error) {
+	session, _ := req.GetSession().(*mcp.ServerSession)
+	call := Call{Method: method, Caller: l.caller, Request: &mcp.CallToolRequest{Session: session, Extra: req.GetExtra(), Params: params}}
+	reply.HandlerRan = true
+	reply, err := l.plan.roundOutsideCall(call, about).judgeAside(l.ctx, reply)
+	if reply.Error != nil {
+		return nil, &host.ServerError{Err: reply.Error}
+	}
+	return reply.Result, err
 }
 
 // forward is the host's Forward for a lister's answer, which sends its error as it is.
@@ -149,50 +165,21 @@ func (l *lister) listed(t *tool) *mcp.Tool {
 // listOthers answers for the resources, their templates or the prompts.
 func listOthers[T any](ctx context.Context, in *Installation, req mcp.Request, list host.List[T], about subject, hides func(*lister, string) bool) (mcp.Result, error) {
 	p := in.planner.current()
-	visibleItems := func(l *lister) (mcp.Result, error) {
-		if !p.routeFor(about, "").hides() {
+	return p.withLister(ctx, list.Method, req, about, func(l *lister) (mcp.Result, error) {
+		// Only an untouched list keeps its pages: a cursor spells out what may be hidden or redacted.
+		if r := p.routeFor(about, ""); !r.hides() && !r.judgesResults() {
 			return in.forward(l, list.Method, req)
 		}
 		all, err := list.All(l.ctx, in.host.Forward, req)
 		if err != nil {
 			return nil, err
 		}
-		return visible.List(list, all, func(name string) bool { return hides(l, name) }), nil
-	}
-	return p.withLister(ctx, list.Method, req, about, func(l *lister) (mcp.Result, error) {
-		result, err := visibleItems(l)
-		if err == nil && len(list.Items(result)) == 0 {
-			return result, nil // so the guards of a server with only tools never meet a list
+		shown := visible.List(list, all, func(name string) bool { return hides(l, name) })
+		if len(list.Items(shown)) == 0 && len(shown.GetMeta()) == 0 {
+			return shown, nil
 		}
-		return l.judge(l.standInCall(list.Method, req, &mcp.CallToolParamsRaw{}), about, result, err)
+		return l.judge(list.Method, req, &mcp.CallToolParamsRaw{}, about, Reply{Result: shown})
 	})
-}
-
-// standInCall is the Call that result guards get for a request which uses nothing.
-func (l *lister) standInCall(method string, req mcp.Request, params *mcp.CallToolParamsRaw) Call {
-	session, _ := req.GetSession().(*mcp.ServerSession)
-	return Call{Method: method, Caller: l.caller, Request: &mcp.CallToolRequest{Session: session, Extra: req.GetExtra(), Params: params}}
-}
-
-// judge runs the result guards on the server's answer, which is its data just as a
-// resource's text is: a title can hold a token, and a URI a password.
-func (l *lister) judge(call Call, about subject, result mcp.Result, err error) (mcp.Result, error) {
-	reply := Reply{Result: result, HandlerRan: true}
-	if own, ok := errors.AsType[*host.ServerError](err); ok {
-		reply.Error = onTheWire(own.Err)
-	} else if err != nil {
-		return nil, err
-	}
-	judged, withheld := l.plan.roundOutsideCall(call, about).judgeAside(l.ctx, reply)
-	switch {
-	case withheld != nil:
-		return nil, withheld
-	case judged.Error == nil:
-		return judged.Result, nil
-	case judged.Error == reply.Error:
-		return nil, err
-	}
-	return nil, &host.ServerError{Err: judged.Error}
 }
 
 func (in *Installation) subscribe(ctx context.Context, req *mcp.SubscribeRequest) (mcp.Result, error) {
@@ -228,9 +215,11 @@ func (in *Installation) complete(ctx context.Context, req *mcp.CompleteRequest) 
 	}
 	p := in.planner.current()
 	return p.withLister(ctx, host.Complete, req, about, func(l *lister) (mcp.Result, error) {
-		call := l.standInCall(host.Complete, req, &mcp.CallToolParamsRaw{Meta: req.Params.Meta, Name: name})
 		result, err := suggest(l, req)
-		return l.judge(call, about, result, err)
+		if err != nil {
+			return nil, err
+		}
+		return l.judge(host.Complete, req, &mcp.CallToolParamsRaw{Meta: req.Params.Meta, Name: name}, about, Reply{Result: result})
 	})
 }
 

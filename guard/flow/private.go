@@ -74,15 +74,16 @@ func (f *Flow) Private(when Condition) guard.Guard {
 // private. when gets a *mcp.CallToolResult, or the result of a resource or a
 // prompt, and its error counts as yes. Whatever else the call sends back, such
 // as an error or progress, marks the caller without asking when. A reply is
-// withheld if its mark cannot be stored. A list marks nobody, as under Private.
+// withheld if its mark cannot be stored. Lists, subscriptions and failed completions
+// mark nobody.
 func (f *Flow) PrivateResult(when func(context.Context, *guard.Call, mcp.Result) (bool, error)) guard.Guard {
 	const name = "flow.PrivateResult"
 	if when == nil {
 		return setup.Faulty[guard.Guard](name, errors.New("the function is nil"))
 	}
 	return guard.Results(name, func(ctx context.Context, call *guard.Call, reply *guard.Reply) error {
-		if host.IsList(call.Method) {
-			return nil // clients list unasked, so everyone would be marked from the start
+		if isIncidental(call, reply) {
+			return nil
 		}
 		if reply.Refused && !showsPreview(reply) && !reply.HandlerRan {
 			return nil
@@ -94,6 +95,18 @@ func (f *Flow) PrivateResult(when func(context.Context, *guard.Call, mcp.Result)
 		}
 		return f.mark(ctx, call)
 	})
+}
+
+// isIncidental reports whether a reply is one that clients get without anybody having
+// asked to read something, so that a mark for it would fall on everyone.
+func isIncidental(call *guard.Call, reply *guard.Reply) bool {
+	switch call.Method {
+	case host.ListTools, host.ListResources, host.ListTemplates, host.ListPrompts, host.Subscribe, host.Listen:
+		return true
+	case host.Complete:
+		return reply.Error != nil
+	}
+	return false
 }
 
 func isSuccess(reply *guard.Reply) bool {

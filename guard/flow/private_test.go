@@ -42,12 +42,16 @@ func TestAResourceMarks(t *testing.T) {
 	wantText(t, o.wantRefused("post", `{}`, flow.CodePrivateData), "hr:pay")
 }
 
-func TestAListOfResourcesDoesNotMark(t *testing.T) {
+func TestWhatClientsAskByThemselvesDoesNotMark(t *testing.T) {
 	f := must(flow.New(&state.Memory{}, nil))
 	always := func(context.Context, *guard.Call, mcp.Result) (bool, error) { return true, nil }
-	o := newOffice(t).install(guard.For("post", f.Public(nil)), guard.Resources(f.PrivateResult(always)))
+	o := newOffice(t).install(guard.For("post", f.Public(nil)), guard.Resources(f.PrivateResult(always)), guard.Prompts(f.PrivateResult(always)))
 	if list := must(o.client.ListResources(t.Context(), &mcp.ListResourcesParams{Meta: o.meta()})); len(list.Resources) == 0 {
 		t.Error("nothing is listed")
+	}
+	_, completion := o.client.Complete(t.Context(), &mcp.CompleteParams{Meta: o.meta(), Ref: &mcp.CompleteReference{Type: "ref/prompt", Name: "absent"}})
+	if completion == nil {
+		t.Error("the completion did not fail")
 	}
 	o.wantUnasked("post", `{}`)
 	must(o.client.ReadResource(t.Context(), &mcp.ReadResourceParams{Meta: o.meta(), URI: "hr:pay"}))

@@ -49,11 +49,6 @@ const (
 // Kinds has the kind of each list.
 var Kinds = []Kind{Tools.Kind, Prompts.Kind, Resources.Kind, Templates.Kind}
 
-// IsList reports whether method asks for one of them.
-func IsList(method string) bool {
-	return slices.ContainsFunc(Kinds, func(k Kind) bool { return k.Method == method })
-}
-
 // A page points at the fields that all results of lists have.
 type page[T any] struct {
 	items      *[]*T

@@ -22,9 +22,7 @@ func Message[T any](message T, edit func(string) string) (T, error) {
 }
 
 // protocolFields hold no content, and a client needs them unchanged.
-var protocolFields = map[string]bool{
-	"RequestState": true, "ProgressToken": true, "CacheScope": true, "Mode": true, "ElicitationID": true, "NextCursor": true,
-}
+var protocolFields = map[string]bool{"RequestState": true, "ProgressToken": true, "CacheScope": true, "Mode": true, "ElicitationID": true}
 
 type editor struct {
 	edit func(string) string
