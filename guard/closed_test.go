@@ -157,6 +157,20 @@ func TestResultGuardsSeeListsAndErrorsOutsideCalls(t *testing.T) {
 	wantIn(t, fmt.Sprint(old.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "note:1"})), "with [REDACTED:github_token]")
 }
 
+func TestTheMetaOfAnEmptyListIsJudged(t *testing.T) {
+	f := newFixture(t)
+	f.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "prompts/list" {
+				return &mcp.ListPromptsResult{Meta: mcp.Meta{"via": githubToken}}, nil
+			}
+			return next(ctx, method, req)
+		}
+	})
+	f.install(redact.Guard(redact.Options{Secrets: true}))
+	wantIn(t, rawSession(t, f.server)("prompts/list", newMeta), `"via":"[REDACTED:github_token]"`)
+}
+
 func TestAJudgedListHasNoCursorAndIsPrivate(t *testing.T) {
 	f := &fixture{t: t, server: mcptest.NewServer(&mcp.ServerOptions{PageSize: 1})}
 	f.server.AddResource(&mcp.Resource{Name: "a", URI: "note:a"}, f.read)
