@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -19,21 +18,26 @@ func Allowlist(list *allowlist.List) Guard {
 		return misconfigured("Allowlist", "the list is nil")
 	}
 	var templates uriTemplates
+	allows := func(ctx context.Context, caller string, tool *mcp.Tool) (bool, error) {
+		allowed, err := list.Allows(ctx, caller, tool.Name)
+		if allowed || err != nil || kindOf(tool) == 0 {
+			return allowed, err
+		}
+		for _, name := range list.Names() {
+			if !templates.leadsTo(name, tool) {
+				continue
+			}
+			if allowed, err := list.Allows(ctx, caller, name); allowed || err != nil {
+				return allowed, err
+			}
+		}
+		return false, nil
+	}
 	view := func(ctx context.Context, caller string, tool *mcp.Tool) (*mcp.Tool, error) {
-		names := []string{tool.Name}
-		if kindOf(tool) != 0 {
-			names = append(names, slices.DeleteFunc(slices.Clone(list.Names()), func(name string) bool { return !templates.leadsTo(name, tool) })...)
+		if allowed, err := allows(ctx, caller, tool); !allowed || err != nil {
+			return nil, err
 		}
-		for _, name := range names {
-			allowed, err := list.Allows(ctx, caller, name)
-			if err != nil {
-				return nil, err
-			}
-			if allowed {
-				return tool, nil
-			}
-		}
-		return nil, nil
+		return tool, nil
 	}
 	return Chain(View("Allowlist", view), namesTools("Allowlist", &toolNames{list: list.Names, revision: list.Revision}))
 }
