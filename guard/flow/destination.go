@@ -3,7 +3,8 @@ package flow
 import (
 	"regexp"
 	"strings"
-	"unicode"
+
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 // A destination is one place that a call sends something to.
@@ -31,21 +32,21 @@ const (
 )
 
 // readDestination reads one name, address or link.
-func readDestination(text string) destination {
-	if m := webLink.FindStringSubmatch(text); m != nil {
+func readDestination(spelt string) destination {
+	if m := webLink.FindStringSubmatch(spelt); m != nil {
 		// Paths keep their case: two short links may differ in nothing else.
 		if m[3] == "/" {
 			m[3] = ""
 		}
-		return destination{text, fold(m[2]) + m[3], fold(m[1])}
+		return destination{spelt, text.Lower(m[2]) + m[3], text.Lower(m[1])}
 	}
-	if strings.Contains(text, "://") {
-		return destination{text: text, key: text}
+	if strings.Contains(spelt, "://") {
+		return destination{text: spelt, key: spelt}
 	}
-	if m := mailbox.FindStringSubmatch(text); m != nil && m[1] != "" {
-		return destination{text: text, key: fold(m[1])}
+	if m := mailbox.FindStringSubmatch(spelt); m != nil && m[1] != "" {
+		return destination{text: spelt, key: text.Lower(m[1])}
 	}
-	return destination{text: text, key: fold(text)}
+	return destination{text: spelt, key: text.Lower(spelt)}
 }
 
 // readRecipients reads a declared value, which may be a list of mailboxes.
@@ -63,15 +64,4 @@ func readRecipients(value string) []destination {
 		}
 	}
 	return found
-}
-
-// fold lowers the case of s. It leaves alone what only resembles a letter, such
-// as the Kelvin sign, whose lower case is the Latin k.
-func fold(s string) string {
-	return strings.Map(func(r rune) rune {
-		if lower := unicode.ToLower(r); unicode.ToUpper(lower) == r {
-			return lower
-		}
-		return r
-	}, s)
 }

@@ -26,7 +26,7 @@ const (
 )
 
 func parsePattern(source string) (pattern, error) {
-	rest, below := strings.CutSuffix(fold(source), "/**")
+	rest, below := strings.CutSuffix(text.Lower(source), "/**")
 	switch {
 	case rest == "" || strings.TrimSpace(source) != source || text.OneLine(source) != source:
 		return pattern{}, errors.New("it is empty, or has outer blanks or invisible characters")
@@ -71,7 +71,7 @@ func star(before, after string) string {
 }
 
 func (p pattern) matches(d destination) bool {
-	if p.scheme != "" && d.scheme != "" && p.scheme != d.scheme || !p.key.MatchString(fold(d.key)) {
+	if p.scheme != "" && d.scheme != "" && p.scheme != d.scheme || !p.key.MatchString(text.Lower(d.key)) {
 		return false
 	}
 	return p.exact || staysPut(d.key)

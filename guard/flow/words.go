@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 // continuesAddress reports whether r can be part of an address, a link or a name like "acme/site".
@@ -46,9 +48,9 @@ type request struct {
 	starts, ends []int // of the words in folded, ascending
 }
 
-func readRequest(text string) request {
-	r := request{keys: map[string]bool{}, folded: fold(text)}
-	for _, word := range words(text) {
+func readRequest(said string) request {
+	r := request{keys: map[string]bool{}, folded: text.Lower(said)}
+	for _, word := range words(said) {
 		r.keys[readDestination(word).key] = true
 	}
 	for at, word := range words(r.folded) {

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 // A Pattern is a set of names.
@@ -113,21 +115,10 @@ func (p Pattern) IgnoringCase() Pattern {
 	for i, s := range p.steps {
 		steps[i].exact = slices.Clone(s.exact)
 		for j, piece := range s.exact {
-			steps[i].exact[j] = lower(piece)
+			steps[i].exact[j] = text.Lower(piece)
 		}
 	}
 	return Pattern{steps: steps, anyCase: true}
-}
-
-// lower joins only letters that are each other's upper and lower case. Unlike
-// fold it widens what is allowed, so the Kelvin sign must not pass for a K.
-func lower(s string) string {
-	return strings.Map(func(r rune) rune {
-		if small := unicode.ToLower(r); unicode.ToUpper(small) == r {
-			return small
-		}
-		return r
-	}, s)
 }
 
 // matches takes each piece at its first place, which never needs undoing.

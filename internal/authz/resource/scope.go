@@ -1,5 +1,7 @@
 package resource
 
+import "github.com/mcpguard/mcpguard/internal/text"
+
 // Access is how much of a name, and of what lies beneath it, is permitted. Each
 // level includes those before it.
 type Access int
@@ -30,7 +32,7 @@ func (s Scope) allowed(name Name) Access {
 	for _, p := range s.Allow {
 		access, _ := p.run(len(name.parts), func(s step, c int) bool {
 			if p.anyCase {
-				return s.exact.matches(lower(name.parts[c]))
+				return s.exact.matches(text.Lower(name.parts[c]))
 			}
 			return s.exact.matches(name.parts[c])
 		})
