@@ -3,8 +3,6 @@ package proxy_test
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,8 +22,7 @@ func TestLargeListsTakeTurns(t *testing.T) {
 	for i := range resources {
 		server.AddResource(&mcp.Resource{URI: fmt.Sprint("note:", i), Description: strings.Repeat("x", 1<<20)}, nil)
 	}
-	remote := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
-	t.Cleanup(remote.Close)
+	url := mcptest.Serve(t, mcptest.HTTP, func() *mcp.Server { return server })
 
 	var running, judged atomic.Int64
 	watch := guard.Results("watch", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {
@@ -38,7 +35,7 @@ func TestLargeListsTakeTurns(t *testing.T) {
 		reply.Result = &mcp.ListResourcesResult{}
 		return nil
 	})
-	p := start(t, one(proxy.Upstream{Name: "notes", URL: remote.URL}), guard.Resources(watch))
+	p := start(t, one(proxy.Upstream{Name: "notes", URL: url}), guard.Resources(watch))
 	client := mcptest.Connect(t, mcptest.Old, p.Server(), nil)
 	list := func() {
 		if _, err := client.ListResources(t.Context(), nil); err != nil {
