@@ -22,8 +22,10 @@ func TestLargeListsTakeTurns(t *testing.T) {
 	for i := range resources {
 		server.AddResource(&mcp.Resource{URI: fmt.Sprint("note:", i), Description: strings.Repeat("x", 1<<20)}, nil)
 	}
+	server.AddPrompt(&mcp.Prompt{Name: "small"}, nil)
 	url := mcptest.Serve(t, mcptest.HTTP, func() *mcp.Server { return server })
 
+	var client *mcptest.Client
 	var running, judged atomic.Int64
 	watch := guard.Results("watch", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {
 		if n := running.Add(1); n > 2 {
@@ -32,11 +34,14 @@ func TestLargeListsTakeTurns(t *testing.T) {
 		defer running.Add(-1)
 		judged.Add(1)
 		time.Sleep(50 * time.Millisecond) // only so that they would overlap
+		if _, err := client.ListPrompts(t.Context(), nil); err != nil {
+			t.Errorf("a small list waited behind the large ones: %v", err)
+		}
 		reply.Result = &mcp.ListResourcesResult{}
 		return nil
 	})
 	p := start(t, one(proxy.Upstream{Name: "notes", URL: url}), guard.Resources(watch))
-	client := mcptest.Connect(t, mcptest.Old, p.Server(), nil)
+	client = mcptest.Connect(t, mcptest.Old, p.Server(), nil)
 	list := func() {
 		if _, err := client.ListResources(t.Context(), nil); err != nil {
 			t.Error(err)

@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 )
@@ -28,4 +29,20 @@ func TestCostlyValidationsTakeTurns(t *testing.T) {
 			t.Errorf("in its turn: %v", err)
 		}
 	})
+}
+
+func TestBacktrackingReservesStackForTheLongestText(t *testing.T) {
+	// This pattern takes about 600 bytes of stack for each character.
+	s, err := Parse(json.RawMessage(`{"items":{"pattern":"^(?=a)(?:a|bc)*$"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const eightMiB = 8 << 20
+	memoryOf := memoryEstimate(reachable(s.root))
+	if got := memoryOf(measure([]any{strings.Repeat("a", 10_000)})); got < eightMiB {
+		t.Errorf("%d bytes for one long text", got)
+	}
+	if got := memoryOf(measure(copies(100, strings.Repeat("a", 100)))); got >= eightMiB {
+		t.Errorf("%d bytes for many short texts", got)
+	}
 }
