@@ -73,7 +73,7 @@ func TestChangeJustBeforeTheLock(t *testing.T) {
 		for _, change := range [][3]string{
 			{"DELETE FROM orders WHERE status = 'test'", "UPDATE orders SET status = 'paid' WHERE id = 2", "no longer as"},
 			{"UPDATE customers SET name = 'x' WHERE id = 2", "UPDATE customers SET secret = 'other' WHERE id = 2", "no longer as"},
-			{"DELETE FROM orders WHERE id = 3", "INSERT INTO items VALUES (3, 1, 'late')", "Rows of items depend"},
+			{"DELETE FROM orders WHERE id = 3", "INSERT INTO items VALUES (3, 1, 'late')", "no longer as"},
 			{"DELETE FROM items WHERE order_id = 3", "UPDATE orders SET tenant_id = 2 WHERE id = 3", "no longer as"},
 			{"DELETE FROM customers WHERE id = 2", "ALTER TABLE customers ADD COLUMN unseen int", "no longer as"},
 		} {
@@ -107,7 +107,7 @@ func TestDependentRowThatIsNotYetCommitted(t *testing.T) {
 				}
 			})
 		})
-		contains(t, mcptest.Text(d.client(s).try("DELETE FROM orders WHERE id = 3")), "Rows of items depend")
+		contains(t, mcptest.Text(d.client(s).try("DELETE FROM orders WHERE id = 3")), "no longer as")
 		committing.Wait()
 		d.want("SELECT sku FROM items WHERE order_id = 3", "late")
 	})

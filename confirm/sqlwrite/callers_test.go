@@ -125,19 +125,19 @@ func TestUndoRefusesWhole(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, d *database) {
 		c := d.shop()
 		updated := c.write("UPDATE customers SET name = 'x'", 2)
-		d.exec("UPDATE customers SET secret = 'since' WHERE id = 2")
-		c.undoRefused(updated, "a row has changed")
+		d.exec("UPDATE customers SET name = 'since' WHERE id = 2")
+		c.undoRefused(updated, "In customers (id = 2): the row has changed since.")
 
 		deleted := c.write("DELETE FROM orders WHERE status = 'test'", 3)
 		d.exec("INSERT INTO orders (id, tenant_id) VALUES (3, 2)")
-		c.undoRefused(deleted, "taken a key")
+		c.undoRefused(deleted, "In orders (id = 3): another row has taken the key")
 		d.exec("DELETE FROM orders WHERE id = 3")
 
 		customer := c.write("DELETE FROM customers WHERE id = 2", 1)
 		d.exec("UPDATE customers SET email = 'bob@example.com' WHERE id = 3")
-		c.undoRefused(customer, "must be unique")
-		d.exec("ALTER TABLE customers ADD COLUMN more int")
-		c.undoRefused(customer, "columns have changed")
+		c.undoRefused(customer, "In customers (id = 2): a value must be unique")
+		d.exec("ALTER TABLE customers RENAME COLUMN secret TO hushed")
+		c.undoRefused(customer, "columns of customers have changed")
 
 		var undos sync.WaitGroup
 		var succeeded atomic.Int64
@@ -304,7 +304,7 @@ func TestJournalOfFormat1Opens(t *testing.T) {
 	}
 	d.want("SELECT id, typeof(v), hex(v) FROM things ORDER BY id", "1,text,5A6FC3AB; 2,integer,39303037313939323534373430393933; 3,real,302E31; 4,blob,00FF; 5,null,; 6,text,FF")
 
-	d.exec("UPDATE mcpguard_undo SET undo_id = NULL, format_version = 2 WHERE operation = 'update'; UPDATE mcpguard_undo SET undo_id = NULL, content = '{}' WHERE operation = 'delete'")
-	c.undoRefused(list.Writes[1].ID, "format 2")
+	d.exec("UPDATE mcpguard_undo SET undo_id = NULL, format_version = 3 WHERE operation = 'update'; UPDATE mcpguard_undo SET undo_id = NULL, content = '{}' WHERE operation = 'delete'")
+	c.undoRefused(list.Writes[1].ID, "format 3")
 	c.undoRefused(list.Writes[2].ID, "damaged")
 }

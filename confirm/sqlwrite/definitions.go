@@ -11,7 +11,9 @@ import (
 
 var writeOutput = json.RawMessage(`{"type": "object", "required": ["id", "row_count"], "properties": {
 	"id": {"type": "string", "description": "The write's id, by which it can be undone. Empty if no row matched."},
-	"row_count": {"type": "integer", "description": "How many rows were written."}}}`)
+	"row_count": {"type": "integer", "description": "How many rows were written, in all tables."},
+	"keys": {"type": "array", "items": {"type": "object"}, "description": "The primary keys of an INSERT's rows, in its order."},
+	"irreversible": {"type": "boolean", "description": "The person approved a write that cannot be undone."}}}`)
 
 var destructive = &mcp.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false)}
 
@@ -20,14 +22,16 @@ var runWrite = mcp.Tool{
 	Description: "Run one INSERT … VALUES, UPDATE or DELETE on one table, in the database's own SQL dialect. " +
 		"A person is shown the rows and must approve. The write is capped, and can be undone by its id. " +
 		"Conditions and values may use subqueries, under the same rules as a query. " +
-		"Joins, WITH, RETURNING and upserts are refused, as is a change to a primary key or to rows that others depend on.",
+		"A DELETE includes what ON DELETE CASCADE and SET NULL do to other tables, as one write. An INSERT answers with the keys of its rows. " +
+		"Joins, WITH, RETURNING and upserts are refused, as is a change to a primary key or to a column that other rows refer to.",
 	InputSchema: json.RawMessage(`{"type": "object", "additionalProperties": false, "required": ["statement"], "properties": {
-		"statement": {"type": "string", "description": "One statement, with its values written out and no placeholders."}}}`),
+		"statement": {"type": "string", "description": "One statement, with its values written out and no placeholders."},
+		"with_dependents": {"type": "boolean", "description": "For a DELETE: also delete the rows, in any table, whose foreign keys would block it."}}}`),
 }
 
 var undoWrite = mcp.Tool{
 	Name: "undo_write", Title: "Undo a write", Annotations: destructive, OutputSchema: writeOutput,
-	Description: "Put the rows of one of your writes back as they were. A person must approve. It works once, and only if none of the rows has changed since.",
+	Description: "Put the rows of one of your writes back as they were. A person must approve. It works once, and only if nothing that it wrote has changed since.",
 	InputSchema: json.RawMessage(`{"type": "object", "additionalProperties": false, "required": ["id"], "properties": {
 		"id": {"type": "string", "description": "The write's id."}}}`),
 }
@@ -41,5 +45,6 @@ var listWrites = mcp.Tool{
 		"truncated": {"type": "boolean", "description": "Older writes are left out."},
 		"writes": {"type": "array", "items": {"type": "object", "required": ["id", "operation", "schema", "table", "row_count", "written_at", "expires_at", "undone"], "properties": {
 			"id": {"type": "string"}, "operation": {"type": "string"}, "schema": {"type": "string"}, "table": {"type": "string"}, "row_count": {"type": "integer"},
-			"written_at": {"type": "string"}, "expires_at": {"type": "string", "description": "Until when it can be undone."}, "undone": {"type": "boolean"}}}}}}`),
+			"written_at": {"type": "string"}, "expires_at": {"type": "string", "description": "Until when it can be undone."}, "undone": {"type": "boolean"},
+			"irreversible": {"type": "boolean", "description": "It was approved as a write that cannot be undone."}}}}}}`),
 }

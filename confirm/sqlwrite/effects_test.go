@@ -30,8 +30,8 @@ func TestDependentRows(t *testing.T) {
 		c.undo(c.write("DELETE FROM teams WHERE id = 3", 1))
 
 		c.refusedUnasked("DELETE FROM nodes WHERE id = 4", "depend") // another tenant's row does
-		c.refusedUnasked("DELETE FROM nodes WHERE id IN (2, 3)", "depend")
-		c.refusedUnasked("DELETE FROM nodes WHERE id IN (6, 7)", "circle")
+		c.undo(c.write("DELETE FROM nodes WHERE id IN (2, 3)", 3))
+		c.undo(c.write("DELETE FROM nodes WHERE id = 6", 2))
 		c.undo(c.write("DELETE FROM nodes WHERE id <= 3", 3))
 		c.undo(c.write("INSERT INTO nodes (id, parent) VALUES (10, 1), (11, 10)", 2))
 		if got := d.dump(d.admin); got != start {
@@ -40,7 +40,7 @@ func TestDependentRows(t *testing.T) {
 
 		inserted := c.write("INSERT INTO teams (id) VALUES (4)", 1)
 		d.exec("INSERT INTO payroll VALUES (4, 4, NULL)")
-		c.undoRefused(inserted, "Other rows depend")
+		c.undoRefused(inserted, "In teams (id = 4): other rows depend")
 	})
 }
 

@@ -37,6 +37,11 @@ func askOperator(code readonly.Code, format string, args ...any) error {
 	return refusal{reason, &guard.Refusal{Code: guard.Code(code), Message: reason + " Ask the server's operator." + nothingWritten}}
 }
 
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
+}
+
 // forOperator leaves out what a refusal says to the model.
 func forOperator(err error) string {
 	if r, ok := errors.AsType[refusal](err); ok {
@@ -76,6 +81,8 @@ func (w *Writer) forModel(ctx context.Context, a *author, err error) error {
 		return refuse(ofReader.Code, "%s", ofReader.Message)
 	case errors.Is(err, errRowsChanged):
 		return &guard.Refusal{Code: CodeRowsChanged, Message: "The rows are no longer as they were previewed; call again for a new preview." + nothingWritten}
+	case errors.Is(err, errSkipped):
+		return errNotAsShown("other rows")
 	case ctx.Err() != nil:
 		return &guard.Refusal{Code: guard.CodeCanceled, Message: "The call ended early." + nothingWritten}
 	case errors.Is(err, context.DeadlineExceeded):

@@ -30,32 +30,28 @@ func (s *session) filter(q *query, t *target) string {
 	})
 }
 
-// anyFails reports whether the filter leaves out one of the rows that a FROM clause,
-// with a WHERE or an AND at its end, yields.
-func (s *session) anyFails(t *target, from func(*query) string) (bool, error) {
-	q := s.query("SELECT 1 FROM ")
-	q.add(from(q), " ", s.filter(q, t), " IS NOT TRUE LIMIT 1")
-	failing, err := s.records(q)
-	return len(failing) > 0, err
-}
-
-// passFilter reports whether the caller sees all the rows that have these keys.
-func (s *session) passFilter(t *target, keys [][]value) (bool, error) {
+// filterDigest is the same for the same filter with the same claims.
+func (t *target) filterDigest() string {
 	if !t.filtered() {
-		return true, nil
+		return ""
 	}
-	alias := s.quote(t.seen.Alias)
-	for some := range slices.Chunk(keys, keysPerStatement) {
-		if fails, err := s.anyFails(t, func(q *query) string {
-			return s.qualified(t.Name) + " AS " + alias + " WHERE " + s.hasKey(q, alias+".", t.table, some) + " AND"
-		}); fails || err != nil {
-			return false, err
-		}
+	// The placeholders differ from one start to the next.
+	var spelt []string
+	for placeholder, values := range t.seen.Claims {
+		spelt = append(spelt, string(placeholder), joined(values, ",", func(v engine.Value) string { return strconv.Quote(v.Text) }))
 	}
-	return true, nil
+	return digest(strings.NewReplacer(spelt...).Replace(t.seen.Filter))
 }
 
-// wouldPassFilter is passFilter for whole rows that are not in the table.
+// outsideFilter returns the stored rows of a part that the caller does not see.
+func (s *session) outsideFilter(p *part) ([]*row, error) {
+	if !p.filtered() {
+		return nil, nil
+	}
+	return s.rowsWhere(p.table, p.rows, p.seen.Alias, func(q *query) string { return s.filter(q, p.target) + " IS NOT TRUE" })
+}
+
+// wouldPassFilter reports whether the caller would see whole rows that are not in the table.
 func (s *session) wouldPassFilter(t *target, rows [][]value) (bool, error) {
 	if !t.filtered() {
 		return true, nil
@@ -65,23 +61,25 @@ func (s *session) wouldPassFilter(t *target, rows [][]value) (bool, error) {
 	if len(columns) == 0 {
 		columns = t.key
 	}
-	var distinct [][]value
-	seen := map[string]bool{}
-	for _, row := range rows {
-		if id := identity(pick(row, columns)); !seen[id] {
-			seen[id], distinct = true, append(distinct, row)
-		}
+	picked := make([][]value, len(rows))
+	for i, row := range rows {
+		picked[i] = pick(row, columns)
 	}
 	var firstArm string
 	if s.is("sqlite") || s.is("postgres") { // it has no rows, and lends the others its collations
 		firstArm = "SELECT " + joined(namesOf(columns), ", ", s.quote) + " FROM " + s.qualified(t.Name) + " WHERE 1 = 0 UNION ALL "
 	}
-	for some := range slices.Chunk(distinct, keysPerStatement) {
-		if fails, err := s.anyFails(t, func(q *query) string {
-			return "(" + firstArm + joined(some, " UNION ALL ", func(row []value) string {
-				return "SELECT " + joined(columns, ", ", func(c *column) string { return s.standIn(q, c, row[c.index]) + " AS " + s.quote(c.name) })
-			}) + ") AS " + s.quote(t.seen.Alias) + " WHERE"
-		}); fails || err != nil {
+	for some := range slices.Chunk(distinct(picked), keysPerStatement) {
+		q := s.query("SELECT 1 FROM (" + firstArm)
+		q.add(joined(some, " UNION ALL ", func(values []value) string {
+			items := make([]string, len(columns))
+			for i, c := range columns {
+				items[i] = s.standIn(q, c, values[i]) + " AS " + s.quote(c.name)
+			}
+			return "SELECT " + strings.Join(items, ", ")
+		}))
+		failing, err := s.records(q.add(") AS ", s.quote(t.seen.Alias), " WHERE ", s.filter(q, t), " IS NOT TRUE LIMIT 1"))
+		if len(failing) > 0 || err != nil {
 			return false, err
 		}
 	}
@@ -90,6 +88,9 @@ func (s *session) wouldPassFilter(t *target, rows [][]value) (bool, error) {
 
 // standIn returns a value that compares as it would in its column.
 func (s *session) standIn(q *query, c *column, v value) string {
+	if v.kind == byDefault { // a column that was added after the row was deleted
+		v = value{}
+	}
 	hasAffinity := v.kind == textual && c.family == "TEXT" || (v.kind == integer || v.kind == float) && (c.family == "NUMERIC" || c.family == "REAL")
 	switch {
 	case v.kind == null && s.is("sqlite"): // a parameter would take the affinity from the other rows

@@ -21,6 +21,8 @@ type memo struct {
 	Values    string `json:"values"`
 	// Computed holds each row's values that are more than a literal or a claim.
 	Computed [][]value `json:"computed,omitempty"`
+	// Failed says why the rehearsal of this write's undo has failed, which no preview can foresee.
+	Failed string `json:"failed,omitempty"`
 }
 
 // computedPlaces returns the values of row i that may differ from one preview to the next.
@@ -31,15 +33,23 @@ func (d *draft) computedPlaces(i int) (places []*value) {
 	// On PostgreSQL even a literal can be 'now'.
 	for j, c := range d.cells[min(i, len(d.cells)-1)] {
 		if c.selected() && (!c.literal || d.db.is("postgres")) {
-			places = append(places, &d.change.rows[i].values[j])
+			places = append(places, &d.rows[i].values[j])
 		}
 	}
 	return places
 }
 
+// selection and fixedValues identify the rows that the statement names, and their new values.
+func (d *draft) selection() string { return (&change{parts: []*part{d.part}}).selection() }
+
+func (d *draft) fixedValues() string { return (&change{parts: []*part{d.part}}).fixedValues() }
+
 func (d *draft) memo() *memo {
 	m := &memo{Selection: d.selection(), Values: d.fixedValues()}
-	for i := range d.change.rows {
+	if d.earlier != nil && d.earlier.Selection == m.Selection {
+		m.Failed = d.earlier.Failed
+	}
+	for i := range d.rows {
 		var values []value
 		for _, place := range d.computedPlaces(i) {
 			values = append(values, *place)
@@ -51,7 +61,7 @@ func (d *draft) memo() *memo {
 
 // keepEarlierValues applies the earlier preview's, if its rows are still the same.
 func (d *draft) keepEarlierValues() {
-	if d.earlier == nil || d.earlier.Selection != d.selection() || len(d.earlier.Computed) != len(d.change.rows) {
+	if d.earlier == nil || d.earlier.Selection != d.selection() || len(d.earlier.Computed) != len(d.rows) {
 		return
 	}
 	for i, values := range d.earlier.Computed {
@@ -61,14 +71,6 @@ func (d *draft) keepEarlierValues() {
 			}
 		}
 	}
-}
-
-func (c *change) fixedValues() string {
-	parts := namesOf(c.set)
-	for _, r := range c.rows {
-		parts = append(parts, identity(r.values))
-	}
-	return digest(parts...)
 }
 
 // A memoSlot is where one call's memo is kept: beside the tickets, so that replicas

@@ -21,9 +21,12 @@ func errRowsTooLarge() error {
 	return refuse(readonly.CodeLimit, "The rows hold more than %d MiB. Write fewer at a time.", maxRawBytes>>20)
 }
 
-// holdRows is rawRows for a preview. It asks for their size first, since a driver
-// takes in a whole row. besides is what else the change holds.
-func (a *author) holdRows(s *session, t *table, keys [][]value, besides int) ([][]value, error) {
+// holdRows is rawRows, which in a preview counts the rows as held. It asks for their
+// size first, since a driver takes in a whole row.
+func (a *author) holdRows(s *session, t *table, keys [][]value) ([][]value, error) {
+	if s.mode != looking {
+		return s.rawRows(t, keys)
+	}
 	sizes := joined(t.columns, ", ", func(c *column) string {
 		if s.is("sqlite") { // of a bare column, it does not read the value
 			return "sum(octet_length(" + s.quote(c.name) + "))"
@@ -31,7 +34,7 @@ func (a *author) holdRows(s *session, t *table, keys [][]value, besides int) ([]
 		return "sum(octet_length(" + s.exact(c, s.quote(c.name)) + "))"
 	})
 	var size int64
-	for some := range slices.Chunk(keys, keysPerStatement) {
+	for some := range slices.Chunk(distinct(keys), keysPerStatement) {
 		q := s.query("SELECT " + sizes + " FROM " + s.qualified(t.Name))
 		sums, err := s.records(q.add(" WHERE ", s.hasKey(q, "", t, some)))
 		if err != nil {
@@ -41,22 +44,30 @@ func (a *author) holdRows(s *session, t *table, keys [][]value, besides int) ([]
 			size += sums[0].number(i)
 		}
 	}
-	if size > maxRawBytes {
+	a.raw += size
+	if a.raw > maxRawBytes {
 		return nil, errRowsTooLarge()
 	}
-	a.release()
-	a.held = size + int64(besides)
-	if a.db.held.Add(a.held) > maxHeldBytes && a.held > smallBytes {
-		a.release()
-		return nil, refuse(readonly.CodeLimit, "Too many large writes are under way. Try again in a moment, or write fewer rows.")
+	if err := a.hold(size); err != nil {
+		return nil, err
 	}
 	return s.rawRows(t, keys)
 }
 
-// release ends what holdRows began. a may be nil.
+// hold adds to the bytes that the author holds.
+func (a *author) hold(size int64) error {
+	a.held += size
+	if a.db.held.Add(size) > maxHeldBytes && a.held > smallBytes {
+		a.release()
+		return refuse(readonly.CodeLimit, "Too many large writes are under way. Try again in a moment, or write fewer rows.")
+	}
+	return nil
+}
+
+// release ends what hold began. a may be nil.
 func (a *author) release() {
-	if a != nil && a.held > 0 {
+	if a != nil && a.db != nil {
 		a.db.held.Add(-a.held)
-		a.held = 0
+		a.held, a.raw = 0, 0
 	}
 }

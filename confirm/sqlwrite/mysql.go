@@ -2,7 +2,6 @@ package sqlwrite
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,30 +11,37 @@ import (
 // mysql serves MariaDB too. A column's family is its DATA_TYPE.
 type mysql struct{}
 
-func (mysql) begin(s *session) []*query {
+// An undo must store what the server's modes would refuse. In UTC no hour occurs twice.
+const mysqlRestoringModes, mysqlRestoringZone = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'", "'+00:00'"
+
+func (mysql) settings(s *session) *query {
 	// Of the server's own modes only the checks on dates stay.
 	modes := `CONCAT_WS(',', 'STRICT_ALL_TABLES', IF(FIND_IN_SET('NO_ZERO_DATE', @@global.sql_mode), 'NO_ZERO_DATE', NULL),
 		IF(FIND_IN_SET('NO_ZERO_IN_DATE', @@global.sql_mode), 'NO_ZERO_IN_DATE', NULL))`
-	zone, patience := "DEFAULT", "DEFAULT"
+	zone := "DEFAULT"
 	if s.mode == restoring {
-		// In UTC no hour occurs twice.
-		modes, zone = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'", "'+00:00'"
+		modes, zone = mysqlRestoringModes, mysqlRestoringZone
 	}
+	return s.query(fmt.Sprintf("SET NAMES utf8mb4, sql_mode = %s, time_zone = %s", modes, zone))
+}
+
+func (d mysql) begin(s *session) []*query {
+	patience := "DEFAULT"
 	if s.mode != looking {
 		patience = fmt.Sprint(abandonedAfter.Seconds())
 	}
-	queries := []*query{s.query(fmt.Sprintf("SET NAMES utf8mb4, sql_mode = %s, time_zone = %s, wait_timeout = %s, autocommit = 1, sql_select_limit = ~0, "+
-		"foreign_key_checks = 1, unique_checks = 1, innodb_lock_wait_timeout = %v, lock_wait_timeout = %[4]v", modes, zone, patience, lockWait.Seconds()))}
+	first := d.settings(s).add(fmt.Sprintf(", wait_timeout = %s, autocommit = 1, sql_select_limit = ~0, "+
+		"foreign_key_checks = 1, unique_checks = 1, innodb_lock_wait_timeout = %v, lock_wait_timeout = %[2]v", patience, lockWait.Seconds()))
 	if s.is("mariadb") {
 		// That cache takes ACME for acme, even where a filter compares them exactly.
-		queries[0].add(", optimizer_switch = 'subquery_cache=off'")
+		first.add(", optimizer_switch = 'subquery_cache=off'")
 	}
 	if s.mode == looking {
-		return queries
+		return []*query{first}
 	}
 	// At this level every read locks, gaps included, so no dependent row can appear
 	// after the search for one.
-	return append(queries, s.query("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"), s.query("START TRANSACTION READ WRITE"))
+	return []*query{first, s.query("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"), s.query("START TRANSACTION READ WRITE")}
 }
 
 // The catalog compares names without regard to case, whatever the server does. So
@@ -54,12 +60,21 @@ FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER 
 SELECT table_name, index_name, column_name FROM information_schema.statistics WHERE table_schema = ? AND table_name = ? ORDER BY seq_in_index`
 
 	mysqlTriggersSQL = `
-SELECT event_object_table, event_manipulation FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?`
+SELECT event_object_table, event_manipulation, action_statement FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?`
 
 	mysqlKeysSQL = `
-SELECT %[1]stable_name, constraint_name, table_schema, table_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name, 0
+SELECT %[1]stable_name, constraint_name, table_schema, table_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
 FROM information_schema.key_column_usage WHERE %[1]stable_schema = ? AND %[1]stable_name = ? AND referenced_table_name IS NOT NULL
 ORDER BY table_schema, table_name, constraint_name, ordinal_position`
+
+	mysqlActionsSQL = `
+SELECT table_name, constraint_name, delete_rule FROM information_schema.referential_constraints WHERE constraint_schema = ? AND table_name = ?`
+
+	mariaDBChecksSQL = `
+SELECT table_name, constraint_name, check_clause FROM information_schema.check_constraints WHERE constraint_schema = ? AND table_name = ?`
+
+	mysqlLastingSQL = `
+SELECT table_name FROM information_schema.tables WHERE table_schema = ? AND engine IN ('MyISAM', 'Aria', 'MEMORY', 'CSV', 'ARCHIVE', 'MRG_MYISAM', 'FEDERATED')`
 )
 
 // about runs one of the queries above, and returns the records without the name.
@@ -114,12 +129,19 @@ func (d mysql) inspect(s *session, name engine.Name) (*table, error) {
 			}
 		}
 	}
-	for _, r := range triggers {
-		t.triggers = append(t.triggers, Operation(strings.ToLower(r[0])))
+	var err error
+	t.triggers, err = mysqlTriggers(s, name, triggers)
+	if err != nil {
+		return nil, err
 	}
-	t.parents = collectKeys(keys)
+	t.parents = collectKeys(keys, func(*foreignKey, record) {})
 	grants, err := readGrants(s)
 	t.triggersUnknown = !grants.has("TRIGGER", &name)
+	for _, op := range []Operation{Insert, Update, Delete} {
+		if privilege := strings.ToUpper(string(op)); !grants.has(privilege, &name) && !grants.has(privilege+onColumns, &name) {
+			t.denied = append(t.denied, op)
+		}
+	}
 	// With grants on single columns, the catalog leaves the others out.
 	if !grants.has("SELECT", &name) {
 		t.unfit = "the writing account has no SELECT on all of it"
@@ -127,8 +149,20 @@ func (d mysql) inspect(s *session, name engine.Name) (*table, error) {
 	return t, err
 }
 
-// children sees the keys of those tables only on which the account has a privilege.
-func (d mysql) children(s *session, t *table) ([]foreignKey, bool, error) {
+func mysqlTriggers(s *session, name engine.Name, records []record) (triggers []trigger, err error) {
+	if len(records) == 0 {
+		return nil, nil
+	}
+	lasting, err := s.records(s.query(mysqlLastingSQL, name.Schema))
+	for _, r := range records {
+		writesLasting := slices.ContainsFunc(lasting, func(table record) bool { return writesTable(s.engine, r[1], table[0]) })
+		triggers = append(triggers, trigger{op: Operation(strings.ToLower(r[0])), assigns: assignedIn(s.engine, r[1]), lasting: writesLasting})
+	}
+	return triggers, err
+}
+
+// childKeys sees the keys of those tables only on which the account has a privilege.
+func (d mysql) childKeys(s *session, t *table) ([]*foreignKey, bool, error) {
 	grants, err := readGrants(s)
 	if err != nil {
 		return nil, false, err
@@ -139,44 +173,52 @@ func (d mysql) children(s *session, t *table) ([]foreignKey, bool, error) {
 	if err != nil || len(system) == 0 || !grants.has("REFERENCES", nil) && !grants.has("SELECT", nil) {
 		return nil, false, err
 	}
-	keys, err := d.about(s, t.Name, fmt.Sprintf(mysqlKeysSQL, "referenced_"))
-	return collectKeys(keys), true, err
+	records, err := d.about(s, t.Name, fmt.Sprintf(mysqlKeysSQL, "referenced_"))
+	if err != nil {
+		return nil, false, err
+	}
+	names := map[*foreignKey]string{}
+	keys := collectKeys(records, func(k *foreignKey, r record) { names[k], k.nulled = r[0], k.childColumns })
+	for _, k := range keys {
+		actions, err := d.about(s, k.child, mysqlActionsSQL)
+		if err != nil {
+			return nil, false, err
+		}
+		if i := slices.IndexFunc(actions, func(r record) bool { return r[0] == names[k] }); i >= 0 {
+			k.onDelete = action(actions[i][1])
+		}
+	}
+	return keys, true, nil
 }
 
-// grants are the lines of SHOW GRANTS, which include those of the active roles.
-type grants []record
+// mysqlOddJSON is true for a document that its text does not give back: one with a
+// date, a blob or a decimal in it, or with a float that is read otherwise.
+const mysqlOddJSON = `CAST(CAST(CAST(%[1]s AS CHAR) AS JSON) AS BINARY) <> CAST(%[1]s AS BINARY) OR (
+	SELECT count(*) FROM JSON_TABLE(JSON_EXTRACT(%[1]s, '$', '$**.*', '$**[*]'), '$[*]' COLUMNS (item JSON PATH '$')) AS items
+	WHERE JSON_TYPE(items.item) NOT IN ('OBJECT', 'ARRAY', 'STRING', 'INTEGER', 'UNSIGNED INTEGER', 'DOUBLE', 'BOOLEAN', 'NULL')) > 0`
 
-func readGrants(s *session) (grants, error) { return s.records(s.query("SHOW GRANTS")) }
-
-var (
-	grantLine  = regexp.MustCompile("^(GRANT|REVOKE) (.+?) ON ((?:\\*|`(?:[^`]|``)+`)\\.(?:\\*|`(?:[^`]|``)+`)) (?:TO|FROM) ")
-	columnList = regexp.MustCompile(` \([^)]*\)`)
-)
-
-// has reports whether the account surely holds a privilege on a table, or with nil
-// on every table of the server.
-func (g grants) has(privilege string, name *engine.Name) bool {
-	objects := []string{"*.*"}
-	if name != nil {
-		quote := engine.Dialect{}.Quote
-		asPattern := strings.NewReplacer(`_`, `\_`, `%`, `\%`).Replace(name.Schema)
-		objects = append(objects, quote(name.Schema)+".*", quote(asPattern)+".*", quote(name.Schema)+"."+quote(name.Table))
-	}
-	held := false
-	for _, line := range g {
-		match := grantLine.FindStringSubmatch(line[0])
-		if match == nil {
+// checks leaves out MySQL's constraints, which all rows meet if they are enforced.
+func (d mysql) checks(s *session, t *table) (checks []check, err error) {
+	for _, c := range t.columns {
+		name, own := s.quote(t.Table)+"."+s.quote(c.name), check{table: t.Name, columns: []string{c.name}}
+		switch {
+		case c.generated:
+			continue
+		case c.family == "enum":
+			own.broken, own.why = name+" + 0 = 0", "the column "+c.name+" holds none of its labels"
+		case c.family == "json":
+			own.broken, own.why, own.silent = fmt.Sprintf(mysqlOddJSON, name), "the JSON in "+c.name+" would not come back the same from its text", true
+		default:
 			continue
 		}
-		listed := strings.Split(columnList.ReplaceAllString(match[2], "(columns)"), ", ")
-		if !slices.Contains(listed, privilege) && !slices.Contains(listed, "ALL PRIVILEGES") {
-			continue
-		}
-		covers := slices.Contains(objects, match[3])
-		if match[1] == "REVOKE" && (covers || name == nil) {
-			return false
-		}
-		held = held || covers
+		checks = append(checks, own)
 	}
-	return held
+	if !s.is("mariadb") {
+		return checks, nil
+	}
+	records, err := d.about(s, t.Name, mariaDBChecksSQL)
+	for _, r := range records {
+		checks = append(checks, constraint(s.engine, t, r[0], r[1]))
+	}
+	return checks, err
 }

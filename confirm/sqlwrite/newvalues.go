@@ -12,8 +12,8 @@ import (
 // sees 1.24 where the statement says 1.235.
 func (d *draft) convertValues(s *session) error {
 	for i, c := range d.set {
-		places := make([]*value, len(d.change.rows))
-		for j, r := range d.change.rows {
+		places := make([]*value, len(d.rows))
+		for j, r := range d.rows {
 			places[j] = &r.values[i]
 		}
 		err := s.convertInPlace(c, places)
@@ -24,20 +24,20 @@ func (d *draft) convertValues(s *session) error {
 		}
 		for _, v := range places {
 			switch isZero := *v == (value{integer, "0"}) && !s.is("sqlite"); {
-			case d.change.op == Insert && c.numbered && (v.kind == null || isZero):
+			case d.part.op == Insert && c.numbered && (v.kind == null || isZero):
 				*v = value{kind: byDefault}
 			case v.kind == null && c.notNull:
 				return refuse(readonly.CodeDatabase, "The column %s cannot be NULL.", c.name)
 			}
 		}
 	}
-	if d.change.op != Insert || !s.is("mysql") {
+	if d.part.op != Insert || !s.is("mysql") {
 		return nil
 	}
 	// MySQL has no RETURNING, and reports only a key that it has counted up.
 	for _, c := range d.key {
 		i := slices.Index(d.set, c)
-		if !c.numbered && (i < 0 || slices.ContainsFunc(d.change.rows, func(r row) bool { return !r.values[i].given() })) {
+		if !c.numbered && (i < 0 || slices.ContainsFunc(d.rows, func(r *row) bool { return !r.values[i].given() })) {
 			return refuse(readonly.CodePolicy, "The key column %s needs a value here, since the database does not report its default.", c.name)
 		}
 	}
@@ -74,7 +74,7 @@ func (d *draft) spendOnMasked(ctx context.Context) error {
 			continue
 		}
 		distinct := map[value]bool{}
-		for _, r := range d.change.rows {
+		for _, r := range d.rows {
 			distinct[r.values[i]] = true
 		}
 		total += len(distinct)

@@ -28,25 +28,64 @@ func (w *Writer) CreateJournal(ctx context.Context) error {
 
 // Undo takes back any caller's write, without asking and under no read policy, and
 // returns how many rows it had. The journal records by as who did it. Like a caller's
-// undo it works once, and only if no row has changed since.
+// undo it works once, and only if nothing that was written has changed since.
 func (w *Writer) Undo(ctx context.Context, id, by string) (rowCount int, err error) {
+	rowCount, _, err = w.undo(ctx, id, by, false)
+	return rowCount, err
+}
+
+// UndoSkippingConflicts is [Writer.Undo] for the rows that can be put back. It names each
+// of the others with its cause, and leaves them for a later undo of the same id. It
+// fails if it can restore none.
+func (w *Writer) UndoSkippingConflicts(ctx context.Context, id, by string) (rowCount int, skipped []string, err error) {
+	return w.undo(ctx, id, by, true)
+}
+
+func (w *Writer) undo(ctx context.Context, id, by string, skip bool) (rowCount int, skipped []string, err error) {
 	if off, err := readOnlyMode(); off {
-		return 0, errors.Join(errors.New("MCP_READ_ONLY is set"), err)
+		return 0, nil, errors.Join(errors.New("MCP_READ_ONLY is set"), err)
 	}
 	a, err := w.asOperator(ctx)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	a.id = by
 	defer a.release()
-	c, err := a.previewUndo(ctx, id)
-	if err == nil {
-		_, err = a.apply(ctx, c)
-	}
+	e, err := a.find(ctx, id)
 	if err != nil {
-		return 0, w.forModel(ctx, a, err)
+		return 0, nil, w.forModel(ctx, a, err)
 	}
-	return len(c.rows), nil
+	c, left, err := a.applyUndo(ctx, e, nil, skip)
+	if err != nil {
+		return 0, nil, w.forModel(ctx, a, err)
+	}
+	for _, conflict := range left {
+		skipped = append(skipped, conflict.String())
+	}
+	a.facts.RowCount = c.rowCount()
+	a.note(ctx)
+	return c.rowCount(), skipped, nil
+}
+
+// UndoSQL returns the statements of [Writer.Undo] as a script, with a comment on each
+// row that has changed since. It writes nothing. The script holds unmasked values.
+func (w *Writer) UndoSQL(ctx context.Context, id string) (script string, err error) {
+	a, err := w.asOperator(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer a.release()
+	e, err := a.find(ctx, id)
+	if err != nil {
+		return "", w.forModel(ctx, a, err)
+	}
+	err = a.db.within(ctx, looking, e.settings(a), func(s *session) (err error) {
+		script, err = a.script(s, e)
+		return err
+	})
+	a.facts.RowCount = e.rowCount
+	a.note(ctx)
+	return script, w.forModel(ctx, a, err)
 }
 
 // Review tries the writing account. It fails if that cannot read the journal, and
@@ -108,10 +147,22 @@ func (a *author) try(s *session, name engine.Name, op Operation) error {
 		return err
 	}
 	t.seen, _ = a.view.Table(name.Schema, name.Table) // nil if that depends on the caller
-	if err := t.inspect(s, op); err != nil {
+	if err := t.inspectOwn(s, op); err != nil {
 		return err
 	}
-	set, _ := t.columnsNamed(t.rules.Columns)
-	_, err = a.checkChildren(s, &change{op: op, target: t, set: slices.DeleteFunc(set, func(c *column) bool { return c == nil || slices.Contains(t.key, c) })})
-	return err
+	p := &part{op: op, target: t}
+	if op != Delete {
+		set, _ := t.columnsNamed(t.rules.Columns)
+		p.set = slices.DeleteFunc(set, func(c *column) bool { return c == nil || op == Update && slices.Contains(t.key, c) })
+	}
+	// The undo of an INSERT deletes.
+	deleting := &part{op: Delete, target: t}
+	if op == Update {
+		deleting = p
+	}
+	var in obstacles
+	if err := a.checkUnreferenced(s, deleting, &in); err != nil {
+		return err
+	}
+	return in.refusal(p)
 }

@@ -21,8 +21,8 @@ type statement struct {
 	// source is the table and its alias, as they were written.
 	source   string
 	assigned []string
-	// rows has an expression for each assigned column. An UPDATE has one such row.
-	rows [][]expression
+	// expressions has one for each assigned column, in each row. An UPDATE has one row.
+	expressions [][]expression
 	// MySQL alone has orderBy and limit.
 	where, orderBy, limit string
 }
@@ -218,7 +218,7 @@ func (p *parser) insert(s *statement) {
 	s.op = Insert
 	p.source(s)
 	if p.accept("default", "values") {
-		s.assigned, s.rows = []string{}, [][]expression{nil}
+		s.assigned, s.expressions = []string{}, [][]expression{nil}
 		return
 	}
 	if p.accept("(") {
@@ -228,7 +228,7 @@ func (p *parser) insert(s *statement) {
 	if !p.isMySQL() || !p.accept("value") {
 		p.expect("values")
 	}
-	s.rows = listOf(p, func() []expression {
+	s.expressions = listOf(p, func() []expression {
 		p.expect("(")
 		defer p.expect(")")
 		return listOf(p, p.value)
@@ -248,7 +248,7 @@ func (p *parser) update(s *statement) {
 	p.source(s)
 	p.expect("set")
 	assigned := map[string]bool{}
-	s.rows = [][]expression{listOf(p, func() expression {
+	s.expressions = [][]expression{listOf(p, func() expression {
 		name := p.name()
 		if p.isMySQL() && (name == s.alias || s.alias == "" && name == s.name) && p.accept(".") {
 			name = p.name()

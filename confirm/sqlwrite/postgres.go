@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
@@ -15,9 +16,7 @@ type postgres struct{}
 func (postgres) begin(s *session) []*query {
 	start := "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"
 	if s.mode != looking {
-		// Rows are written one by one, so what can wait is checked after the last.
-		start = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET CONSTRAINTS ALL DEFERRED; "+
-			"SET LOCAL idle_in_transaction_session_timeout = %d", abandonedAfter.Milliseconds())
+		start = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET LOCAL idle_in_transaction_session_timeout = %d", abandonedAfter.Milliseconds())
 	}
 	queries := []*query{s.query(fmt.Sprintf("%s; SET LOCAL lock_timeout = %d; SET LOCAL statement_timeout = %d; SET LOCAL datestyle = ISO; "+
 		"SET LOCAL intervalstyle = postgres; SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 1; %s",
@@ -37,16 +36,19 @@ FROM pg_extension x JOIN pg_namespace n ON n.oid = x.extnamespace WHERE x.extnam
 	// pgParts is the table $1 and its partitions.
 	pgParts = `(SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))`
 
-	// Before version 15 tgisinternal is also set on a partition's copy of a trigger, so
-	// the server's own triggers are known by their constraint.
 	pgTableSQL = `
 SELECT c.relkind IN ('r', 'p'), c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
-	(SELECT bit_or(event) FROM (
-		SELECT tgtype::int FROM pg_trigger WHERE tgrelid IN ` + pgParts + ` AND tgenabled <> 'D'
-			AND NOT (tgisinternal AND EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND k.contype <> 't'))
-		UNION ALL SELECT CASE ev_type WHEN '3' THEN 4 WHEN '4' THEN 8 WHEN '2' THEN 16 END
-		FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled <> 'D') e(event))
+	has_any_column_privilege(c.oid, 'INSERT'), has_any_column_privilege(c.oid, 'UPDATE'), has_table_privilege(c.oid, 'DELETE')
 FROM pg_class c WHERE c.oid = $1::regclass`
+
+	// Before version 15 tgisinternal is also set on a partition's copy of a trigger, so
+	// the server's own triggers are known by their constraint.
+	pgTriggersSQL = `
+SELECT g.tgtype::int, f.prosrc, encode(g.tgargs, 'escape') FROM pg_trigger g JOIN pg_proc f ON f.oid = g.tgfoid
+WHERE g.tgrelid IN ` + pgParts + ` AND g.tgenabled <> 'D'
+	AND NOT (g.tgisinternal AND EXISTS (SELECT FROM pg_constraint k WHERE k.oid = g.tgconstraint AND k.contype <> 't'))
+UNION SELECT CASE ev_type WHEN '3' THEN 4 WHEN '4' THEN 8 WHEN '2' THEN 16 END, '', ''
+FROM pg_rewrite WHERE ev_class = $1::regclass AND ev_enabled <> 'D'`
 
 	pgColumnsSQL = `
 SELECT a.attname::text, format_type(a.atttypid, a.atttypmod), y.typoutput::text, a.attnotnull, a.attgenerated <> '',
@@ -58,14 +60,31 @@ WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY
 	// table, or to one, holds for its partitions too.
 	pgKeysSQL = `
 SELECT k.oid::text, cn.nspname::text, c.relname::text, ca.attname::text, pn.nspname::text, p.relname::text, pa.attname::text,
-	NOT has_schema_privilege(cn.oid, 'USAGE') OR NOT has_column_privilege(c.oid, ca.attnum, 'SELECT') OR row_security_active(c.oid)
+	CASE k.confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' WHEN 'r' THEN 'RESTRICT' ELSE 'NO ACTION' END,
+	coalesce(nullif(to_jsonb(k) -> 'confdelsetcols', 'null') @> to_jsonb(u.child), true), k.condeferrable,
+	NOT has_schema_privilege(cn.oid, 'USAGE') OR NOT has_column_privilege(c.oid, ca.attnum, 'SELECT') OR row_security_active(c.oid),
+	rn.nspname::text, r.relname::text,
+	NOT has_schema_privilege(rn.oid, 'USAGE') OR NOT has_table_privilege(r.oid, 'SELECT') OR row_security_active(r.oid),
+	row_security_active(p.oid), NOT has_any_column_privilege(p.oid, 'UPDATE')
 FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) WITH ORDINALITY u(child, parent, place)
 JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
 JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace
 JOIN pg_attribute ca ON ca.attrelid = c.oid AND ca.attnum = u.child
 JOIN pg_attribute pa ON pa.attrelid = p.oid AND pa.attnum = u.parent
+LEFT JOIN pg_class r ON r.oid = pg_partition_root(c.oid) AND c.relispartition LEFT JOIN pg_namespace rn ON rn.oid = r.relnamespace
 WHERE k.contype = 'f' AND k.conparentid = 0 AND k.%s IN (` + pgParts + ` UNION SELECT relid FROM pg_partition_ancestors($1::regclass))
 ORDER BY k.oid, u.place`
+
+	// pgChecksSQL has the checks of the table and its partitions, those of its columns'
+	// domains, and NOT NULL, which from version 18 on need not be valid either.
+	pgChecksSQL = `
+SELECT n.nspname::text, c.relname::text, k.conname::text,
+	coalesce(pg_get_expr(k.conbin, k.conrelid), (SELECT format('%I IS NOT NULL', attname) FROM pg_attribute WHERE attrelid = c.oid AND attnum = k.conkey[1]))
+FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.oid IN ` + pgParts + ` AND (k.contype = 'c' OR k.contype = 'n' AND NOT k.convalidated) AND (c.oid = $1::regclass OR k.coninhcount = 0)
+UNION ALL SELECT '', '', k.conname::text, format('SELECT %s FROM (SELECT %I AS value) AS v', pg_get_expr(k.conbin, 0), a.attname)
+FROM pg_attribute a JOIN pg_constraint k ON k.contypid = a.atttypid AND k.contype = 'c' AND NOT k.convalidated
+WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped`
 )
 
 func (postgres) inspect(s *session, name engine.Name) (*table, error) {
@@ -84,9 +103,22 @@ func (postgres) inspect(s *session, name engine.Name) (*table, error) {
 	} else if facts[0].flag(1) {
 		t.unfit = "other tables inherit from it"
 	}
-	for op, bit := range map[Operation]int64{Insert: 4, Delete: 8, Update: 16} {
-		if facts[0].number(2)&bit != 0 {
-			t.triggers = append(t.triggers, op)
+	for i, op := range []Operation{Insert, Update, Delete} {
+		if !facts[0].flag(2 + i) {
+			t.denied = append(t.denied, op)
+		}
+	}
+	triggers, err := s.records(s.query(pgTriggersSQL, quoted))
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range triggers {
+		// A function such as moddatetime takes its column as an argument.
+		assigns := append(assignedIn(s.engine, r[1]), strings.Split(r[2], `\000`)[0])
+		for op, bit := range map[Operation]int64{Insert: 4, Delete: 8, Update: 16} {
+			if r.number(0)&bit != 0 {
+				t.triggers = append(t.triggers, trigger{op: op, assigns: assigns})
+			}
 		}
 	}
 	columns, err := s.records(s.query(pgColumnsSQL, quoted))
@@ -97,14 +129,38 @@ func (postgres) inspect(s *session, name engine.Name) (*table, error) {
 		t.add(&column{name: r[0], declared: r[1], family: r[2], notNull: r.flag(3), generated: r.flag(4), indexed: true})
 	}
 	t.setKey(columns, 5)
-	keys, err := s.records(s.query(fmt.Sprintf(pgKeysSQL, "conrelid"), quoted))
-	t.parents = collectKeys(keys)
+	t.parents, err = pgKeys(s, name, "conrelid")
 	return t, err
 }
 
-func (postgres) children(s *session, t *table) ([]foreignKey, bool, error) {
-	keys, err := s.records(s.query(fmt.Sprintf(pgKeysSQL, "confrelid"), s.qualified(t.Name)))
-	return collectKeys(keys), true, err
+func pgKeys(s *session, name engine.Name, side string) ([]*foreignKey, error) {
+	records, err := s.records(s.query(fmt.Sprintf(pgKeysSQL, side), s.qualified(name)))
+	return collectKeys(records, func(k *foreignKey, r record) {
+		k.onDelete, k.deferrable = action(r[7]), r.flag(9)
+		if r.flag(8) {
+			k.nulled = append(k.nulled, r[3])
+		}
+		k.hidesRows = k.hidesRows || r.flag(10)
+		k.root, k.rootHidesRows = engine.Name{Schema: r[11], Table: r[12]}, r.flag(13)
+		k.parentSecured, k.parentUnlockable = r.flag(14), r.flag(15)
+	}), err
+}
+
+func (postgres) childKeys(s *session, t *table) ([]*foreignKey, bool, error) {
+	keys, err := pgKeys(s, t.Name, "confrelid")
+	return keys, true, err
+}
+
+func (postgres) checks(s *session, t *table) (checks []check, err error) {
+	records, err := s.records(s.query(pgChecksSQL, s.qualified(t.Name)))
+	for _, r := range records {
+		c := constraint(s.engine, t, r[2], r[3])
+		if r[1] != "" {
+			c.table = engine.Name{Schema: r[0], Table: r[1]}
+		}
+		checks = append(checks, c)
+	}
+	return checks, err
 }
 
 func (postgres) exact(c *column, name string) string {
@@ -140,6 +196,9 @@ func (d postgres) convert(s *session, c *column, values []value) ([]value, error
 }
 
 func (postgres) bind(q *query, c *column, v value) string {
+	if c.declared == "" { // it has been dropped, and the statement is only printed
+		return q.arg(v.native())
+	}
 	if v.kind == null {
 		return "CAST(NULL AS " + c.declared + ")"
 	}

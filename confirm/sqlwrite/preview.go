@@ -14,50 +14,15 @@ import (
 
 // This file turns a statement into the change that it would make. It writes nothing.
 
-// A change is exactly what one transaction is to do.
-type change struct {
-	op Operation
-	*target
-	// set holds the columns that get values.
-	set  []*column
-	rows []row
-	// inOrder says that the rows must be written one by one.
-	inOrder bool
-	// undoes is the write that this change takes back, if it is an undo.
-	undoes *entry
-}
-
-type row struct {
-	// before is the whole raw row, and nil for one that is to be inserted.
-	before []value
-	// values has one for each column that is set.
-	values []value
-	// masked has what the read policy shows of the masked columns.
-	masked map[string]value
-}
-
-func (c *change) keys() [][]value {
-	keys := make([][]value, len(c.rows))
-	for i, r := range c.rows {
-		keys[i] = pick(r.before, c.key)
-	}
-	return keys
-}
-
-// selection identifies the rows as they are now, without the new values.
-func (c *change) selection() string {
-	parts := []string{string(c.op), c.String(), c.layout()}
-	for _, r := range c.rows {
-		parts = append(parts, rowDigest(r.before))
-	}
-	return digest(parts...)
-}
-
 // A request is a statement to preview.
 type request struct {
 	sql string
 	// arguments is nil unless the statement is a declared tool's.
 	arguments map[string]any
+	// withDependents is that of the change.
+	withDependents bool
+	// asks says that a person is shown the preview.
+	asks bool
 	// earlier is what the last preview of the same call found, if there was one.
 	earlier *memo
 }
@@ -66,7 +31,9 @@ type request struct {
 type draft struct {
 	*author
 	request
-	change
+	// part is the statement's own, and the first of whole.
+	*part
+	whole *change
 	*statement
 	// cells has an expression for each column that is set, once for an UPDATE and
 	// for each row of an INSERT.
@@ -91,8 +58,13 @@ func (a *author) preview(ctx context.Context, req request) (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
+	if req.withDependents && s.op != Delete {
+		return nil, refuse(readonly.CodeSyntax, "with_dependents is for a DELETE.")
+	}
 	for range attempts {
-		d := &draft{author: a, request: req, statement: s, change: change{op: s.op}}
+		a.release()
+		d := &draft{author: a, request: req, statement: s, part: &part{op: s.op}}
+		d.whole = &change{parts: []*part{d.part}, withDependents: req.withDependents}
 		d.target, err = a.permit(s.schema, s.name, s.op)
 		if err != nil {
 			return nil, err
@@ -114,21 +86,21 @@ func (d *draft) workOut(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
 	defer cancel()
 	look := func(f func(*session) error) error { return d.db.within(ctx, looking, d.settings, f) }
-	if err := look(func(s *session) error { return d.inspect(s, d.change.op) }); err != nil {
+	if err := look(func(s *session) error { return d.inspectOwn(s, d.part.op) }); err != nil {
 		return err
 	}
 	if err := d.assign(); err != nil {
 		return err
 	}
 	find := d.findRows
-	if d.change.op == Insert {
+	if d.part.op == Insert {
 		find = d.computeRows
 	}
-	if err := find(ctx); err != nil || len(d.change.rows) == 0 {
+	if err := find(ctx); err != nil || len(d.rows) == 0 {
 		return err
 	}
 	if err := look(func(s *session) error {
-		if d.change.op != Insert {
+		if d.part.op != Insert {
 			if err := d.addRawRows(s); err != nil {
 				return err
 			}
@@ -144,17 +116,56 @@ func (d *draft) workOut(ctx context.Context) error {
 	if err := d.checkParents(ctx); err != nil {
 		return err
 	}
-	return look(func(s *session) error {
-		if _, err := d.checkChildren(s, &d.change); err != nil {
+	var walked *walk
+	err := look(func(s *session) (err error) {
+		walked, err = d.addDependents(s, d.whole)
+		if err != nil {
 			return err
 		}
-		return d.checkJournal(s)
+		return d.checkUndoable(s)
 	})
+	if walked == nil || err != nil && !isRefusal(err) {
+		return err
+	}
+	// Not even a refusal may tell of rows that row security hides.
+	if seen, err := d.readerSeesAll(ctx, walked); err != nil {
+		return err
+	} else if !seen {
+		return errOthersDepend(d.part)
+	}
+	for _, p := range d.whole.parts {
+		d.facts.Tables = append(d.facts.Tables, p.String())
+	}
+	return err
+}
+
+// checkUndoable refuses a write that could not be undone, unless its tables allow that
+// and a person can be told.
+func (d *draft) checkUndoable(s *session) error {
+	if err := d.checkHoldable(s, d.part); err != nil {
+		return err
+	}
+	if err := d.checkJournal(s); err != nil {
+		return err
+	}
+	losses, err := d.foresee(s, d.whole)
+	if err != nil {
+		return err
+	}
+	why := describe(losses)
+	if why == "" && d.earlier != nil && d.earlier.Selection == d.selection() {
+		why = d.earlier.Failed
+	}
+	if why != "" && (!d.asks || !d.whole.mayBeIrreversible()) {
+		return errIrreversible(d.whole, why)
+	}
+	d.whole.irreversible = why
+	return nil
 }
 
 // assign pairs columns with expressions: the statement's, and then those of the rules.
 func (d *draft) assign() error {
-	op, rules := d.change.op, d.target.rules
+	op, rules := d.part.op, d.target.rules
 	if op == Delete {
 		return nil
 	}
@@ -191,7 +202,7 @@ func (d *draft) assign() error {
 		}
 		d.set, filled = append(d.set, c), append(filled, filling)
 	}
-	for _, expressions := range d.statement.rows {
+	for _, expressions := range d.expressions {
 		if len(expressions) != len(names) {
 			return refuse(readonly.CodeSyntax, "A row has %d values for the %d columns %s.", len(expressions), len(names), listOrNone(names))
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/readonly"
 )
 
 // This file is one round of a call that writes: preview, confirm, apply.
@@ -28,6 +29,7 @@ type round struct {
 	change *change
 	// memos is nil if nobody is asked.
 	memos *memoSlot
+	memo  *memo
 }
 
 type roundKey struct{}
@@ -72,7 +74,7 @@ func (o *toolSet) confirmed(preview previewFunc) func(*mcp.Tool) {
 		if err := o.preview(ctx, r, preview); err != nil {
 			return confirm.Preview{}, o.forModel(ctx, r.author, err)
 		}
-		if len(r.change.rows) == 0 {
+		if r.change.rowCount() == 0 {
 			return confirm.Preview{Summary: r.change.summary(), Skip: true}, nil
 		}
 		return r.change.show()
@@ -140,6 +142,7 @@ func (r *round) previewWrite(ctx context.Context, req request) (err error) {
 	if r.memos == nil {
 		return r.previewUnasked(ctx, req)
 	}
+	req.asks = true
 	r.memos.locate(r.call)
 	req.earlier, err = r.memos.recall(ctx)
 	if err != nil {
@@ -152,9 +155,9 @@ func (r *round) previewWrite(ctx context.Context, req request) (err error) {
 	if err != nil {
 		return err
 	}
-	m := d.memo()
-	r.change, m.Basis = &d.change, r.basis(req)
-	return r.memos.keep(ctx, m)
+	r.change, r.memo = d.whole, d.memo()
+	r.memo.Basis = r.basis(req)
+	return r.memos.keep(ctx, r.memo)
 }
 
 // basis identifies what, besides the call and the rows, a preview's values rest on.
@@ -171,7 +174,7 @@ func (r *round) previewUnasked(ctx context.Context, req request) error {
 	if err != nil {
 		return err
 	}
-	r.change = &d.change
+	r.change = d.whole
 	if !slices.ContainsFunc(d.visibleColumns(), func(c *column) bool {
 		return d.maskOn(c) != engine.Clear && strings.Contains(strings.ToLower(d.where), strings.ToLower(c.name))
 	}) {
@@ -179,28 +182,45 @@ func (r *round) previewUnasked(ctx context.Context, req request) error {
 	}
 	req.earlier = d.memo()
 	again, err := r.preview(ctx, req)
-	if err == nil && again.selection() != d.selection() {
+	if err == nil && again.whole.selection() != d.whole.selection() {
 		err = errRowsChanged
 	}
 	return err
 }
 
 func (r *round) commit(ctx context.Context) (*mcp.CallToolResult, error) {
-	out := struct {
-		ID       string `json:"id"`
-		RowCount int    `json:"row_count"`
-	}{RowCount: len(r.change.rows)}
-	if out.RowCount > 0 {
-		var err error
-		out.ID, err = r.apply(ctx, r.change)
-		if _, unknown := errors.AsType[*guard.Failure](err); err == nil || unknown {
-			guard.Note(ctx, "write_id", out.ID)
-		}
-		if err != nil {
-			return nil, err
-		}
+	var id string
+	var err error
+	done := r.change
+	switch {
+	case done.undoes != nil:
+		id = done.undoes.id
+		done, _, err = r.applyUndo(ctx, done.undoes, done, false)
+	case done.rowCount() > 0:
+		id, done, err = r.applyWrite(ctx, done)
 	}
-	r.facts.RowCount = out.RowCount
+	if _, unknown := errors.AsType[*guard.Failure](err); id != "" && (err == nil || unknown) {
+		guard.Note(ctx, "write_id", id)
+	}
+	if failed, ok := errors.AsType[irreversibleError](err); ok && r.memo != nil && r.change.mayBeIrreversible() {
+		return nil, r.askAgain(ctx, failed.why)
+	} else if err != nil {
+		return nil, err
+	}
+	if done.irreversible != "" {
+		guard.Note(ctx, "irreversible", "true")
+	}
+	r.facts.RowCount = done.rowCount()
 	r.note(ctx)
-	return structured(out)
+	return structured(done.answer(id))
+}
+
+// askAgain refuses a write that was approved as one that can be undone, and has the
+// next question about it say that it cannot.
+func (r *round) askAgain(ctx context.Context, why string) error {
+	r.memo.Failed = why
+	if err := r.memos.keep(ctx, r.memo); err != nil {
+		return err
+	}
+	return refuse(readonly.CodePolicy, "This write could not be undone, and the person was not told so. %s Call again to ask with that warning.", why)
 }

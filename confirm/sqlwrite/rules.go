@@ -36,13 +36,16 @@ type Table struct {
 	// Set fills other columns in each INSERT and UPDATE, but for a key in an UPDATE.
 	// A value is a claim of the caller, as in ":tenant", or a SQL expression.
 	Set map[string]string
-	// MaxRows caps one write. The default is 100.
+	// MaxRows caps the rows of this table in one write. The default is 100.
 	MaxRows int
 	// Roles, if not empty, keeps the table to callers with one of these scopes.
 	Roles []string
 	// AllowTriggers permits writes on which a trigger or a rule acts. The preview
 	// does not show what those do, and an undo does not take it back.
 	AllowTriggers bool
+	// AllowIrreversible permits a write whose undo would fail, such as the DELETE of an
+	// orphan, if every table that it reaches does. The person who approves it is told.
+	AllowIrreversible bool
 }
 
 // An Operation is a kind of write.
@@ -68,10 +71,15 @@ type Tool struct {
 	sqltools.Tool
 	// Unconfirmed lets it run without asking anyone. The cap and the journal apply.
 	Unconfirmed bool
+	// WithDependents has a DELETE also take the rows whose foreign keys would block it.
+	WithDependents bool
 }
 
-// maxMaxRows keeps a write's transaction short.
-const maxMaxRows = 10_000
+const (
+	defaultMaxRows = 100
+	// maxMaxRows keeps a write's transaction short.
+	maxMaxRows = 10_000
+)
 
 // Validate checks what can be checked without a database.
 func (r Rules) Validate() error {
@@ -127,7 +135,7 @@ func (r Rules) settled() Rules {
 	r.Keep, r.Tables, r.Tools = cmp.Or(r.Keep, 7*24*time.Hour), maps.Clone(r.Tables), slices.Clone(r.Tools)
 	for name, t := range r.Tables {
 		t.Allow, t.Columns, t.Set, t.Roles = slices.Clone(t.Allow), slices.Clone(t.Columns), maps.Clone(t.Set), slices.Clone(t.Roles)
-		t.MaxRows = cmp.Or(t.MaxRows, 100)
+		t.MaxRows = cmp.Or(t.MaxRows, defaultMaxRows)
 		r.Tables[name] = t
 	}
 	for i, tool := range r.Tools {
@@ -222,13 +230,16 @@ func (r *Rules) checkTool(ctx context.Context, tool Tool, reader *readonly.Reade
 	if !slices.Contains(rules.Allow, s.op) {
 		return fmt.Errorf("the rules for writes do not allow %s on %s", s.op, found.Table)
 	}
+	if tool.WithDependents && s.op != Delete {
+		return errors.New("with_dependents is for a DELETE")
+	}
 	for _, name := range s.assigned {
 		if !containsFold(rules.Columns, name) {
 			return fmt.Errorf("%q is not among the columns of %s that may be set", name, found.Table)
 		}
 	}
 	items := []string{"1"}
-	for _, x := range slices.Concat(s.rows...) {
+	for _, x := range slices.Concat(s.expressions...) {
 		if _, isParam := tool.Params[x.parameter]; !x.isDefault && (isParam || !view.UsesClaim(x.parameter)) {
 			items = append(items, "("+x.text+")")
 		}

@@ -94,9 +94,10 @@ func (d *draft) computeRows(ctx context.Context) error {
 		}
 		read = append(read, rows.Values[0]...)
 	}
-	d.change.rows = make([]row, len(d.cells))
-	for i, cells := range d.cells {
-		d.change.rows[i].values, read = valuesFor(cells, read)
+	for _, cells := range d.cells {
+		r := &row{}
+		r.values, read = valuesFor(cells, read)
+		d.rows = append(d.rows, r)
 	}
 	return nil
 }
@@ -108,7 +109,7 @@ func errNotOneValue() error {
 // findRows selects the new values and then the visible columns.
 func (d *draft) findRows(ctx context.Context) error {
 	var cells []cell
-	if d.change.op == Update {
+	if d.part.op == Update {
 		cells = d.cells[0]
 	}
 	items, visible := d.itemsFor(cells), d.visibleColumns()
@@ -135,7 +136,7 @@ func (d *draft) findRows(ctx context.Context) error {
 		if len(read) != len(items) {
 			return errNotOneValue()
 		}
-		r := row{before: make([]value, len(d.columns)), masked: map[string]value{}}
+		r := &row{before: make([]value, len(d.columns)), masked: map[string]value{}}
 		r.values, read = valuesFor(cells, read)
 		for i, c := range visible {
 			if d.maskOn(c) == engine.Clear {
@@ -144,7 +145,7 @@ func (d *draft) findRows(ctx context.Context) error {
 				r.masked[c.name] = valueOf(read[i])
 			}
 		}
-		d.change.rows = append(d.change.rows, r)
+		d.rows = append(d.rows, r)
 	}
 	return nil
 }
@@ -170,32 +171,32 @@ func (d *draft) addRawRows(s *session) error {
 	if err := d.respell(s, d.key, nil); err != nil {
 		return err
 	}
-	keys, distinct := d.keys(), map[string]bool{}
-	for _, key := range keys {
-		if slices.Contains(key, value{}) {
+	for _, r := range d.rows {
+		r.primary = pick(r.before, d.key)
+		if slices.Contains(r.primary, value{}) {
 			return refuse(readonly.CodePolicy, "A row has NULL in its primary key, so it cannot be named.")
 		}
-		distinct[identity(key)] = true
 	}
-	if len(distinct) < len(keys) {
+	keys := keysOf(d.rows)
+	if len(distinct(keys)) < len(keys) {
 		return errNotOneValue()
 	}
-	raw, err := d.holdRows(s, d.table, keys, 0)
+	raw, err := d.holdRows(s, d.table, keys)
 	if err != nil {
 		return err
 	}
 	if slices.ContainsFunc(raw, func(row []value) bool { return row == nil }) {
 		return errRowsChanged
 	}
-	clearColumns := slices.DeleteFunc(d.visibleColumns(), func(c *column) bool { return d.maskOn(c) != engine.Clear })
+	clearColumns := slices.DeleteFunc(d.visibleColumns(), d.protects)
 	if err := d.respell(s, clearColumns, raw); err != nil {
 		return err
 	}
-	for i, r := range d.change.rows {
+	for i, r := range d.rows {
 		if !slices.Equal(pick(r.before, clearColumns), pick(raw[i], clearColumns)) {
 			return errRowsChanged
 		}
-		d.change.rows[i].before = raw[i]
+		r.before = raw[i]
 	}
 	return nil
 }
@@ -208,7 +209,7 @@ func (d *draft) respell(s *session, columns []*column, raw [][]value) error {
 	}
 	for _, c := range columns {
 		var places []*value
-		for i, r := range d.change.rows {
+		for i, r := range d.rows {
 			if raw == nil || raw[i][c.index] != r.before[c.index] {
 				places = append(places, &r.before[c.index])
 			}

@@ -184,9 +184,24 @@ func (c *client) try(statement string) *mcp.CallToolResult {
 	return c.call("run_write", map[string]string{"statement": c.spell(statement)})
 }
 
+func (c *client) tryWithDependents(statement string) *mcp.CallToolResult {
+	c.Helper()
+	return c.call("run_write", map[string]any{"statement": c.spell(statement), "with_dependents": true})
+}
+
 func (c *client) write(statement string, rows int) (id string) {
 	c.Helper()
-	w := c.succeeded(statement, c.try(statement))
+	return c.wrote(statement, c.try(statement), rows)
+}
+
+func (c *client) writeWithDependents(statement string, rows int) (id string) {
+	c.Helper()
+	return c.wrote(statement, c.tryWithDependents(statement), rows)
+}
+
+func (c *client) wrote(statement string, result *mcp.CallToolResult, rows int) (id string) {
+	c.Helper()
+	w := c.succeeded(statement, result)
 	if w.RowCount != rows {
 		c.Fatalf("%.300s wrote %d rows, want %d", statement, w.RowCount, rows)
 	}

@@ -1,18 +1,16 @@
 package sqlwrite
 
 import (
-	"encoding/hex"
+	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -28,36 +26,113 @@ const (
 )
 
 func (c *change) show() (confirm.Preview, error) {
-	p := confirm.Preview{Summary: c.summary(), Version: digest(c.selection(), c.fixedValues())}
-	lines := make([]string, len(c.rows))
-	for i, r := range c.rows {
-		lines[i] = c.showRow(r)
+	preview := confirm.Preview{Summary: c.summary(), Version: digest(c.selection(), c.fixedValues())}
+	if c.irreversible != "" {
+		preview.Details = append(preview.Details, confirm.Detail{Label: "Cannot be undone", Value: text.Clip(c.irreversible, approver.MaxLineLength)})
 	}
 	// Each row gets a detail of its own if they are few, and else they fill each detail.
-	p.Details = pack(lines, 1)
-	if len(p.Details) > maxRowDetails {
-		p.Details = pack(lines, len(lines))
+	// If that is still too long, rows that the statement does not name show only their keys.
+	for _, layout := range []layout{{perDetail: 1}, {perDetail: everyRow}, {perDetail: everyRow, keysOnly: true}} {
+		if c.rowCount() > maxRowDetails && layout.perDetail == 1 {
+			continue
+		}
+		details := c.showRows(layout)
+		if len(details) <= maxRowDetails {
+			preview.Details = slices.Concat(preview.Details, details, c.showTriggers())
+			return preview, nil
+		}
 	}
-	if len(p.Details) > maxRowDetails {
-		return p, refuse(readonly.CodeLimit, "This write is too long to show a person whole. Write fewer or smaller rows at a time.")
-	}
-	if c.rules.AllowTriggers {
-		p.Details = append(p.Details, confirm.Detail{Label: "Triggers", Value: "may do more than is shown here, and an undo does not take that back"})
-	}
-	return p, nil
+	return preview, refuse(readonly.CodeLimit, "This write is too long to show a person whole. Write fewer or smaller rows at a time.")
 }
 
+// summary starts with the count for each table.
 func (c *change) summary() string {
-	count := fmt.Sprint(len(c.rows), " rows")
-	if len(c.rows) == 1 {
-		count = "1 row"
+	var clauses []string
+	for i, p := range c.parts {
+		verb, preposition := c.wordsFor(p.op)
+		clause := fmt.Sprint(len(p.rows), " rows ", preposition, " ", p.Table)
+		if len(p.rows) == 1 {
+			clause = "1 row " + preposition + " " + p.Table
+		}
+		if i == 0 {
+			clause = verb + " " + clause
+		} else if p.op != c.parts[i-1].op {
+			clause = strings.ToLower(verb) + " " + clause
+		}
+		clauses = append(clauses, clause)
 	}
-	verbs := map[Operation]string{Insert: "Insert %s into %s", Update: "Update %s of %s", Delete: "Delete %s from %s"}
-	if c.undoes == nil {
-		return fmt.Sprintf(verbs[c.op], count, c.Table)
+	switch summary := listed(clauses); {
+	case c.undoes != nil:
+		return summary + ", to undo the write " + c.undoes.id
+	case c.irreversible != "":
+		return summary + ". This cannot be undone."
+	default:
+		return summary
 	}
-	verbs[Insert] = "Restore %s of %s"
-	return fmt.Sprintf(verbs[c.op]+", to undo the write %s", count, c.Table, c.undoes.id)
+}
+
+func (c *change) wordsFor(op Operation) (verb, preposition string) {
+	switch {
+	case op == Delete:
+		return "Delete", "from"
+	case op == Update:
+		return "Update", "of"
+	case c.undoes != nil:
+		return "Restore", "of"
+	}
+	return "Insert", "into"
+}
+
+// A layout is one way to fit the rows into a question.
+type layout struct {
+	perDetail int
+	keysOnly  bool
+}
+
+func (c *change) showRows(l layout) (details []confirm.Detail) {
+	for i, p := range c.parts {
+		lines, short := make([]string, len(p.rows)), false
+		for j, r := range p.rows {
+			if l.keysOnly && (i > 0 || r.dependent) {
+				lines[j], short = p.showKey(r), true
+			} else {
+				lines[j] = c.showRow(p, r)
+			}
+		}
+		for _, detail := range pack(lines, l.perDetail) {
+			if len(c.parts) > 1 {
+				detail.Label = p.Table + ", " + strings.ToLower(detail.Label)
+			}
+			if short {
+				detail.Label += ", by key"
+			}
+			details = append(details, detail)
+		}
+	}
+	return details
+}
+
+func (c *change) showTriggers() []confirm.Detail {
+	if !slices.ContainsFunc(c.parts, func(p *part) bool { return p.rules.AllowTriggers }) || !c.hasTriggers() {
+		return nil
+	}
+	warning := "may do more than is shown here, and an undo does not take that back"
+	var overwritten []string
+	for _, p := range c.parts {
+		undoing := p.op
+		if c.undoes == nil {
+			undoing = p.op.inverse()
+		}
+		for _, col := range p.setByTriggers(undoing) {
+			if undoing != Delete && p.maskOn(col) != engine.Hide {
+				overwritten = append(overwritten, p.Table+"."+col.name)
+			}
+		}
+	}
+	if len(overwritten) > 0 {
+		warning += "; in an undo they may set " + listed(overwritten) + " anew"
+	}
+	return []confirm.Detail{{Label: "Triggers", Value: warning}}
 }
 
 // pack puts at most perDetail rows into one detail, and spreads a longer row over several.
@@ -83,12 +158,12 @@ func pack(lines []string, perDetail int) (details []confirm.Detail) {
 	return details
 }
 
-func (c *change) showRow(r row) string {
-	var parts []string
-	for _, col := range c.visibleColumns() {
-		mask, i := c.maskOn(col), slices.Index(c.set, col)
+func (c *change) showRow(p *part, r *row) string {
+	var items []string
+	for _, col := range p.visibleColumns() {
+		mask, i := p.maskOn(col), slices.Index(p.set, col)
 		// Whether a trigger changed a masked value is part of that value.
-		if c.undoes != nil && mask != engine.Clear && slices.Contains(c.undoes.content.Incidental, col.name) {
+		if i >= 0 && (r.values[i].kind == unchanged || mask != engine.Clear && slices.Contains(p.incidental, col)) {
 			i = -1
 		}
 		var states []string
@@ -100,66 +175,27 @@ func (c *change) showRow(r row) string {
 		switch {
 		case i >= 0:
 			states = append(states, masked(col, r.values[i], mask, c.undoes == nil))
-		case c.op == Insert, c.op == Update && (col.onUpdate || col.generated):
+		case p.op == Insert, p.op == Update && (col.generated || col.onUpdate && !r.byEngine):
 			states = append(states, "(set by the database)")
 		}
-		name := col.name
-		if !plainName.MatchString(name) {
-			name = `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
+		items = append(items, showName(col)+" = "+strings.Join(states, " → "))
+	}
+	return strings.Join(items, ", ")
+}
+
+func (p *part) showKey(r *row) string {
+	var items []string
+	for i, col := range p.key {
+		if mask := p.maskOn(col); mask != engine.Hide {
+			items = append(items, showName(col)+" = "+masked(col, r.primary[i], mask, false))
 		}
-		parts = append(parts, name+" = "+strings.Join(states, " → "))
 	}
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(items, ", "), "a row whose key is hidden")
 }
 
-var (
-	plainName = regexp.MustCompile(`^[\pL\pN_]+$`)
-	address   = regexp.MustCompile(`^(?:` + engine.EmailPattern + `)$`)
-)
-
-// masked shows a value that did not come through the read policy as that would.
-// A hash is not worth its salt here, and is redacted.
-func masked(c *column, v value, mask engine.Mask, whole bool) string {
-	if mask == engine.Clear || !v.given() {
-		return literal(c, v, whole)
+func showName(c *column) string {
+	if plainName.MatchString(c.name) {
+		return c.name
 	}
-	shown, runes := engine.Redacted, []rune(v.text)
-	switch {
-	case v.kind == blob || c.family == "timestamp":
-	case mask == engine.Email && address.MatchString(v.text):
-		shown = string(runes[0]) + "***" + v.text[strings.IndexByte(v.text, '@'):]
-	case mask == engine.Partial && len(runes) <= 4:
-		shown = strings.Repeat("*", len(runes))
-	case mask == engine.Partial:
-		shown = string(runes[:2]) + "***" + string(runes[len(runes)-2:])
-	}
-	return quoted(shown)
+	return `"` + strings.ReplaceAll(c.name, `"`, `""`) + `"`
 }
-
-var numericFamilies = engine.WordSet(`int2out int4out int8out numeric_out float4out float8out boolout decimal`)
-
-// literal spells a value much as SQL does. Text stands in quotes, so that it cannot
-// pass for another column or row.
-func literal(c *column, v value, whole bool) string {
-	switch {
-	case v.kind == null:
-		return "NULL"
-	case v.kind == byDefault:
-		return "(the default)"
-	case v.kind == blob && len(v.text) > maxShownBlob && !whole:
-		return fmt.Sprintf("(%d bytes)", len(v.text))
-	case v.kind == blob, !utf8.ValidString(v.text):
-		return "x'" + hex.EncodeToString([]byte(v.text)) + "'"
-	case v.kind == float && c.family == "float":
-		return fmt.Sprint(float32(v.native().(float64)))
-	case v.kind != textual, numericFamilies[c.family]:
-		return v.text
-	case c.family == "timestamp" && v.text != "0":
-		seconds, fraction, _ := strings.Cut(v.text, ".")
-		n, _ := strconv.ParseInt(seconds, 10, 64) // the server has printed it
-		return quoted(strings.TrimSuffix(time.Unix(n, 0).UTC().Format(time.DateTime)+"."+fraction, ".") + " UTC")
-	}
-	return quoted(v.text)
-}
-
-func quoted(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -28,8 +28,9 @@ FROM sqlite_schema m JOIN pragma_table_list l ON l.name = m.name AND l.schema = 
 
 	// A key that names no columns of its parent means the primary key.
 	sqliteKeysSQL = `
-SELECT k.id, 'main', m.name, k."from", 'main', k."table",
-	coalesce(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1)), 0
+SELECT k.id, 'main', m.name, coalesce((SELECT name FROM pragma_table_xinfo(m.name) WHERE name = k."from" COLLATE NOCASE), k."from"),
+	'main', coalesce((SELECT name FROM pragma_table_list(k."table") WHERE schema = 'main'), k."table"),
+	coalesce(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1)), k.on_delete
 FROM sqlite_schema m, pragma_foreign_key_list(m.name) k
 WHERE m.type = 'table' AND %s = ? COLLATE NOCASE ORDER BY m.name, k.id, k.seq`
 )
@@ -68,20 +69,49 @@ func (sqlite) inspect(s *session, name engine.Name) (*table, error) {
 	for _, r := range triggers {
 		words := wordsOf(s.engine, r[0])
 		if i := slices.IndexFunc(words, func(word string) bool { return Operation(word).valid() }); i >= 0 {
-			t.triggers = append(t.triggers, Operation(words[i]))
+			t.triggers = append(t.triggers, trigger{op: Operation(words[i]), assigns: assignedIn(s.engine, r[0])})
 		}
 	}
-	keys, err := s.records(s.query(fmt.Sprintf(sqliteKeysSQL, "m.name"), name.Table))
-	t.parents = collectKeys(keys)
+	t.parents, err = sqliteKeys(s, name, "m.name")
 	return t, err
 }
 
-// wordsOf returns the tokens of a text in lower case.
-func wordsOf(e engine.Engine, sql string) (words []string) {
-	for _, t := range e.Tokens(sql) {
-		words = append(words, strings.ToLower(sql[t.Start:t.End]))
+func sqliteKeys(s *session, name engine.Name, side string) ([]*foreignKey, error) {
+	records, err := s.records(s.query(fmt.Sprintf(sqliteKeysSQL, side), name.Table))
+	return collectKeys(records, func(k *foreignKey, r record) {
+		k.onDelete, k.nulled = action(r[7]), k.childColumns
+		// A pragma defers any key, and RESTRICT with it.
+		k.deferrable = true
+		if k.onDelete == restrict {
+			k.onDelete = noAction
+		}
+	}), err
+}
+
+func (sqlite) childKeys(s *session, t *table) ([]*foreignKey, bool, error) {
+	keys, err := sqliteKeys(s, t.Name, `k."table"`)
+	return keys, true, err
+}
+
+// checks takes them from the table's text, as no pragma lists them.
+func (sqlite) checks(s *session, t *table) (checks []check, err error) {
+	found, err := s.records(s.query("SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ?", t.Table))
+	if err != nil || len(found) == 0 {
+		return nil, err
 	}
-	return words
+	p := &parser{text: found[0][0], tokens: s.engine.Tokens(found[0][0]), dialect: s.engine.Dialect()}
+	for p.at < len(p.tokens) && p.err == nil {
+		var name string
+		if p.keyword(p.at-2) == "constraint" {
+			name, _ = p.nameAt(p.at - 1)
+		}
+		if p.accept("check", "(") {
+			checks = append(checks, constraint(s.engine, t, name, p.expression().text))
+		} else {
+			p.at++
+		}
+	}
+	return checks, nil
 }
 
 // affinity follows SQLite's rules, in their order. INTEGER converts as NUMERIC does.
@@ -101,11 +131,6 @@ func affinity(declared string, strict bool) string {
 		return "REAL"
 	}
 	return "NUMERIC"
-}
-
-func (sqlite) children(s *session, t *table) ([]foreignKey, bool, error) {
-	keys, err := s.records(s.query(fmt.Sprintf(sqliteKeysSQL, `k."table"`), t.Table))
-	return collectKeys(keys), true, err
 }
 
 // exact drops the declared type, by which the driver would parse times.

@@ -13,12 +13,16 @@ import (
 type table struct {
 	engine.Name
 	columns, key []*column
+	// keyless says that it has no primary key. key then has the columns of its foreign
+	// keys: rows that agree in those are deleted together.
+	keyless bool
 	// parents are the table's own foreign keys.
-	parents []foreignKey
-	// triggers holds the operations on which a trigger or a rule acts, and
-	// triggersUnknown says that the account could not tell.
-	triggers        []Operation
+	parents []*foreignKey
+	// triggersUnknown says that the account could not tell whether there are triggers.
+	triggers        []trigger
 	triggersUnknown bool
+	// denied holds the operations for which the account has no privilege.
+	denied []Operation
 	// unfit says why no write to the table could be previewed or undone.
 	unfit string
 }
@@ -39,13 +43,8 @@ type column struct {
 	numbered bool
 }
 
-// A foreignKey says that columns of child hold the values of those of parent.
-type foreignKey struct {
-	child, parent               engine.Name
-	childColumns, parentColumns []string
-	// hidesRows says that the account may not see all the rows of child.
-	hidesRows bool
-}
+// followsOthers reports whether an UPDATE of other columns can change this one.
+func (c *column) followsOthers() bool { return c.generated || c.onUpdate }
 
 // A dialect is what differs between the engines. All its SQL is its own.
 type dialect interface {
@@ -54,8 +53,9 @@ type dialect interface {
 	// inspect returns a table without columns if there is none that the account
 	// can see. In a session that writes, its definition then stays as it is.
 	inspect(s *session, name engine.Name) (*table, error)
-	// children returns the foreign keys to t, and whether those are surely all.
-	children(s *session, t *table) (keys []foreignKey, complete bool, err error)
+	// childKeys returns the foreign keys to t, and whether those are surely all.
+	childKeys(s *session, t *table) (keys []*foreignKey, complete bool, err error)
+	checks(s *session, t *table) ([]check, error)
 
 	// exact returns an expression for the value that the column called name holds,
 	// on either connection. decode then takes what was read for it.
@@ -111,17 +111,46 @@ func namesOf(columns []*column) []string {
 	return names
 }
 
-// collectKeys reads foreign keys from rows of: an id, the child's schema, table and
-// column, the parent's schema, table and column, and hidesRows.
-func collectKeys(rows []record) (keys []foreignKey) {
-	for i, r := range rows {
-		if i == 0 || !slices.Equal(r[:3], rows[i-1][:3]) {
-			keys = append(keys, foreignKey{child: engine.Name{Schema: r[1], Table: r[2]}, parent: engine.Name{Schema: r[4], Table: r[5]}, hidesRows: r.flag(7)})
-		}
-		k := &keys[len(keys)-1]
-		k.childColumns, k.parentColumns = append(k.childColumns, r[3]), append(k.parentColumns, r[6])
+func (t *table) nullable(names []string) bool {
+	columns, known := t.columnsNamed(names)
+	return known && !slices.ContainsFunc(columns, func(c *column) bool { return c.notNull })
+}
+
+// known is what a session has read of the catalog. It reads each thing once.
+type known struct {
+	tables map[engine.Name]*table
+	keys   map[*table][]*foreignKey
+	grants grants
+}
+
+func (s *session) definition(name engine.Name) (*table, error) {
+	if t := s.known.tables[name]; t != nil {
+		return t, nil
 	}
-	return keys
+	t, err := s.inspect(s, name)
+	if err != nil {
+		return nil, err
+	}
+	t.keyless = len(t.key) == 0
+	if t.keyless {
+		t.key = slices.DeleteFunc(slices.Clone(t.columns), func(c *column) bool {
+			return !slices.ContainsFunc(t.parents, func(key *foreignKey) bool { return containsFold(key.childColumns, c.name) })
+		})
+	}
+	s.known.tables[name] = t
+	return t, nil
+}
+
+// keysTo returns the foreign keys to t, and whether those are surely all.
+func (s *session) keysTo(t *table) (keys []*foreignKey, complete bool, err error) {
+	if keys, ok := s.known.keys[t]; ok {
+		return keys, true, nil
+	}
+	keys, complete, err = s.childKeys(s, t)
+	if complete && err == nil {
+		s.known.keys[t] = keys
+	}
+	return keys, complete, err
 }
 
 const notATable = "it is not a plain table"

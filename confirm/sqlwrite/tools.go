@@ -118,7 +118,8 @@ func (o *toolSet) update(rules *Rules) {
 	}
 	if len(rules.Tables) > 0 {
 		register(runWrite, Tool{}, o.confirmed(func(ctx context.Context, r *round) error {
-			return r.previewWrite(ctx, request{sql: r.argument("statement")})
+			withDependents, _ := r.call.Arguments["with_dependents"].(bool)
+			return r.previewWrite(ctx, request{sql: r.argument("statement"), withDependents: withDependents})
 		}))
 		register(undoWrite, Tool{}, o.confirmed(func(ctx context.Context, r *round) (err error) {
 			r.change, err = r.previewUndo(ctx, r.argument("id"))
@@ -149,7 +150,7 @@ func (t Tool) preview(ctx context.Context, r *round) error {
 	for name := range t.Params {
 		arguments[name] = guard.CallFrom(ctx).Arguments[name]
 	}
-	return r.previewWrite(ctx, request{sql: t.SQL, arguments: arguments})
+	return r.previewWrite(ctx, request{sql: t.SQL, arguments: arguments, withDependents: t.WithDependents})
 }
 
 // begin returns the context in which the Reader answers the call's caller.

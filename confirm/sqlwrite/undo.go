@@ -3,17 +3,17 @@ package sqlwrite
 import (
 	"context"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
-// This file lists writes, and turns one into the change that takes it back.
+// This file turns a journal entry into the change that takes it back.
 
 var idForm = regexp.MustCompile(`^[A-Z2-7]{26}$`)
 
@@ -22,47 +22,36 @@ func errNoSuchWrite() error {
 	return refuse(readonly.CodePolicy, "No write with this id can be undone: it is unknown, has expired or is not yours.")
 }
 
-func errChangedSince(what string) error {
-	return &guard.Refusal{Code: CodeRowsChanged, Message: "The write cannot be undone, because " + what + " since." + nothingWritten}
+func errNoLongerAllowed() error {
+	return refuse(readonly.CodePolicy, "Your policy no longer covers that write. The server's operator can undo it.")
 }
 
-func (a *author) previewUndo(ctx context.Context, id string) (*change, error) {
+// find returns an entry that has rows for the author to restore.
+func (a *author) find(ctx context.Context, id string) (e *entry, err error) {
 	id = strings.ToUpper(strings.TrimSpace(id))
 	if !idForm.MatchString(id) {
 		return nil, errNoSuchWrite()
 	}
-	var e *entry
 	if err := a.db.within(ctx, looking, nil, func(s *session) (err error) {
 		e, err = a.load(s, id)
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	t, err := a.permit(e.table.Schema, e.table.Table, e.op)
-	if err != nil {
-		return nil, errNoLongerAllowed()
+	a.facts.Statement = "UNDO " + strings.ToUpper(string(e.op))
+	for i := range e.content.Parts {
+		t, err := a.permitUndo(&e.content.Parts[i])
+		if err != nil {
+			return nil, err
+		}
+		a.facts.Tables = append(a.facts.Tables, t.String())
 	}
 	guard.Note(ctx, "write_id", id)
-	a.facts.Statement, a.facts.Tables = "UNDO "+strings.ToUpper(string(e.op)), []string{e.table.String()}
 	a.note(ctx)
-	switch {
-	case e.undone:
+	if e.undoID != "" && (!a.operator || !e.hasRowsLeft()) {
 		return nil, errUndone()
-	case e.rowCount > t.rules.MaxRows:
-		return nil, t.errTooManyRows(e.rowCount)
 	}
-	c := &change{op: e.op.inverse(), target: t, undoes: e}
-	return c, a.db.within(ctx, looking, e.settings(a), func(s *session) error {
-		if err := a.reverse(s, c); err != nil {
-			return err
-		}
-		_, err := a.checkChildren(s, c)
-		return err
-	})
-}
-
-func errNoLongerAllowed() error {
-	return refuse(readonly.CodePolicy, "Your policy no longer covers that write. The server's operator can undo it.")
+	return e, a.hold(int64(e.size))
 }
 
 func (a *author) load(s *session, id string) (*entry, error) {
@@ -80,144 +69,196 @@ func (a *author) load(s *session, id string) (*entry, error) {
 	return found[0], nil
 }
 
-// reverse fills in the rows of an undo, last written first.
-func (a *author) reverse(s *session, c *change) error {
-	e := c.undoes
-	if err := c.inspect(s, c.op); err != nil {
-		return err
-	}
-	var ok bool
-	c.set, ok = c.columnsNamed(e.content.Saved)
-	if !ok || !e.fits(c.table) {
-		return errChangedSince("the table's columns have changed")
-	}
-	if covered, err := a.covers(s, c.target, e); err != nil {
-		return err
-	} else if !covered {
-		return errNoLongerAllowed()
-	}
-	raw, err := a.holdRows(s, c.table, e.keys(), e.size)
+func (a *author) permitUndo(saved *savedPart) (*target, error) {
+	t, err := a.permit(saved.Schema, saved.Table, saved.Operation)
 	if err != nil {
-		return err
+		return nil, errNoLongerAllowed()
 	}
-	restored := make([][]value, 0, len(raw))
-	for i, saved := range slices.Backward(e.content.Rows) {
-		switch {
-		case c.op == Insert && raw[i] != nil:
-			return errChangedSince("another row has taken a key")
-		case c.op != Insert && (raw[i] == nil || rowDigest(raw[i]) != saved.Digest):
-			return errChangedSince("a row has changed")
-		}
-		r := row{before: raw[i], values: saved.Before}
-		c.rows, restored = append(c.rows, r), append(restored, c.after(r))
-	}
-	if c.op != Update {
-		return nil
-	}
-	passes, err := s.wouldPassFilter(c.target, restored)
-	if err == nil && !passes {
-		err = errNoLongerAllowed()
-	}
-	return err
+	// The rules for a table can be gone by the time the operator needs its rows.
+	t.rules.AllowTriggers = t.rules.AllowTriggers || a.operator && saved.Triggers
+	return t, nil
 }
 
-func (e *entry) fits(t *table) bool {
-	return slices.Equal(e.content.Columns, namesOf(t.columns)) && slices.Equal(e.content.Key, namesOf(t.key)) &&
-		(e.op != Delete || slices.Equal(e.content.Saved, e.content.Columns))
-}
-
-func (e *entry) keys() [][]value {
-	keys := make([][]value, len(e.content.Rows))
-	for i, r := range e.content.Rows {
-		keys[i] = r.Key
-	}
-	return keys
-}
-
-// covers reports whether the author's policy, as it is now, lets it write the
-// columns and see the rows of an entry that fits the table.
-func (a *author) covers(s *session, t *target, e *entry) (bool, error) {
-	if a.operator {
-		return true, nil
-	}
-	if e.op == Delete {
-		rows := make([][]value, len(e.content.Rows))
-		for i, r := range e.content.Rows {
-			rows[i] = r.Before
-		}
-		return s.wouldPassFilter(t, rows)
-	}
-	for _, name := range e.content.Saved {
-		if !containsFold(t.rules.Columns, name) && !containsFold(namesSet(t.rules), name) && !slices.Contains(e.content.Incidental, name) {
-			return false, nil
-		}
-	}
-	return s.passFilter(t, e.keys())
-}
-
-func namesSet(rules Table) (names []string) {
-	for name := range rules.Set {
-		names = append(names, name)
-	}
-	return names
-}
-
-// maxListed bounds the entries that one listing looks at.
-const maxListed = 100
-
-type listing struct {
-	Writes    []listedWrite `json:"writes"`
-	Truncated bool          `json:"truncated"`
-}
-
-type listedWrite struct {
-	ID        string    `json:"id"`
-	Operation Operation `json:"operation"`
-	Schema    string    `json:"schema"`
-	Table     string    `json:"table"`
-	RowCount  int       `json:"row_count"`
-	WrittenAt time.Time `json:"written_at"`
-	ExpiresAt time.Time `json:"expires_at"`
-	Undone    bool      `json:"undone"`
-}
-
-// list returns the caller's newest writes that its policy still covers.
-func (a *author) list(s *session) (*listing, error) {
-	entries, err := s.entries(fmt.Sprint("owner = ? AND expires_at > ? ORDER BY written_at DESC, id LIMIT ", maxListed+1), false, a.owner, time.Now().UnixMilli())
+func (a *author) previewUndo(ctx context.Context, id string) (c *change, err error) {
+	e, err := a.find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	out := &listing{Writes: []listedWrite{}, Truncated: len(entries) > maxListed}
-	tables := map[string]*table{}
-	for _, e := range entries[:min(len(entries), maxListed)] {
-		t, err := a.permit(e.table.Schema, e.table.Table, e.op)
-		if err != nil {
-			continue
+	err = a.db.within(ctx, looking, e.settings(a), func(s *session) error {
+		undo, conflicts, err := a.reverse(s, e)
+		if err == nil && len(conflicts) > 0 {
+			return errConflicts(conflicts)
 		}
-		if tables[t.String()] == nil {
-			tables[t.String()], err = s.inspect(s, t.Name)
-			if err != nil {
-				return nil, err
-			}
-		}
-		t.table = tables[t.String()]
-		if covered, err := a.stillCovers(s, t, e.id); err != nil {
-			return nil, err
-		} else if covered {
-			out.Writes = append(out.Writes, listedWrite{e.id, e.op, e.table.Schema, e.table.Table, e.rowCount, e.writtenAt.UTC(), e.expiresAt.UTC(), e.undone})
-		}
-	}
-	return out, nil
+		c = undo
+		return err
+	})
+	return c, err
 }
 
-// stillCovers is covers for an entry whose content has not been read. One that
-// cannot be read or no longer fits is shown only if there is no filter to pass.
-func (a *author) stillCovers(s *session, t *target, id string) (bool, error) {
-	e, err := a.load(s, id)
-	if _, refused := errors.AsType[*guard.Refusal](err); refused || err == nil && !e.fits(t.table) {
-		return !t.filtered(), nil
-	} else if err != nil {
-		return false, err
+// reverse returns the undo of an entry, and the conflicts that reading can find. Those
+// rows are still in it.
+func (a *author) reverse(s *session, e *entry) (c *change, conflicts []conflict, err error) {
+	c = &change{undoes: e, deferred: e.content.Deferred}
+	for i := range e.content.Parts {
+		saved := &e.content.Parts[i]
+		t, err := a.permitUndo(saved)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(saved.Rows) > t.rules.MaxRows {
+			return nil, nil, t.errTooManyRows(len(saved.Rows))
+		}
+		if err := t.inspect(s, saved.Operation); err != nil {
+			return nil, nil, err
+		}
+		p, err := e.reversed(saved, t)
+		if err != nil {
+			return nil, nil, err
+		}
+		c.parts = append(c.parts, p)
+		found, err := a.readPresent(s, p, saved)
+		if err != nil {
+			return nil, nil, err
+		}
+		if covered, err := a.covers(s, e, p, saved); err != nil {
+			return nil, nil, err
+		} else if !covered {
+			return nil, nil, errNoLongerAllowed()
+		}
+		conflicts = append(conflicts, found...)
 	}
-	return a.covers(s, t, e)
+	for _, p := range c.parts {
+		found, err := a.dependedOn(s, p)
+		if err != nil {
+			return nil, nil, err
+		}
+		conflicts = append(conflicts, found...)
+	}
+	return c, conflicts, nil
+}
+
+// reversed returns the part that takes a saved one back. Columns that have been added
+// since are left to their defaults.
+func (e *entry) reversed(saved *savedPart, t *target) (*part, error) {
+	p := &part{op: saved.Operation.inverse(), target: t}
+	for _, name := range slices.Concat(saved.Key, saved.Saved, saved.Compared) {
+		if t.column(name) == nil {
+			return nil, errCannotUndo("The columns of " + t.Table + " have changed since: one that it needs is gone or renamed.")
+		}
+	}
+	p.set, _ = t.columnsNamed(saved.Saved)
+	p.incidental, _ = t.columnsNamed(saved.Incidental)
+	key, _ := t.columnsNamed(saved.Key)
+	isKnown := !slices.ContainsFunc(t.key, func(c *column) bool { return !slices.Contains(p.set, c) })
+	if p.op == Insert && !isKnown || p.op != Insert && (!slices.Equal(key, t.key) || t.keyless) {
+		return nil, errCannotUndo("The primary key of " + t.Table + " has changed since.")
+	}
+	for i := range saved.Rows {
+		stored := &saved.Rows[i]
+		if e.undoID != "" && !stored.Left {
+			continue
+		}
+		r := &row{primary: stored.Key, values: slices.Clone(stored.Before), wave: stored.Wave, saved: stored}
+		r.detached, _ = t.columnsNamed(stored.Detached)
+		if slices.Contains(r.detached, nil) || slices.Contains(p.incidental, nil) {
+			return nil, errDamaged()
+		}
+		if p.op == Insert {
+			r.primary = pick(p.expected(r), t.key)
+		}
+		p.rows = append(p.rows, r)
+	}
+	return p, nil
+}
+
+// readPresent reads the rows as they are now, and returns those that are not as the
+// write left them.
+func (a *author) readPresent(s *session, p *part, saved *savedPart) (conflicts []conflict, err error) {
+	raw, err := a.holdRows(s, p.table, keysOf(p.rows))
+	if err != nil {
+		return nil, err
+	}
+	compared, _ := p.columnsNamed(saved.Compared)
+	all, allExist := p.columnsNamed(saved.Columns)
+	for i, r := range p.rows {
+		switch {
+		case p.op == Insert && raw[i] != nil:
+			conflicts = append(conflicts, conflict{p, r, "another row has taken the key since"})
+			continue
+		case p.op == Insert:
+			continue
+		case raw[i] == nil:
+			conflicts = append(conflicts, conflict{p, r, "the row has been deleted since"})
+			continue
+		case rowDigest(pick(raw[i], compared)) != r.saved.Digest:
+			conflicts = append(conflicts, conflict{p, r, "the row has changed since"})
+		}
+		r.before = raw[i]
+		// What the database has set since belongs to a later change.
+		if len(p.incidental) > 0 && (!allExist || rowDigest(pick(r.before, all)) != r.saved.Whole) {
+			for _, c := range p.incidental {
+				r.values[slices.Index(p.set, c)] = value{kind: unchanged}
+			}
+		}
+	}
+	return conflicts, nil
+}
+
+// dependedOn returns the rows that an undo would delete, or change, under others. It
+// orders those that only depend on each other.
+func (a *author) dependedOn(s *session, p *part) (conflicts []conflict, err error) {
+	own := &reached{target: p.target, byKey: map[string]*node{}}
+	for _, r := range p.rows {
+		own.node(r.primary, 1).own = r
+	}
+	err = a.eachReferenced(s, p, func(l *link, rows []*row) error {
+		blocked, err := s.blocked(own, l, rows, p.op)
+		if err != nil || len(blocked) == 0 {
+			return err
+		}
+		named, err := s.mayName(l, keysOf(blocked))
+		why := "other rows depend on the row"
+		if named {
+			why = "rows of " + l.to.Table + " depend on the row"
+		}
+		conflicts = append(conflicts, conflictsOf(p, blocked, why)...)
+		return err
+	})
+	if errors.Is(err, errBlind) {
+		var in obstacles
+		in.addBlind(p.Name, engine.Name{})
+		return nil, in.refusal(p)
+	} else if err != nil || p.op != Delete {
+		return conflicts, err
+	}
+	if err := arrange(own.nodes, s.isMySQL()); err != nil {
+		return nil, err
+	}
+	for _, n := range own.nodes {
+		n.own.wave, n.own.detached = n.wave, n.detached()
+	}
+	return conflicts, nil
+}
+
+// blocked returns those of some rows to which others refer through l. If both are
+// deleted, it gives their nodes an edge instead.
+func (s *session) blocked(own *reached, l *link, rows []*row, op Operation) ([]*row, error) {
+	if op != Delete || l.to.Name != own.Name {
+		return s.rowsWhere(own.table, rows, "p", func(q *query) string {
+			return "EXISTS (SELECT 1 FROM " + s.qualified(l.to.Name) + " AS c WHERE " + s.refersTo(l.foreignKey, "c", s.quote("p")) +
+				s.inPartition(q, "c.", l.to.Name, l.child) + ")" + s.inPartition(q, "p.", own.Name, l.parent)
+		})
+	}
+	isBlocked := map[*row]bool{}
+	err := s.eachChild(l, own.table, keysOf(rows), anyones, everyRow, func(parentKey, childKey []value) {
+		parent, child := own.byKey[identity(parentKey)], own.byKey[identity(childKey)]
+		switch {
+		case parent == nil: // its key has changed case, which is a conflict already
+		case child == nil:
+			isBlocked[parent.own] = true
+		default:
+			connect(child, parent, l.foreignKey)
+		}
+	})
+	return slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return !isBlocked[r] }), err
 }

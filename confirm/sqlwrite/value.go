@@ -1,11 +1,14 @@
 package sqlwrite
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -30,6 +33,8 @@ const (
 	blob    valueKind = 'b'
 	// byDefault leaves the value to the database.
 	byDefault valueKind = 'd'
+	// unchanged leaves a column of one row out of an UPDATE.
+	unchanged valueKind = 'u'
 	// These two occur only in the journal: NULL, and text that is not UTF-8.
 	storedNull, storedBytes = 'n', 'x'
 )
@@ -67,7 +72,7 @@ func (v value) native() any {
 		}
 	case blob:
 		return append([]byte{}, v.text...)
-	case null, byDefault:
+	case null, byDefault, unchanged:
 		return nil
 	case textual:
 	}
@@ -120,6 +125,19 @@ func identity(values []value) string {
 		b = append(append(b, ':'), v.text...)
 	}
 	return string(b)
+}
+
+// compareValues orders two lists of the same columns, whole numbers by their size.
+func compareValues(x, y []value) int {
+	digits := func(v value) int {
+		if strings.Trim(v.text, "0123456789") != "" {
+			return math.MaxInt
+		}
+		return len(v.text)
+	}
+	return slices.CompareFunc(x, y, func(x, y value) int {
+		return cmp.Or(cmp.Compare(digits(x), digits(y)), strings.Compare(x.text, y.text), cmp.Compare(x.kind, y.kind))
+	})
 }
 
 // rowDigest is stored in the journal, so it must never change.

@@ -40,7 +40,7 @@ func TestPreviewWriteAndUndo(t *testing.T) {
 		}
 		contains(t, c.OK("list_writes", `{}`), deleted, updated, gone, inserted, `"row_count":3`, `"operation":"insert"`)
 
-		c.undoRefused(updated, "a row has changed")
+		c.undoRefused(updated, "(id = 2): the row has been deleted")
 		c.person = func(int) bool { return false }
 		c.undoRefused(inserted, "not approved")
 		c.person = nil
@@ -106,7 +106,7 @@ func TestRefusals(t *testing.T) {
 			"DELETE FROM customers WHERE email LIKE 'b%'":                                         "masked",
 			"UPDATE orders SET note = {load_extension|pg_read_file|load_file}('x') WHERE id = 4":  "previewed as a SELECT",
 			"DELETE FROM orders WHERE id = 1":                                                     "Rows of items depend on these",
-			"DELETE FROM customers WHERE id = 1":                                                  "Rows of orders depend on these",
+			"DELETE FROM customers WHERE id = 1":                                                  "Rows of orders and items depend on these",
 			"INSERT INTO items (order_id, line) VALUES (2, 1), (5, 2)":                            "a row of orders that you can see",
 			"UPDATE orders SET note = '" + strings.Repeat("x", 70_000) + "' WHERE id = 4":         "longer than 64 KiB",
 			"DELETE FROM orders WHERE " + strings.Repeat("(", 99) + "1" + strings.Repeat(")", 99): "nests",

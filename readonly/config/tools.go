@@ -10,7 +10,7 @@ import (
 
 func (c *Config) readTools(v, writes document.Value) {
 	for _, e := range v.Entries() {
-		s := e.Value.Section("description", "sql", "params", "roles", "confirm")
+		s := e.Value.Section("description", "sql", "params", "roles", "confirm", "with_dependents")
 		tool := sqltools.Tool{
 			Name: c.name(e.Key), Description: s.Get("description").Text(), SQL: statement(s.Get("sql")),
 			Params: named(c, s.Get("params"), paramSchema), Roles: c.names(s.Get("roles")),

@@ -57,10 +57,10 @@ func (c *Config) readWrites(v, ssl document.Value) {
 }
 
 func (c *Config) writtenTable(v document.Value) sqlwrite.Table {
-	s := v.Section("allow", "columns", "set", "max_rows", "roles", "allow_triggers")
+	s := v.Section("allow", "columns", "set", "max_rows", "roles", "allow_triggers", "allow_irreversible")
 	t := sqlwrite.Table{
 		Columns: c.names(s.Get("columns")), Set: named(c, s.Get("set"), statement), MaxRows: s.Get("max_rows").Number(10_000),
-		Roles: c.names(s.Get("roles")), AllowTriggers: s.Get("allow_triggers").Flag(false),
+		Roles: c.names(s.Get("roles")), AllowTriggers: s.Get("allow_triggers").Flag(false), AllowIrreversible: s.Get("allow_irreversible").Flag(false),
 	}
 	for _, item := range s.Get("allow").Items() {
 		t.Allow = append(t.Allow, sqlwrite.Operation(item.OneOf("insert", "update", "delete")))
@@ -87,7 +87,7 @@ var startsAWrite = regexp.MustCompile(`(?is)^(\s|--[^\n]*|#[^\n]*|/\*.*?\*/)*(in
 // addTool files a declared tool under the reads or the writes.
 func (c *Config) addTool(tool sqltools.Tool, s document.Section, writes document.Value) {
 	isTaken := func(other sqlwrite.Tool) bool { return other.Name == tool.Name }
-	write := sqlwrite.Tool{Tool: tool, Unconfirmed: !s.Get("confirm").Flag(true)}
+	write := sqlwrite.Tool{Tool: tool, Unconfirmed: !s.Get("confirm").Flag(true), WithDependents: s.Get("with_dependents").Flag(false)}
 	invalid := sqlwrite.Rules{Tools: []sqlwrite.Tool{{Tool: sqltools.Tool{Name: tool.Name, SQL: tool.SQL}}}}.Validate()
 	switch isWrite := startsAWrite.MatchString(tool.SQL); {
 	case slices.ContainsFunc(c.Writes.Tools, isTaken):
@@ -96,6 +96,8 @@ func (c *Config) addTool(tool sqltools.Tool, s document.Section, writes document
 		s.Fail("is not a valid tool: %v", cause(invalid))
 	case !isWrite && s.Get("confirm").Given():
 		s.Get("confirm").Fail("is for a tool that writes")
+	case !isWrite && s.Get("with_dependents").Given():
+		s.Get("with_dependents").Fail("is for a tool that deletes")
 	case !isWrite:
 		c.Setup.Tools = append(c.Setup.Tools, tool)
 	case !writes.Given():

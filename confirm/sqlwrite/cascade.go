@@ -1,0 +1,292 @@
+package sqlwrite
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
+)
+
+// This file follows foreign keys from the rows of a DELETE to all that it reaches. It
+// reads only keys, and goes on past an obstacle so that one refusal names them all.
+
+// A walk is the search for one DELETE's dependent rows.
+type walk struct {
+	*author
+	s              *session
+	withDependents bool
+	// tables are in the order in which they were reached.
+	tables []*reached
+	obstacles
+}
+
+// reached is a table, and the nodes that a walk has found in it.
+type reached struct {
+	*target
+	nodes []*node
+	byKey map[string]*node
+	// fresh are deleted, and their children have not been looked for yet. waiting have
+	// a parent that they would block.
+	fresh, waiting []*node
+	rowCount       int
+}
+
+// A node is a row, or in a table without a primary key all that have the same foreign keys.
+type node struct {
+	*reached
+	primary []value
+	copies  int
+	// own is the statement's row, if it names this one.
+	own     *row
+	deleted bool
+	// parents lead to the deleted rows that this one refers to, and children back.
+	parents, children []*edge
+	wave              int
+}
+
+type edge struct {
+	child, parent *node
+	*foreignKey
+	// broken says that the order of the rows does not follow this edge.
+	broken bool
+}
+
+func connect(child, parent *node, key *foreignKey) *edge {
+	e := &edge{child: child, parent: parent, foreignKey: key}
+	child.parents, parent.children = append(child.parents, e), append(parent.children, e)
+	return e
+}
+
+// effect is the key's action, or restrict if that action could only fail.
+func (e *edge) effect() action {
+	if e.onDelete == noAction || e.onDelete == setNull && !e.child.nullable(e.nulled) {
+		return restrict
+	}
+	return e.onDelete
+}
+
+func (n *node) hasParent(effect action) bool {
+	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.effect() == effect })
+}
+
+// findDependents walks from the rows of own.
+func (a *author) findDependents(s *session, own *part, withDependents bool) (*walk, error) {
+	w := &walk{author: a, s: s, withDependents: withDependents}
+	start := w.add(own.target)
+	for _, r := range own.rows {
+		n := start.node(r.primary, 1)
+		n.own = r
+		n.delete()
+	}
+	for {
+		// Cascades go first, since a row that one of them takes blocks nothing.
+		i := slices.IndexFunc(w.tables, func(t *reached) bool { return len(t.fresh) > 0 })
+		if i >= 0 {
+			if err := w.followAll(w.tables[i]); err != nil {
+				return nil, err
+			}
+		} else if !w.takeBlocking() {
+			break
+		}
+	}
+	for _, t := range w.tables {
+		w.judge(t)
+	}
+	return w, nil
+}
+
+func (w *walk) add(t *target) *reached {
+	r := &reached{target: t, byKey: map[string]*node{}}
+	w.tables = append(w.tables, r)
+	return r
+}
+
+// node returns the one with this key, which stands for at least that many rows.
+func (t *reached) node(key []value, copies int) *node {
+	id := identity(key)
+	n := t.byKey[id]
+	if n == nil {
+		n = &node{reached: t, primary: key}
+		t.byKey[id], t.nodes = n, append(t.nodes, n)
+	}
+	if copies > n.copies {
+		t.rowCount += copies - n.copies
+		n.copies = copies
+	}
+	return n
+}
+
+func (n *node) delete() {
+	if !n.deleted {
+		n.deleted, n.fresh = true, append(n.fresh, n)
+	}
+}
+
+func (t *reached) overCap() bool { return t.rowCount > t.rules.MaxRows }
+
+// takeBlocking deletes the rows that would block the others, and reports whether there were any.
+func (w *walk) takeBlocking() (took bool) {
+	for _, t := range w.tables {
+		for _, n := range t.waiting {
+			took = took || !n.deleted
+			n.delete()
+		}
+		if len(t.fresh) > 0 && !w.withDependents {
+			w.obstacles.add(t.Name, fmt.Sprintf("Those of %s would block the DELETE: delete or change them first, or take them along under with_dependents.", t.Table))
+		}
+		t.waiting = nil
+	}
+	return took
+}
+
+// followAll looks for the children of a table's fresh rows.
+func (w *walk) followAll(t *reached) error {
+	keys := make([][]value, len(t.fresh))
+	for i, n := range t.fresh {
+		keys[i] = n.primary
+	}
+	t.fresh = nil
+	links, err := w.links(w.s, t.table)
+	if errors.Is(err, errBlind) {
+		w.addBlind(t.Name, engine.Name{})
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, l := range links {
+		switch err := w.follow(t, l, keys); {
+		case errors.Is(err, errBlind) && l.visible:
+			w.addBlind(t.Name, l.to.Name)
+		case errors.Is(err, errBlind):
+			w.addBlind(t.Name, engine.Name{})
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walk) follow(from *reached, l *link, keys [][]value) error {
+	found, err := w.s.anyChild(l, keys, anyones)
+	if err != nil || !found {
+		return err
+	}
+	if !l.visible {
+		w.unseen = true
+		return nil
+	}
+	allowed, err := w.s.ifAllowed(func() error { return w.collect(from, l, keys) })
+	if err != nil && !errors.Is(err, errBlind) {
+		return err
+	}
+	if err != nil || !allowed {
+		return w.addUnreadable(l, keys)
+	}
+	if l.to.filtered() && !w.unseen {
+		w.unseen, err = w.s.anyChild(l, keys, others)
+	}
+	return err
+}
+
+// addUnreadable is for a table of which the account can read no more than the foreign key.
+func (w *walk) addUnreadable(l *link, keys [][]value) error {
+	named, err := w.s.mayName(l, keys)
+	if named {
+		w.obstacles.add(l.to.Name, fmt.Sprintf("The writing account may not read and write all of %s.", l.to.Table))
+	}
+	w.unseen = w.unseen || !named
+	return err
+}
+
+// collect adds the author's rows that refer through l to those with these keys.
+func (w *walk) collect(from *reached, l *link, keys [][]value) error {
+	to, err := w.reach(l.to)
+	if err != nil || to.overCap() {
+		return err
+	}
+	copies := map[string]int{}
+	return w.s.eachChild(l, to.table, keys, authors, to.rules.MaxRows+1, func(parentKey, childKey []value) {
+		parent := from.byKey[identity(parentKey)]
+		if parent == nil || !parent.deleted {
+			w.unseen = true // it equals one of the keys only by its collation
+			return
+		}
+		pair := identity(slices.Concat(parentKey, childKey))
+		copies[pair]++
+		child := to.node(childKey, copies[pair])
+		if copies[pair] > 1 {
+			return
+		}
+		e := connect(child, parent, l.foreignKey)
+		if effect := e.effect(); effect == cascade {
+			child.delete()
+		} else if effect == restrict {
+			to.waiting = append(to.waiting, child)
+		}
+	})
+}
+
+func (w *walk) reach(t *target) (*reached, error) {
+	for _, known := range w.tables {
+		if known.Name == t.Name {
+			return known, nil
+		}
+	}
+	definition, err := w.s.definition(t.Name)
+	if err != nil {
+		return nil, err
+	} else if len(definition.key) == 0 {
+		return nil, errBlind // the catalog hides its columns
+	}
+	return w.add(&target{table: definition, rules: t.rules, seen: t.seen}), nil
+}
+
+// judge notes what keeps a table's dependent rows from being written.
+func (w *walk) judge(t *reached) {
+	var deletes bool
+	var nulled []string
+	for _, n := range t.nodes {
+		if n.deleted {
+			deletes = deletes || n.own == nil
+			continue
+		}
+		for _, e := range n.parents {
+			switch e.effect() {
+			case setNull:
+				nulled = append(nulled, e.nulled...)
+			case setDefault:
+				w.obstacles.add(t.Name, fmt.Sprintf("Those of %s would be set to a default, which a preview cannot show: change them first.", t.Table))
+			default:
+				w.obstacles.add(t.Name, fmt.Sprintf("The writing account cannot see what a foreign key of %s does on a DELETE.", t.Table))
+			}
+		}
+	}
+	if deletes {
+		w.judgeWrite(t, Delete, nil)
+	}
+	if len(nulled) > 0 {
+		w.judgeWrite(t, Update, slices.Compact(slices.Sorted(slices.Values(nulled))))
+	}
+	if t.overCap() && len(t.rules.Allow) > 0 {
+		w.obstacles.add(t.Name, fmt.Sprintf("This would write more than %d rows of %s, and that is its cap for one write. Narrow it.", t.rules.MaxRows, t.Table))
+		w.capped++
+	}
+}
+
+func (w *walk) judgeWrite(t *reached, op Operation, nulled []string) {
+	unlisted := slices.IndexFunc(nulled, func(name string) bool { return !containsFold(t.rules.Columns, name) })
+	columns, _ := t.columnsNamed(nulled)
+	switch cause := t.unfitFor(op); {
+	case !slices.Contains(t.rules.Allow, op) && op == Update:
+		w.obstacles.add(t.Name, fmt.Sprintf("The table %s does not allow update, which setting its foreign key to NULL needs.", t.Table))
+	case !slices.Contains(t.rules.Allow, op):
+		w.obstacles.add(t.Name, fmt.Sprintf("The table %s does not allow delete.", t.Table))
+	case slices.ContainsFunc(columns, func(c *column) bool { return c == nil || t.maskOn(c) == engine.Hide }):
+		w.obstacles.add(t.Name, fmt.Sprintf("A column of %s that may not be set would become NULL.", t.Table))
+	case unlisted >= 0:
+		w.obstacles.add(t.Name, fmt.Sprintf("The column %s of %s would become NULL, and may not be set.", nulled[unlisted], t.Table))
+	case cause != "":
+		w.obstacles.add(t.Name, fmt.Sprintf("The table %s cannot be written: %s.", t.Table, cause))
+	}
+}

@@ -1,0 +1,128 @@
+package sqlwrite
+
+import (
+	"slices"
+
+	"github.com/mcpguard/mcpguard/readonly"
+)
+
+// This file orders the rows of a DELETE so that each goes before those that it refers
+// to, and comes back after them.
+
+// canWait reports whether the edge's rows can go in any order once its check is deferred.
+func (e *edge) canWait() bool { return e.deferrable && e.onDelete != restrict }
+
+// detachable returns the columns whose NULL would take the edge away, if there are such.
+func (e *edge) detachable() []*column {
+	columns, known := e.child.columnsNamed(e.childColumns)
+	if !known || e.child.keyless || e.child.unfitFor(Update) != "" {
+		return nil
+	}
+	return slices.DeleteFunc(columns, func(c *column) bool { return c.notNull || c.generated })
+}
+
+func (e *edge) breakable() bool { return e.canWait() || len(e.detachable()) > 0 }
+
+// A backlog counts a node's children that have no wave yet.
+type backlog struct {
+	breakable, fixed int
+	placed           bool
+}
+
+// arrange gives each node its wave, and breaks edges where they form a circle. On MySQL
+// a row that refers to itself blocks its own deletion, so selfBlocks breaks that too.
+func arrange(nodes []*node, selfBlocks bool) error {
+	backlogs := make(map[*node]*backlog, len(nodes))
+	for _, n := range nodes {
+		backlogs[n] = &backlog{}
+	}
+	counts := func(e *edge) bool { return !e.broken && e.child != e.parent && backlogs[e.child] != nil }
+	// A free node has no child left. A loose one has only those whose edges can be broken.
+	var free, loose []*node
+	count := func(e *edge, by int) {
+		if b := backlogs[e.parent]; e.breakable() {
+			b.breakable += by
+		} else {
+			b.fixed += by
+		}
+	}
+	file := func(n *node) {
+		if b := backlogs[n]; b.fixed == 0 && b.breakable == 0 {
+			free = append(free, n)
+		} else if b.fixed == 0 {
+			loose = append(loose, n)
+		}
+	}
+	for _, n := range nodes {
+		for _, e := range n.children {
+			if counts(e) {
+				count(e, 1)
+			} else if e.child == n && selfBlocks && e.effect() == restrict && e.breakable() {
+				e.broken = true
+			}
+		}
+		file(n)
+	}
+	for left := len(nodes); left > 0; {
+		var n *node
+		switch {
+		case len(free) > 0:
+			n, free = free[len(free)-1], free[:len(free)-1]
+		case len(loose) > 0:
+			n, loose = loose[len(loose)-1], loose[:len(loose)-1]
+		default:
+			return errCircle(nodes, backlogs)
+		}
+		if backlogs[n].placed {
+			continue
+		}
+		backlogs[n].placed = true
+		left--
+		for _, e := range n.children {
+			if counts(e) && !backlogs[e.child].placed {
+				e.broken = true
+			}
+		}
+		for _, e := range n.parents {
+			if counts(e) {
+				e.parent.wave = max(e.parent.wave, n.wave+1)
+				count(e, -1)
+				file(e.parent)
+			}
+		}
+	}
+	return nil
+}
+
+func errCircle(nodes []*node, backlogs map[*node]*backlog) error {
+	var tables []string
+	for _, n := range nodes {
+		if !backlogs[n].placed && !slices.Contains(tables, n.Table) {
+			tables = append(tables, n.Table)
+		}
+	}
+	return refuse(readonly.CodePolicy, "Rows of %s depend on each other in a circle, in which no foreign key can be deferred or set to NULL, "+
+		"so they could not be restored. Update one of them first.", listed(tables))
+}
+
+// maxEngineDepth stays within the 15 levels through which MySQL cascades.
+const maxEngineDepth = 12
+
+// cascades reports whether the node can be left to the engine, whose triggers then act
+// as they would without us.
+func (n *node) cascades() bool {
+	anyBroken := slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken })
+	byOther := slices.ContainsFunc(n.parents, func(e *edge) bool { return e.effect() == cascade && e.parent != n })
+	return n.own == nil && byOther && !n.hasParent(restrict) && !n.hasParent(setDefault) && !anyBroken && n.wave < maxEngineDepth
+}
+
+// detached returns the columns that must be NULL while the node's circles are open.
+func (n *node) detached() (columns []*column) {
+	for _, e := range n.parents {
+		if e.broken && !e.canWait() {
+			columns = append(columns, e.detachable()...)
+		}
+	}
+	slices.SortFunc(columns, func(x, y *column) int { return x.index - y.index })
+	return slices.Compact(columns)
+}

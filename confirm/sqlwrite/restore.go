@@ -1,0 +1,235 @@
+package sqlwrite
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
+)
+
+// This file sends an undo's statements, and finds out which rows stand in its way.
+
+// A restoration is one try at an undo.
+type restoration struct {
+	*author
+	s *session
+	*change
+	// careful has each statement tried by itself, so that its failure names a row. It
+	// stops at enough conflicts.
+	careful   bool
+	enough    int
+	conflicts []conflict
+}
+
+// errConflicted rolls a restoration back.
+var errConflicted = errors.New("the undo has conflicts")
+
+// restore carries out an undo whole, or not at all and returns why. It looks for no
+// more than enough conflicts.
+func (a *author) restore(s *session, c *change, enough int) ([]conflict, error) {
+	quick := &restoration{author: a, s: s, change: c, enough: enough}
+	cause := s.attempt(quick.run)
+	if len(quick.conflicts) > 0 && (errors.Is(cause, errConflicted) || s.isAboutRows(cause)) {
+		return quick.conflicts, nil
+	} else if !s.isAboutRows(cause) {
+		return nil, cause
+	}
+	careful := &restoration{author: a, s: s, change: c, careful: true, enough: enough}
+	err := s.attempt(careful.run)
+	if len(careful.conflicts) > 0 && (errors.Is(err, errConflicted) || s.isAboutRows(err)) {
+		return careful.conflicts, nil
+	}
+	return nil, err
+}
+
+func (r *restoration) run() error {
+	if err := r.s.deferChecks(r.change, !r.careful); err != nil {
+		return err
+	}
+	if err := r.sendAll(r.deletes()); err != nil {
+		return err
+	}
+	spoilt, err := r.insertAll()
+	if err != nil {
+		return err
+	}
+	if err := r.sendAll(slices.Concat(r.amendments(spoilt), r.updates())); err != nil {
+		return err
+	}
+	for _, p := range r.parts {
+		if err := r.checkParents(p); err != nil {
+			return err
+		}
+	}
+	if err := r.s.runDeferredChecks(); err != nil {
+		return err
+	}
+	for _, p := range r.parts {
+		if err := r.checkRows(p); err != nil {
+			return err
+		}
+	}
+	if len(r.conflicts) > 0 {
+		return errConflicted
+	}
+	return nil
+}
+
+func (r *restoration) sendAll(single []batch) error {
+	for _, b := range merged(single) {
+		if err := r.send(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// send halves a batch that fails until it has the rows that do.
+func (r *restoration) send(b batch) error {
+	if len(r.conflicts) >= r.enough {
+		return errConflicted
+	}
+	send := func() error {
+		asPlanned, err := r.s.send(r.change, b)
+		if err == nil && !asPlanned {
+			err = errSkipped
+		}
+		return err
+	}
+	if !r.careful {
+		return send()
+	}
+	err := r.s.attempt(send)
+	if !r.s.isAboutRows(err) {
+		return err
+	}
+	if len(b.rows) == 1 {
+		r.conflicts = append(r.conflicts, conflict{b.part, b.rows[0], r.s.explain(err)})
+		return nil
+	}
+	first, second := b, b
+	first.rows, second.rows = b.rows[:len(b.rows)/2], b.rows[len(b.rows)/2:]
+	if err := r.send(first); err != nil {
+		return err
+	}
+	return r.send(second)
+}
+
+// errSkipped is a statement that did not write its rows, though it did not fail.
+var errSkipped = errors.New("the database skipped a row")
+
+// isAboutRows reports whether an error could be spared by leaving rows out.
+func (db *database) isAboutRows(err error) bool {
+	fault := db.faults.WriteFault(err)
+	return errors.Is(err, errSkipped) || fault.Code != "" && fault.Kind != engine.LockFault
+}
+
+var conflictCauses = map[engine.WriteFaultKind]string{
+	engine.UniqueFault:     "a value must be unique, and another row has it",
+	engine.ForeignKeyFault: whyNoParent,
+	engine.NotNullFault:    "a column that cannot be NULL would have no value",
+	engine.CheckFault:      "a check or a trigger rejects the row",
+	engine.ValueFault:      "a value does not fit its column",
+	engine.PrivilegeFault:  "the writing account lacks a privilege, or row security rejects the row",
+}
+
+const (
+	whySkipped = "a trigger, a rule or row security keeps the row from being written"
+	// whyNoParent is the same for a parent that is gone and one that is now another tenant's.
+	whyNoParent = "a foreign key would name a row that does not exist"
+)
+
+func (db *database) explain(err error) string {
+	fault := db.faults.WriteFault(err)
+	if fault.Code == "" {
+		return whySkipped
+	} else if why, ok := conflictCauses[fault.Kind]; ok {
+		return why
+	}
+	return "the database refuses the row with the error " + fault.Code
+}
+
+// insertAll restores deleted rows. It returns the columns that were right when their
+// row arrived, and that a later row's trigger has changed: a total that counted the
+// items before they were deleted must not count them again.
+func (r *restoration) insertAll() (spoilt map[*row][]*column, err error) {
+	arrived := map[*row][]value{}
+	for _, b := range merged(r.inserts()) {
+		if err := r.send(b); err != nil {
+			return nil, err
+		}
+		if !r.hasTriggers() || b.rows[0].wave == 0 || b.keyless {
+			continue
+		}
+		raw, err := r.s.rawRows(b.table, keysOf(b.rows))
+		if err != nil {
+			return nil, err
+		}
+		for i, row := range b.rows {
+			arrived[row] = raw[i]
+		}
+	}
+	spoilt = map[*row][]*column{}
+	for _, p := range r.parts {
+		rows := slices.DeleteFunc(slices.Clone(p.rows), func(row *row) bool { return arrived[row] == nil })
+		now, err := r.s.rawRows(p.table, keysOf(rows))
+		if err != nil {
+			return nil, err
+		}
+		for i, row := range rows {
+			for j, c := range p.set {
+				wasRight := arrived[row][c.index] == row.values[j]
+				if now[i] != nil && wasRight && now[i][c.index] != row.values[j] && !c.generated {
+					spoilt[row] = append(spoilt[row], c)
+				}
+			}
+		}
+	}
+	return spoilt, nil
+}
+
+// checkParents looks for references to rows that are gone, where the database has not
+// yet, and to rows that have left the caller's since the write.
+func (r *restoration) checkParents(p *part) error {
+	if p.op == Delete {
+		return nil
+	}
+	for _, key := range p.parents {
+		rows := p.changing(key.childColumns)
+		if key.deferrable {
+			orphans, err := r.s.orphans(p, rows, key)
+			if err != nil {
+				return err
+			}
+			r.conflicts = append(r.conflicts, conflictsOf(p, orphans, whyNoParent)...)
+		}
+		rows = slices.DeleteFunc(slices.Clone(rows), func(row *row) bool {
+			return !r.undoes.notesParents() || slices.Contains(row.saved.UnseenParents, key.name())
+		})
+		unseen, _, err := r.holdParents(r.s, p, rows, key)
+		if err != nil {
+			return err
+		}
+		r.conflicts = append(r.conflicts, conflictsOf(p, unseen, whyNoParent)...)
+	}
+	return nil
+}
+
+func (r *restoration) checkRows(p *part) error {
+	if err := r.s.readAfter(p); err != nil {
+		return err
+	}
+	for _, row := range p.rows {
+		if (row.after == nil) != (p.op == Delete) {
+			r.conflicts = append(r.conflicts, conflict{p, row, whySkipped})
+		} else if difference := r.difference(p, row); difference != "" {
+			r.conflicts = append(r.conflicts, conflict{p, row, "the database would store " + difference})
+		}
+	}
+	if p.op == Delete {
+		return nil
+	}
+	outside, err := r.s.outsideFilter(p)
+	r.conflicts = append(r.conflicts, conflictsOf(p, outside, "the row would be outside those that you can see")...)
+	return err
+}
