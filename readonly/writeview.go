@@ -103,6 +103,13 @@ func (v writeView) Table(schema, name string) (*policyview.Table, error) {
 	return table, nil
 }
 
+func (v writeView) Filters(name engine.Name) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(v.snapshot.roles)), func(a *access) bool {
+		r := a.relation(name.Schema, name.Table)
+		return r != nil && r.binding != nil && r.binding.Filter != ""
+	})
+}
+
 func (v writeView) Claim(name string, column *engine.Column) (engine.Value, error) {
 	values, err := v.claimValues(v.caller, claimUse{parameter{name: name}, column})
 	if err != nil {

@@ -178,13 +178,15 @@ func (r *records) text() (last, all string) {
 	return string(encodedLast), string(encoded)
 }
 
+func auditTo(log *records) []guard.Guard { return []guard.Guard{guard.Audit(log, nil)} }
+
 func TestFuncApproverAndAudit(t *testing.T) {
 	d := newDatabase(t, "sqlite")
 	d.create(shopSQL)
 	var log records
 	var shown []string
 	s := shopSetup()
-	s.guards = []guard.Guard{guard.Audit(&log, nil)}
+	s.guards = auditTo(&log)
 	s.tools.Confirm = sqlwrite.ConfirmBy(confirm.Func(func(_ context.Context, request confirm.Request) (bool, error) {
 		shown = append(shown, request.Preview.Summary)
 		return true, nil
@@ -208,7 +210,7 @@ func TestInboxAcrossReplicas(t *testing.T) {
 	box, err := inbox.New(store, &inbox.Options{Wait: time.Millisecond})
 	must(t, err)
 	s := shopSetup()
-	s.guards, s.tools.Confirm = []guard.Guard{guard.Audit(log, nil)}, sqlwrite.ConfirmBy(box.Approver(), &guard.ConfirmOptions{Store: store})
+	s.guards, s.tools.Confirm = auditTo(log), sqlwrite.ConfirmBy(box.Approver(), &guard.ConfirmOptions{Store: store})
 	first, second := d.client(s), d.client(s)
 	pending := func() inbox.Call {
 		first.refused(randomNote, "waits for a person")

@@ -2,8 +2,11 @@ package sqlwrite
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // This file turns a change into statements, in an order that its foreign keys allow.
@@ -147,19 +150,30 @@ func (db *database) restoring(q *query, b batch) *query {
 	}), ")")
 }
 
-// send runs a batch, and reports whether it found its rows and no others.
-func (s *session) send(c *change, b batch) (asPlanned bool, err error) {
+// errSkipped is a statement that did not write its rows, though it did not fail.
+var errSkipped = errors.New("the database skipped a row")
+
+func (s *session) send(c *change, b batch) error {
 	count, err := s.exec(s.statement(s.query(""), b))
+	asPlanned := count == len(b.rows)
 	switch {
-	case b.keyless && b.op == Delete:
+	case b.op == Insert:
+		// A trigger may skip a row, which is named when the rows are read.
+		asPlanned = true
+	case b.op == Delete && b.keyless:
 		// Rows with the same values go together, also from the next batch.
-		return true, err
+		asPlanned = true
 	case b.op == Delete && (c.deferred || c.hasTriggers()):
 		// A cascade in a circle, or a trigger, may have taken some already.
-		return count <= len(b.rows), err
-	case b.op == Insert:
-		// A trigger may skip one, which is named when the rows are read.
-		return true, err
+		asPlanned = count <= len(b.rows)
 	}
-	return count == len(b.rows), err
+	if err == nil && !asPlanned {
+		return errSkipped
+	}
+	return err
+}
+
+// isBlocked reports whether a DELETE has failed for rows that depend on its own.
+func (db *database) isBlocked(err error) bool {
+	return errors.Is(err, errUnseenRows) || db.faults.WriteFault(err).Kind == engine.ForeignKeyFault
 }

@@ -136,8 +136,9 @@ func TestUndoRefusesWhole(t *testing.T) {
 		customer := c.write("DELETE FROM customers WHERE id = 2", 1)
 		d.exec("UPDATE customers SET email = 'bob@example.com' WHERE id = 3")
 		c.undoRefused(customer, "In customers (id = 2): a value must be unique")
-		d.exec("ALTER TABLE customers RENAME COLUMN secret TO hushed")
-		c.undoRefused(customer, "columns of customers have changed")
+		items := c.write("DELETE FROM items", 2)
+		d.exec("ALTER TABLE items RENAME COLUMN sku TO code")
+		c.undoRefused(items, "columns of items have changed")
 
 		var undos sync.WaitGroup
 		var succeeded atomic.Int64

@@ -14,8 +14,8 @@ import (
 // A walk is the search for one DELETE's dependent rows.
 type walk struct {
 	*author
-	s              *session
-	withDependents bool
+	s      *session
+	change *change
 	// tables are in the order in which they were reached.
 	tables []*reached
 	obstacles
@@ -70,14 +70,18 @@ func (n *node) hasParent(effect action) bool {
 	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.effect() == effect })
 }
 
-// findDependents walks from the rows of own.
-func (a *author) findDependents(s *session, own *part, withDependents bool) (*walk, error) {
-	w := &walk{author: a, s: s, withDependents: withDependents}
-	start := w.add(own.target)
-	for _, r := range own.rows {
+// findDependents walks from the statement's own rows. With none it finds what would be
+// in the way of any.
+func (a *author) findDependents(s *session, c *change) (*walk, error) {
+	w := &walk{author: a, s: s, change: c}
+	start := w.add(c.own().target)
+	for _, r := range c.own().rows {
 		n := start.node(r.primary, 1)
 		n.own = r
 		n.delete()
+	}
+	if err := w.followAll(start); err != nil {
+		return nil, err
 	}
 	for {
 		// Cascades go first, since a row that one of them takes blocks nothing.
@@ -132,7 +136,7 @@ func (w *walk) takeBlocking() (took bool) {
 			took = took || !n.deleted
 			n.delete()
 		}
-		if len(t.fresh) > 0 && !w.withDependents {
+		if len(t.fresh) > 0 && !w.change.withDependents {
 			w.obstacles.add(t.Name, fmt.Sprintf("Those of %s would block the DELETE: delete or change them first, or take them along under with_dependents.", t.Table))
 		}
 		t.waiting = nil
@@ -168,6 +172,13 @@ func (w *walk) followAll(t *reached) error {
 }
 
 func (w *walk) follow(from *reached, l *link, keys [][]value) error {
+	if l.partial && !l.visible && !l.blocks() {
+		return errBlind
+	} else if l.partial {
+		if err := w.change.watch(l); err != nil {
+			return err
+		}
+	}
 	found, err := w.s.anyChild(l, keys, anyones)
 	if err != nil || !found {
 		return err

@@ -14,6 +14,8 @@ type change struct {
 	// deferred says that rows refer to each other in a circle, whose foreign keys can
 	// be checked only after the last statement.
 	deferred bool
+	// watches are for rows that the writing account cannot look for.
+	watches []watch
 	// irreversible says why an undo would fail. A person has to be told that.
 	irreversible string
 	// undoes is the write that this change takes back, if it is an undo.
@@ -125,17 +127,29 @@ func (p *part) sets(names []string) bool {
 	return slices.ContainsFunc(p.set, func(c *column) bool { return containsFold(names, c.name) })
 }
 
+// mayChange reports whether changing finds rows, or for a part without any, whether it could.
+func (p *part) mayChange(names []string) bool {
+	if len(p.rows) > 0 {
+		return len(p.changing(names)) > 0
+	}
+	return p.changesAll(names) || p.sets(names)
+}
+
+func (p *part) changesAll(names []string) bool {
+	columns, known := p.columnsNamed(names)
+	return p.op != Update || !known || slices.ContainsFunc(columns, (*column).followsOthers)
+}
+
 // changing returns the rows in which one of these columns comes, goes or may get
 // another value.
 func (p *part) changing(names []string) []*row {
-	columns, known := p.columnsNamed(names)
-	if p.op != Update || !known || slices.ContainsFunc(columns, (*column).followsOthers) {
+	if p.changesAll(names) {
 		return p.rows
-	}
-	if !p.sets(names) {
+	} else if !p.sets(names) {
 		return nil
 	}
+	columns, _ := p.columnsNamed(names)
 	return slices.DeleteFunc(slices.Clone(p.rows), func(r *row) bool {
-		return slices.Equal(pick(r.before, columns), pick(p.expected(r), columns))
+		return r.before == nil || slices.Equal(pick(r.before, columns), pick(p.expected(r), columns))
 	})
 }

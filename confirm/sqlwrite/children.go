@@ -19,8 +19,7 @@ type link struct {
 	// to has no definition yet. visible says that the author sees it.
 	to      *target
 	visible bool
-	// blind says that the writing account may not see all its rows.
-	blind bool
+	sight
 }
 
 // errBlind says that rows may depend on others without the writing account's knowledge.
@@ -36,10 +35,10 @@ func (a *author) links(s *session, t *table) ([]*link, error) {
 	}
 	links := make([]*link, len(keys))
 	for i, key := range keys {
-		l := &link{foreignKey: key, from: t, blind: key.hidesRows}
+		l := &link{foreignKey: key, from: t, sight: key.childSight}
 		name := key.child
 		if a.readsThroughRoot(key, t) {
-			name, l.blind = key.root, key.rootHidesRows
+			name, l.sight = key.root, key.rootSight
 		}
 		l.to, l.visible = a.targetOf(name)
 		links[i] = l
@@ -57,7 +56,7 @@ func (a *author) readsThroughRoot(key *foreignKey, written *table) bool {
 		return true
 	}
 	_, listed := a.rules.rulesFor(a.view, key.child)
-	return !listed && !key.rootHidesRows
+	return !listed && !key.rootSight.unreadable
 }
 
 // whose chooses among the rows of a link by the author's filter.
@@ -86,12 +85,17 @@ func (s *session) children(l *link, items string, columns []*column, keys [][]va
 	return q.add(" WHERE ", s.hasKey(q, "p.", l.from, keys), s.inPartition(q, "p.", l.from.Name, l.parent))
 }
 
-// anyChild reports whether a row refers through l to one that has one of these keys.
+// anyChild reports whether a row refers through l to one that has one of these keys. It
+// returns errBlind if the account may not look, also when there are no keys.
 func (s *session) anyChild(l *link, keys [][]value, rows whose) (found bool, err error) {
-	if l.blind {
+	if l.unreadable {
 		return false, errBlind
 	}
 	allowed, err := s.ifAllowed(func() error {
+		if len(keys) == 0 {
+			_, err := s.records(s.query("SELECT " + joined(l.childColumns, ", ", s.quote) + " FROM " + s.qualified(l.to.Name) + " LIMIT 0"))
+			return err
+		}
 		for some := range slices.Chunk(keys, keysPerStatement) {
 			first, err := s.records(s.children(l, "1", nil, some, rows).add(" LIMIT 1"))
 			found = len(first) > 0
@@ -154,9 +158,9 @@ func (p *part) mayBeReferenced() bool {
 	})
 }
 
-// eachReferenced visits the links through which other rows depend on what a part
+// eachReferenced visits the links through which other rows depend on what a part of c
 // deletes or changes, with the part's rows that are in question.
-func (a *author) eachReferenced(s *session, p *part, visit func(*link, []*row) error) error {
+func (a *author) eachReferenced(s *session, c *change, p *part, visit func(*link, []*row) error) error {
 	if !p.mayBeReferenced() {
 		return nil
 	}
@@ -165,12 +169,17 @@ func (a *author) eachReferenced(s *session, p *part, visit func(*link, []*row) e
 		return err
 	}
 	for _, l := range links {
-		referenced, known := p.columnsNamed(l.parentColumns)
-		if p.op == Update && known && !p.sets(l.parentColumns) && !slices.ContainsFunc(referenced, (*column).followsOthers) {
+		if !p.mayChange(l.parentColumns) {
 			continue
 		}
 		rows := p.changing(l.parentColumns)
 		found, err := s.anyChild(l, keysOf(rows), anyones)
+		if errors.Is(err, errBlind) || err == nil && l.partial {
+			err = errBlind
+			if p.op == Delete {
+				err = c.watch(l)
+			}
+		}
 		if err == nil && found {
 			err = visit(l, rows)
 		}
@@ -183,7 +192,7 @@ func (a *author) eachReferenced(s *session, p *part, visit func(*link, []*row) e
 
 // checkUnreferenced adds to in what keeps an UPDATE from changing its columns.
 func (a *author) checkUnreferenced(s *session, p *part, in *obstacles) error {
-	err := a.eachReferenced(s, p, func(l *link, rows []*row) error {
+	err := a.eachReferenced(s, &change{}, p, func(l *link, rows []*row) error {
 		named, err := s.mayName(l, keysOf(rows))
 		if named {
 			in.add(l.to.Name, fmt.Sprintf("Rows of %s refer to a column of %s that would change. Delete or change those first.", l.to.Table, p.Table))

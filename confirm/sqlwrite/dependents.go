@@ -23,11 +23,11 @@ func (a *author) addDependents(s *session, c *change) (*walk, error) {
 		}
 		return nil, in.refusal(own)
 	}
-	w, err := a.findDependents(s, own, c.withDependents)
+	w, err := a.findDependents(s, c)
 	if err != nil {
 		return nil, err
 	}
-	if len(w.causes) > 0 {
+	if len(w.causes) > 0 || len(own.rows) == 0 {
 		return w, w.refusal(own)
 	}
 	if err := w.addParts(c); err != nil {
@@ -54,7 +54,7 @@ func (w *walk) addParts(c *change) error {
 		return err
 	}
 	for _, n := range deleted {
-		c.deferred = c.deferred || slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken && e.canWait() })
+		c.deferred = c.deferred || n.waits()
 	}
 	var deletes, updates []*part
 	for _, t := range w.tables {

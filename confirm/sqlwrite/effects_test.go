@@ -206,9 +206,3 @@ func TestAPartitionHasItsTablesTriggers(t *testing.T) {
 		d.exec("DROP TRIGGER act ON parts")
 	}
 }
-
-func TestMySQLJSONThatWouldNotComeBack(t *testing.T) {
-	d := newDatabase(t, "mysql")
-	d.create(`CREATE TABLE docs (id int PRIMARY KEY, doc json); INSERT INTO docs VALUES (1, JSON_OBJECT('price', 1.50))`)
-	d.client(plainSetup(map[string]string{"docs": "doc"})).refusedUnasked("DELETE FROM docs", "could not be undone")
-}

@@ -101,8 +101,13 @@ func (p *part) compared() []*column {
 	if p.op != Insert {
 		return p.set
 	}
-	byTriggers := p.setByTriggers(Update)
-	return slices.DeleteFunc(slices.Clone(p.columns), func(c *column) bool { return c.followsOthers() || slices.Contains(byTriggers, c) })
+	onInsert, onUpdate := p.setByTriggers(Insert), p.setByTriggers(Update)
+	return slices.DeleteFunc(slices.Clone(p.columns), func(c *column) bool {
+		if slices.Contains(p.set, c) && !c.holdsTime() {
+			return false // a trigger may only tidy up what others write there
+		}
+		return c.followsOthers() || slices.Contains(onInsert, c) || slices.Contains(onUpdate, c)
+	})
 }
 
 func (p *part) save() savedPart {

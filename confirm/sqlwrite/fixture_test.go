@@ -91,7 +91,7 @@ func (d *database) grant(example, table string) {
 	block := documentedGrants()[map[bool]int{false: 0, true: 1}[d.isMySQL()]]
 	for line := range strings.Lines(strings.Trim(block, "`sql\n")) {
 		line, _, _ = strings.Cut(line, "--")
-		named := regexp.MustCompile(`orders|items`).FindString(line)
+		named := regexp.MustCompile(`orders|items|customers`).FindString(line)
 		if named == example && strings.TrimSpace(line) != "" {
 			d.exec(strings.NewReplacer(cmp.Or(example, "\x00"), table, "shop.", "", "writer", d.writer, "…", "secret").Replace(line))
 		}

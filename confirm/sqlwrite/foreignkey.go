@@ -18,13 +18,20 @@ type foreignKey struct {
 	// deferrable says that its check can wait for the end of the transaction.
 	deferrable bool
 
-	// The rest is for PostgreSQL. hidesRows says that the account may not see all the
-	// rows of child, and rootHidesRows the same of root, of which child is a partition.
-	root                     engine.Name
-	hidesRows, rootHidesRows bool
+	// The rest is for PostgreSQL. root is the table of which child is a partition.
+	root                  engine.Name
+	childSight, rootSight sight
+	// counted says that the server counts the rows which a transaction writes.
+	counted bool
 	// parentSecured says that row security holds on parent, and parentUnlockable that
 	// the account may not lock rows there.
 	parentSecured, parentUnlockable bool
+}
+
+// sight is how much of a table the account is known not to see.
+type sight struct {
+	// unreadable is for a missing grant, and partial for row security.
+	unreadable, partial bool
 }
 
 // An action is what the database does to a row whose parent is deleted, in the

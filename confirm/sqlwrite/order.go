@@ -116,6 +116,11 @@ func (n *node) cascades() bool {
 	return n.own == nil && byOther && !n.hasParent(restrict) && !n.hasParent(setDefault) && !anyBroken && n.wave < maxEngineDepth
 }
 
+// waits reports whether the node needs the checks of foreign keys deferred.
+func (n *node) waits() bool {
+	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken && e.canWait() })
+}
+
 // detached returns the columns that must be NULL while the node's circles are open.
 func (n *node) detached() (columns []*column) {
 	for _, e := range n.parents {

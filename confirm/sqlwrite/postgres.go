@@ -62,10 +62,10 @@ WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY
 SELECT k.oid::text, cn.nspname::text, c.relname::text, ca.attname::text, pn.nspname::text, p.relname::text, pa.attname::text,
 	CASE k.confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' WHEN 'r' THEN 'RESTRICT' ELSE 'NO ACTION' END,
 	coalesce(nullif(to_jsonb(k) -> 'confdelsetcols', 'null') @> to_jsonb(u.child), true), k.condeferrable,
-	NOT has_schema_privilege(cn.oid, 'USAGE') OR NOT has_column_privilege(c.oid, ca.attnum, 'SELECT') OR row_security_active(c.oid),
+	NOT has_schema_privilege(cn.oid, 'USAGE') OR NOT has_column_privilege(c.oid, ca.attnum, 'SELECT'), row_security_active(c.oid),
 	rn.nspname::text, r.relname::text,
-	NOT has_schema_privilege(rn.oid, 'USAGE') OR NOT has_table_privilege(r.oid, 'SELECT') OR row_security_active(r.oid),
-	row_security_active(p.oid), NOT has_any_column_privilege(p.oid, 'UPDATE')
+	NOT has_schema_privilege(rn.oid, 'USAGE') OR NOT has_table_privilege(r.oid, 'SELECT'), row_security_active(r.oid),
+	row_security_active(p.oid), NOT has_any_column_privilege(p.oid, 'UPDATE'), current_setting('track_counts')::bool
 FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) WITH ORDINALITY u(child, parent, place)
 JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
 JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace
@@ -140,9 +140,9 @@ func pgKeys(s *session, name engine.Name, side string) ([]*foreignKey, error) {
 		if r.flag(8) {
 			k.nulled = append(k.nulled, r[3])
 		}
-		k.hidesRows = k.hidesRows || r.flag(10)
-		k.root, k.rootHidesRows = engine.Name{Schema: r[11], Table: r[12]}, r.flag(13)
-		k.parentSecured, k.parentUnlockable = r.flag(14), r.flag(15)
+		k.childSight = sight{unreadable: k.childSight.unreadable || r.flag(10), partial: r.flag(11)}
+		k.root, k.rootSight = engine.Name{Schema: r[12], Table: r[13]}, sight{unreadable: r.flag(14), partial: r.flag(15)}
+		k.parentSecured, k.parentUnlockable, k.counted = r.flag(16), r.flag(17), r.flag(18)
 	}), err
 }
 

@@ -4,114 +4,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
-// This file makes sure that a write can be undone. Before a person is asked nothing may
-// be written, so foresee only reads. The write's transaction then runs the undo itself.
-
-// A check finds stored rows that the database would not take back as they are.
-type check struct {
-	// broken is a condition from the catalog, on the columns of table or of a partition of it.
-	broken  string
-	table   engine.Name
-	columns []string
-	// why may name the check and its columns.
-	why string
-	// silent says that the undo would not fail, but store something else that reads the same.
-	silent bool
-}
-
-// constraint returns the check for a CHECK constraint, whose name may be empty.
-func constraint(e engine.Engine, t *table, name, condition string) check {
-	c := check{broken: "NOT (" + condition + ")", table: t.Name, why: "the row breaks a check of the table"}
-	if name != "" {
-		c.why = "the row breaks the check " + name
-	}
-	for _, col := range t.columns {
-		if mentions(e, condition, col.name) {
-			c.columns = append(c.columns, col.name)
-		}
-	}
-	return c
-}
-
-// foresee returns the rows that would not come back, as far as reading can tell.
-func (a *author) foresee(s *session, c *change) (losses []conflict, err error) {
-	for _, p := range c.parts {
-		if slices.ContainsFunc(p.triggers, func(t trigger) bool { return t.lasting && t.actsOn(p.op) }) {
-			losses = append(losses, conflict{part: p, why: whyLasting})
-		}
-		if p.op == Insert {
-			continue
-		}
-		broken, err := s.brokenRows(p)
-		if err != nil {
-			return nil, err
-		}
-		losses = append(losses, broken...)
-		for _, key := range p.parents {
-			orphans, err := s.orphans(p, p.changing(key.childColumns), key)
-			if err != nil {
-				return nil, err
-			}
-			why := "the row refers to one that does not exist"
-			if a.sees(key.parent) {
-				why = "the row refers to one of " + key.parent.Table + " that does not exist"
-			}
-			losses = append(losses, conflictsOf(p, orphans, why)...)
-		}
-	}
-	return losses, nil
-}
-
-const whyLasting = "a trigger writes to a table without transactions, so the undo cannot be tried out"
-
-func (s *session) brokenRows(p *part) (losses []conflict, err error) {
-	checks, err := s.checks(s, p.table)
-	if err != nil {
-		return nil, err
-	}
-	for _, check := range checks {
-		if p.op == Update && !p.sets(check.columns) {
-			continue
-		}
-		var rows []*row
-		err := s.attempt(func() (err error) {
-			rows, err = s.rowsWhere(p.table, p.rows, p.Table, func(q *query) string {
-				return "(" + check.broken + ")" + s.inPartition(q, "", p.Name, check.table)
-			})
-			return err
-		})
-		// A check that cannot be run here is left to the rehearsal, if that would notice.
-		if err != nil && (check.silent || !s.isAboutRows(err)) {
-			return nil, err
-		}
-		why := check.why
-		if columns, _ := p.columnsNamed(check.columns); slices.ContainsFunc(columns, p.protects) {
-			why = "the database would not take the row back as it is"
-		}
-		losses = append(losses, conflictsOf(p, rows, why)...)
-	}
-	return losses, nil
-}
-
-// orphans returns those of some stored rows whose parent does not exist. It finds none
-// where the account does not see all parents.
-func (s *session) orphans(p *part, rows []*row, key *foreignKey) (found []*row, err error) {
-	if key.parentSecured || len(rows) == 0 {
-		return nil, nil
-	}
-	_, err = s.ifAllowed(func() (err error) {
-		found, err = s.lackingParent(p, rows, key, &target{})
-		return err
-	})
-	if s.faults.WriteFault(err).Kind == engine.NoTableFault {
-		return nil, nil // the engine itself says what becomes of a key to a dropped table
-	}
-	return found, err
-}
+// This file runs a write's undo in the write's own transaction, and takes it back.
 
 // An irreversibleError refuses a write whose undo would fail.
 type irreversibleError struct {
@@ -150,12 +46,8 @@ func (a *author) rehearse(s *session, written *change, e *entry) error {
 		return err
 	}
 	var conflicts []conflict
-	err := s.attempt(func() error {
-		undo, found, err := a.reverse(s, e)
-		conflicts = found
-		if err == nil && len(conflicts) == 0 {
-			conflicts, err = a.restore(s, undo, maxNamed+1)
-		}
+	err := s.attempt(func() (err error) {
+		conflicts, err = a.tryUndo(s, e)
 		if err != nil {
 			return err
 		}
@@ -172,6 +64,61 @@ func (a *author) rehearse(s *session, written *change, e *entry) error {
 		return errIrreversible(written, "Its undo would fail: "+s.explain(err)+".")
 	}
 	return err
+}
+
+func (a *author) tryUndo(s *session, e *entry) ([]conflict, error) {
+	undo, conflicts, err := a.reverse(s, e)
+	if err != nil || len(conflicts) > 0 {
+		return conflicts, err
+	}
+	if !s.is("postgres") || undo.parts[len(undo.parts)-1].op != Update {
+		return a.restore(s, undo, maxNamed+1)
+	}
+	// PostgreSQL checks all the foreign keys of a row that one transaction updates twice.
+	// So an orphan fails here for a key that the real undo leaves alone.
+	conflicts, err = a.restore(s, undo, everyRow)
+	if err != nil || len(conflicts) == 0 {
+		return nil, err
+	}
+	spared, err := s.onlyRechecked(undo)
+	if err != nil {
+		return nil, err
+	}
+	failed := slices.DeleteFunc(slices.Clone(conflicts), func(c conflict) bool { return c.why == whyNoParent && spared[c.row] })
+	if len(failed) > 0 {
+		return failed, nil
+	}
+	undo.leaveOut(conflicts)
+	return a.restore(s, undo, maxNamed+1)
+}
+
+// onlyRechecked returns the updated rows of an undo that are orphans as they stand, or
+// in which it changes no foreign key.
+func (s *session) onlyRechecked(undo *change) (map[*row]bool, error) {
+	spared := map[*row]bool{}
+	for _, p := range undo.parts {
+		if p.op != Update {
+			continue
+		}
+		var changing, orphans []*row
+		for _, key := range p.parents {
+			found, err := s.orphans(p, p.rows, key)
+			if err != nil {
+				return nil, err
+			}
+			changing, orphans = append(changing, p.changing(key.childColumns)...), append(orphans, found...)
+		}
+		for _, r := range p.rows {
+			spared[r] = true
+		}
+		for _, r := range changing {
+			spared[r] = false
+		}
+		for _, r := range orphans {
+			spared[r] = true
+		}
+	}
+	return spared, nil
 }
 
 // mysqlIncompleteRollback is the code of a warning.

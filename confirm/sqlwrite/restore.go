@@ -90,11 +90,7 @@ func (r *restoration) send(b batch) error {
 		return errConflicted
 	}
 	send := func() error {
-		asPlanned, err := r.s.send(r.change, b)
-		if err == nil && !asPlanned {
-			err = errSkipped
-		}
-		return err
+		return r.s.watching(r.watches, b.planned, func() error { return r.s.send(r.change, b) })
 	}
 	if !r.careful {
 		return send()
@@ -104,7 +100,11 @@ func (r *restoration) send(b batch) error {
 		return err
 	}
 	if len(b.rows) == 1 {
-		r.conflicts = append(r.conflicts, conflict{b.part, b.rows[0], r.s.explain(err)})
+		why := r.s.explain(err)
+		if b.op == Delete && r.s.isBlocked(err) {
+			why = whyDependedOn
+		}
+		r.conflicts = append(r.conflicts, conflict{b.part, b.rows[0], why})
 		return nil
 	}
 	first, second := b, b
@@ -115,13 +115,10 @@ func (r *restoration) send(b batch) error {
 	return r.send(second)
 }
 
-// errSkipped is a statement that did not write its rows, though it did not fail.
-var errSkipped = errors.New("the database skipped a row")
-
 // isAboutRows reports whether an error could be spared by leaving rows out.
 func (db *database) isAboutRows(err error) bool {
 	fault := db.faults.WriteFault(err)
-	return errors.Is(err, errSkipped) || fault.Code != "" && fault.Kind != engine.LockFault
+	return errors.Is(err, errSkipped) || errors.Is(err, errUnseenRows) || fault.Code != "" && fault.Kind != engine.LockFault
 }
 
 var conflictCauses = map[engine.WriteFaultKind]string{
@@ -134,7 +131,8 @@ var conflictCauses = map[engine.WriteFaultKind]string{
 }
 
 const (
-	whySkipped = "a trigger, a rule or row security keeps the row from being written"
+	whySkipped    = "a trigger, a rule or row security keeps the row from being written"
+	whyDependedOn = "other rows depend on the row"
 	// whyNoParent is the same for a parent that is gone and one that is now another tenant's.
 	whyNoParent = "a foreign key would name a row that does not exist"
 )

@@ -21,7 +21,7 @@ func (a *author) script(s *session, e *entry) (string, error) {
 	c := &change{undoes: e, deferred: e.content.Deferred}
 	var conflicts []conflict
 	for i := range e.content.Parts {
-		p, found, err := a.scriptedPart(s, e, &e.content.Parts[i])
+		p, found, err := a.scriptedPart(s, c, &e.content.Parts[i])
 		if err != nil {
 			return "", err
 		}
@@ -44,7 +44,8 @@ func (a *author) script(s *session, e *entry) (string, error) {
 	return strings.Join(append(lines, "COMMIT;", ""), "\n"), nil
 }
 
-func (a *author) scriptedPart(s *session, e *entry, saved *savedPart) (p *part, conflicts []conflict, err error) {
+func (a *author) scriptedPart(s *session, c *change, saved *savedPart) (p *part, conflicts []conflict, err error) {
+	e := c.undoes
 	t, err := a.permitUndo(saved)
 	if err != nil {
 		return nil, nil, err
@@ -70,7 +71,7 @@ func (a *author) scriptedPart(s *session, e *entry, saved *savedPart) (p *part, 
 	if err != nil {
 		return nil, nil, err
 	}
-	blocked, err := a.dependedOn(s, p)
+	blocked, err := a.dependedOn(s, c, p)
 	if isRefusal(err) {
 		blocked, err = []conflict{{why: forOperator(err)}}, nil
 	}

@@ -46,6 +46,8 @@ type column struct {
 // followsOthers reports whether an UPDATE of other columns can change this one.
 func (c *column) followsOthers() bool { return c.generated || c.onUpdate }
 
+func (c *column) holdsTime() bool { return strings.Contains(strings.ToLower(c.declared), "time") }
+
 // A dialect is what differs between the engines. All its SQL is its own.
 type dialect interface {
 	// begin returns the statements that start a session of this mode.

@@ -128,7 +128,7 @@ func (a *author) reverse(s *session, e *entry) (c *change, conflicts []conflict,
 		conflicts = append(conflicts, found...)
 	}
 	for _, p := range c.parts {
-		found, err := a.dependedOn(s, p)
+		found, err := a.dependedOn(s, c, p)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -206,18 +206,18 @@ func (a *author) readPresent(s *session, p *part, saved *savedPart) (conflicts [
 
 // dependedOn returns the rows that an undo would delete, or change, under others. It
 // orders those that only depend on each other.
-func (a *author) dependedOn(s *session, p *part) (conflicts []conflict, err error) {
+func (a *author) dependedOn(s *session, c *change, p *part) (conflicts []conflict, err error) {
 	own := &reached{target: p.target, byKey: map[string]*node{}}
 	for _, r := range p.rows {
 		own.node(r.primary, 1).own = r
 	}
-	err = a.eachReferenced(s, p, func(l *link, rows []*row) error {
+	err = a.eachReferenced(s, c, p, func(l *link, rows []*row) error {
 		blocked, err := s.blocked(own, l, rows, p.op)
 		if err != nil || len(blocked) == 0 {
 			return err
 		}
 		named, err := s.mayName(l, keysOf(blocked))
-		why := "other rows depend on the row"
+		why := whyDependedOn
 		if named {
 			why = "rows of " + l.to.Table + " depend on the row"
 		}
@@ -236,6 +236,7 @@ func (a *author) dependedOn(s *session, p *part) (conflicts []conflict, err erro
 	}
 	for _, n := range own.nodes {
 		n.own.wave, n.own.detached = n.wave, n.detached()
+		c.deferred = c.deferred || n.waits()
 	}
 	return conflicts, nil
 }

@@ -18,15 +18,19 @@ func (a *author) write(s *session, c *change) error {
 			return err
 		}
 	}
-	for _, b := range merged(slices.Concat(c.deletes(), c.updates())) {
-		asPlanned, err := s.send(c, b)
-		if err != nil {
+	err := s.watching(c.watches, c.planned, func() error {
+		if err := s.sendAll(c, slices.Concat(c.deletes(), c.updates())); err != nil {
 			return err
-		} else if !asPlanned {
-			return errNotAsShown("other rows")
 		}
-	}
-	if err := s.runDeferredChecks(); err != nil {
+		// MySQL 9.6 stops a cascade that comes back to a table, and leaves orphans.
+		if rest := c.unfinished(); rest != nil {
+			return s.sendAll(c, slices.Concat(rest.updates(), rest.deletes()))
+		}
+		return nil
+	})
+	if c.own().op == Delete && s.isBlocked(err) {
+		return errOthersDepend(c.own())
+	} else if err != nil {
 		return err
 	}
 	for _, p := range c.parts {
@@ -35,6 +39,44 @@ func (a *author) write(s *session, c *change) error {
 		}
 	}
 	return a.holdNewParents(s, c.own())
+}
+
+// sendAll leaves each row of c with its state afterwards.
+func (s *session) sendAll(c *change, single []batch) error {
+	for _, b := range merged(single) {
+		if err := s.send(c, b); err != nil {
+			return err
+		}
+	}
+	if err := s.runDeferredChecks(); err != nil {
+		return err
+	}
+	for _, p := range c.parts {
+		if err := s.readAfter(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unfinished returns the rows that the engine should have written and has not, or nil.
+func (c *change) unfinished() *change {
+	rest := &change{}
+	for _, p := range c.parts {
+		kept := slices.DeleteFunc(slices.Clone(p.columns), func(col *column) bool { return !col.onUpdate })
+		left := &part{op: p.op, target: p.target, set: slices.Concat(p.set, kept)}
+		for _, r := range p.rows {
+			isDone := r.after == nil || p.op == Update && slices.Equal(pick(r.after, p.set), pick(p.expected(r), p.set))
+			if r.byEngine && !isDone {
+				left.rows = append(left.rows, &row{primary: r.primary, wave: r.wave, values: slices.Concat(r.values, pick(r.after, kept))})
+			}
+		}
+		rest.parts = append(rest.parts, left)
+	}
+	if rest.rowCount() == 0 {
+		return nil
+	}
+	return rest
 }
 
 // deferChecks has what can wait checked after the last row, always if the change needs that.
@@ -59,9 +101,6 @@ func (s *session) runDeferredChecks() (err error) {
 }
 
 func (s *session) checkWritten(c *change, p *part) error {
-	if err := s.readAfter(p); err != nil {
-		return err
-	}
 	for _, r := range p.rows {
 		if difference := c.difference(p, r); difference != "" {
 			return errNotAsShown(difference)
