@@ -21,6 +21,7 @@ type call struct {
 	// arguments and claims fill the placeholders of a declared statement.
 	arguments map[engine.Placeholder][]engine.Value
 	claims    []parameter
+	lists     []listArgument
 	// adjust, if set, sees each plan before it runs.
 	adjust func(*plan) error
 
@@ -95,7 +96,7 @@ func (c *call) admit(v viewpoint) (*plan, error) {
 	if !utf8.ValidString(c.sql) || strings.ContainsRune(c.sql, 0) {
 		return nil, errorf(CodeSyntax, "The query holds a NUL or bytes that are not UTF-8. Remove them and try again.")
 	}
-	p := &plan{viewpoint: v, text: c.sql, tokens: c.tokens, values: maps.Clone(c.arguments)}
+	p := &plan{viewpoint: v, text: c.sql, tokens: c.tokens, values: maps.Clone(c.arguments), lists: c.lists}
 	if c.explain {
 		var err error
 		p.text, err = c.explained(v.policy)

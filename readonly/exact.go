@@ -101,9 +101,7 @@ func (p *plan) matchExactly(claims []parameter) error {
 	if len(edits) == 0 {
 		return nil
 	}
-	p.text = engine.Apply(p.text, edits)
-	p.tokens = p.engine.Tokens(p.text)
-	return p.resolve(p.text, nil)
+	return p.startOver(edits)
 }
 
 // exactLookup returns the term that goes with a lookup into the derived table.

@@ -14,13 +14,16 @@ import (
 
 // This file handles :name in the operator's SQL, and the values that it stands for.
 
-// A parameter is one place where the text had :name.
+// A parameter is one place where the text has :name.
 type parameter struct {
 	name        string
 	placeholder engine.Placeholder
+	// start is the offset of its colon.
+	start int
 	// list says that it is all of an IN (…), besideText that it is compared with a
 	// string literal, and count that it is the number of a LIMIT or OFFSET.
 	list, besideText, count bool
+	array                   arrayUse
 }
 
 var (
@@ -28,36 +31,44 @@ var (
 	beforeCount   = engine.WordSet(`limit offset first next`)
 )
 
-// withPlaceholders replaces each :name outside strings, names and comments.
-func withPlaceholders(sql string, tokenize func(string) []engine.Token) (string, []parameter) {
-	tokens := tokenize(sql)
-	word := func(i int) string {
-		if i < 0 || i >= len(tokens) {
-			return ""
-		}
-		return strings.ToLower(sql[tokens[i].Start:tokens[i].End])
-	}
+// findParameters finds each :name outside strings, names and comments.
+func findParameters(sql string, tokenize func(string) []engine.Token) []parameter {
+	o := operatorSQL{text: sql, tokens: tokenize(sql)}
 	isText := func(operator, operand int) bool {
-		return slices.Contains([]string{"=", "<>", "!="}, word(operator)) && strings.HasPrefix(word(operand), "'")
+		return slices.Contains([]string{"=", "<>", "!="}, o.word(operator)) && strings.HasPrefix(o.word(operand), "'")
 	}
 	var parameters []parameter
-	var edits []engine.Edit
-	for i, t := range tokens {
+	for i, t := range o.tokens {
 		name := parameterName.FindString(sql[t.Start:])
 		if name == "" || t.Start > 0 && sql[t.Start-1] == ':' {
 			continue
 		}
 		after := i
-		for after < len(tokens) && tokens[after].Start < t.Start+len(name) {
+		for after < len(o.tokens) && o.tokens[after].Start < t.Start+len(name) {
 			after++
 		}
-		p := parameter{
-			name: name[1:], placeholder: engine.NewPlaceholder(),
-			list:       word(i-2) == "in" && word(i-1) == "(" && word(after) == ")",
+		parameters = append(parameters, parameter{
+			name: name[1:], placeholder: engine.NewPlaceholder(), start: t.Start,
+			list:       o.word(i-2) == "in" && o.word(i-1) == "(" && o.word(after) == ")",
 			besideText: isText(i-1, i-2) || isText(after, after+1),
-			count:      beforeCount[word(i-1)] || word(i-1) == "," && word(i-3) == "limit" || word(i-1) == "," && word(i-4) == "limit",
-		}
-		parameters, edits = append(parameters, p), append(edits, engine.Edit{Start: t.Start, End: t.Start + len(name), Text: " " + string(p.placeholder) + " "})
+			count:      beforeCount[o.word(i-1)] || o.word(i-1) == "," && (o.word(i-3) == "limit" || o.word(i-4) == "limit"),
+			array:      o.arrayUseOf(i, after-1),
+		})
+	}
+	return parameters
+}
+
+// replacedBy returns the edit that puts text in the place of :name.
+func (p parameter) replacedBy(text string) engine.Edit {
+	return engine.Edit{Start: p.start, End: p.start + len(":"+p.name), Text: " " + text + " "}
+}
+
+// withPlaceholders replaces each parameter by its placeholder.
+func withPlaceholders(sql string, tokenize func(string) []engine.Token) (string, []parameter) {
+	parameters := findParameters(sql, tokenize)
+	edits := make([]engine.Edit, len(parameters))
+	for i, p := range parameters {
+		edits[i] = p.replacedBy(string(p.placeholder))
 	}
 	return engine.Apply(sql, edits), parameters
 }
@@ -132,6 +143,15 @@ func (a *access) claimValues(caller *Caller, use claimUse) ([]engine.Value, erro
 }
 
 const maxListValues = 1000
+
+// isList reports whether given is one of the slices that valuesFrom takes.
+func isList(given any) bool {
+	switch given.(type) {
+	case []any, []string, []int, []int64:
+		return true
+	}
+	return false
+}
 
 // valuesFrom takes a value as encoding/json gives it, or a Go string or number.
 // With list it also takes a slice of those.

@@ -20,6 +20,8 @@ type plan struct {
 	values map[engine.Placeholder][]engine.Value
 	// claims are the parameters of a declared statement that take claims.
 	claims []parameter
+	// lists are its arguments that are all of an IN (…).
+	lists []listArgument
 	// owned are the tables whose Binding belongs to this plan alone.
 	owned []*engine.Table
 	// widened holds the table of each column that was added for this plan.
@@ -66,9 +68,19 @@ func (p *plan) resolve(text string, rebound []*engine.Binding) (err error) {
 	return t.checkMeanings(p.stmt.Query())
 }
 
+// startOver edits the text, and resolves it as if it had been written so.
+func (p *plan) startOver(edits []engine.Edit) error {
+	p.text = engine.Apply(p.text, edits)
+	p.tokens = p.engine.Tokens(p.text)
+	return p.resolve(p.text, nil)
+}
+
 // prepare resolves the text. claims are the parameters in it that take claims.
 func (p *plan) prepare(claims []parameter) error {
 	if err := p.resolve(p.text, nil); err != nil {
+		return err
+	}
+	if err := p.settleCasts(); err != nil {
 		return err
 	}
 	if p.tracer.misuse != nil {
@@ -94,7 +106,7 @@ func (p *plan) prepare(claims []parameter) error {
 	if err != nil {
 		return err
 	}
-	edits = slices.Concat(edits, correlations, lookups, p.digestKeys())
+	edits = slices.Concat(edits, correlations, lookups, p.digestKeys(), p.emptyLists())
 	stars, err := p.spellOutStars(p.widened)
 	if err != nil {
 		return err

@@ -134,10 +134,10 @@ func (v writeView) WithoutData(sql string) string {
 func (v writeView) Select(ctx context.Context, query policyview.Query) (*policyview.Rows, error) {
 	c := &call{Reader: v.reader, sql: query.SQL}
 	if query.Arguments != nil {
-		declared := &Statement{reader: v.reader, params: slices.Collect(maps.Keys(query.Arguments))}
-		declared.text, declared.parameters = withPlaceholders(query.SQL, v.engine.Tokens)
+		declared := &Statement{reader: v.reader, sql: query.SQL, params: slices.Collect(maps.Keys(query.Arguments))}
+		declared.parameters = findParameters(query.SQL, v.engine.Tokens)
 		var err error
-		c, err = declared.newCall(query.Arguments)
+		c, err = declared.newCall(v.dialect, query.Arguments)
 		if err != nil {
 			return nil, err
 		}

@@ -27,6 +27,7 @@ type Tool struct {
 	SQL string
 	// Params holds each parameter's JSON Schema. A parameter is required unless
 	// it has a default, or its type admits null, which it then is if left out.
+	// An array must stand where a list can: see [readonly.Statement.Query].
 	Params map[string]json.RawMessage
 	// Roles, if not empty, keeps the tool to callers with one of these scopes.
 	Roles []string
@@ -151,7 +152,7 @@ func (s *Set) declare(ctx context.Context, tool Tool, claims map[string]any) (d 
 			roles = nil
 		}
 	}
-	d.statement, err = s.reader.Declare(ctx, tool.SQL, d.params, roles...)
+	d.statement, err = s.reader.DeclareWithLists(ctx, tool.SQL, d.params, tool.Lists(), roles...)
 	return d, err
 }
 
@@ -202,6 +203,9 @@ func checkParam(source json.RawMessage) (required bool, err error) {
 		return false, err
 	}
 	if _, err := parsed.Compile(); err != nil {
+		return false, err
+	}
+	if err := shapeOf(source).check(); err != nil {
 		return false, err
 	}
 	var types []string
