@@ -248,6 +248,6 @@ func (r *Rules) checkTool(ctx context.Context, tool Tool, reader *readonly.Reade
 	if known := reader.Policy().Roles; slices.ContainsFunc(roles, func(scope string) bool { _, ok := known[scope]; return !ok }) {
 		roles = nil // such a caller could have any role, or none
 	}
-	_, err = reader.Declare(ctx, s.selecting(items, nil), slices.Sorted(maps.Keys(tool.Params)), roles...)
+	_, err = reader.DeclareWithLists(ctx, s.selecting(items, nil), slices.Sorted(maps.Keys(tool.Params)), tool.Lists(), roles...)
 	return err
 }
