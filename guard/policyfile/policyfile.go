@@ -196,6 +196,10 @@ func (f *File) Guard() guard.Guard {
 // State returns the store that the file names, and opens it if nothing has yet.
 func (f *File) State() (state.Store, error) { return f.store.open() }
 
+// AuditLog returns the log that the file names, for records of your own, or nil if
+// none is open. [File.Close] closes it.
+func (f *File) AuditLog() *audit.File { return f.log }
+
 // Close closes the audit log and the state. Calls that need either are refused
 // from then on.
 func (f *File) Close() error {
