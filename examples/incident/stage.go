@@ -24,6 +24,7 @@ type stage struct {
 	orders             int            // at the start
 	answer             string         // of the scripted person
 	form               map[string]any // as that person fills it in
+	questions          int            // that the person has been asked
 }
 
 func newStage(ctx context.Context) (_ *stage, err error) {
@@ -69,6 +70,7 @@ func (s *stage) command(server string, env []string, words ...string) *exec.Cmd 
 func (s *stage) connect(ctx context.Context, cmd *exec.Cmd) (*mcp.ClientSession, error) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "incident", Version: "1.0.0"}, &mcp.ClientOptions{
 		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			s.questions++
 			fmt.Printf("  prompt: %s\n  person: %s\n", strings.ReplaceAll(req.Params.Message, "\n", "\n          "), s.answer)
 			return &mcp.ElicitResult{Action: s.answer, Content: s.form}, nil
 		},
