@@ -212,8 +212,8 @@ func TestFlagOfAnotherCommandIsRefused(t *testing.T) {
 	dir, _ := shopDir(t)
 	testenv.Files(t, dir, map[string]string{"policy.yaml": "version: 1\ntools: {list_tables: {}}"})
 	for _, line := range []string{
-		"test-connection --policy policy.yaml", "undo ID --policy policy.yaml", "validate-config --http 0",
-		"serve --from-database shop.db", "undo ID --print", "serve --all-signed",
+		"test-connection --policy policy.yaml", "init-writes --policy policy.yaml", "validate-config --http 0",
+		"serve --from-database shop.db", "pin --print", "serve --skip-conflicts", "serve --all-signed",
 	} {
 		words := strings.Fields(line)
 		wantExit(t, dbserver(t, dir, words...), 1, "and not with "+words[0])

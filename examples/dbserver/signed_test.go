@@ -12,20 +12,24 @@ import (
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
+// writeKeyPair writes name.key and name.pub.
+func writeKeyPair(t *testing.T, dir, name string) {
+	public, private, err := ed25519.GenerateKey(nil)
+	check(t, err)
+	privateDER, err := x509.MarshalPKCS8PrivateKey(private)
+	check(t, err)
+	publicDER, err := x509.MarshalPKIXPublicKey(public)
+	check(t, err)
+	testenv.Files(t, dir, map[string]string{
+		name + ".key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: privateDER})),
+		name + ".pub": string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: publicDER})),
+	})
+}
+
 func TestSignedLogVerifiesWithThePublicKeyAlone(t *testing.T) {
 	dir, _ := shopDir(t)
-	for _, name := range []string{"audit", "other"} {
-		public, private, err := ed25519.GenerateKey(nil)
-		check(t, err)
-		privateDER, err := x509.MarshalPKCS8PrivateKey(private)
-		check(t, err)
-		publicDER, err := x509.MarshalPKIXPublicKey(public)
-		check(t, err)
-		testenv.Files(t, dir, map[string]string{
-			name + ".key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: privateDER})),
-			name + ".pub": string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: publicDER})),
-		})
-	}
+	writeKeyPair(t, dir, "audit")
+	writeKeyPair(t, dir, "other")
 	c := exampletest.Connect(t, mcptest.New, dbserver(t, dir, "MCP_AUDIT_SIGNING_KEY_FILE=audit.key"), nil)
 	c.OK("list_tables", `{}`)
 	check(t, c.Close())

@@ -29,7 +29,10 @@ Commands:
   test-connection           also connect, check it against the database, and look for missing masks
   pin [--dry-run]           show how the schema differs from its lock, and write that again
   init-writes [--print]     create the journal that lets writes be undone, or print its SQL
-  undo ID                   take back any caller's write
+  undo ID                   take back any caller's write, and record that in the audit log
+    [--skip-conflicts]      but for the rows that cannot be restored, which it lists
+    [--print]               or only print the SQL that would, with unmasked values
+    [--policy FILE]         the policy file that serve is given, for its audit log
 ` + auditcmd.Usage + `
   -c, --config FILE         the configuration, YAML or JSON (default safedb.yaml)
 
@@ -41,7 +44,7 @@ names the key that signs its checkpoints.
 type flags struct {
 	config, policy, http, output, database string
 	rate                                   int
-	force, print, dryRun                   bool
+	force, print, dryRun, skipConflicts    bool
 	verifier                               auditcmd.Verifier
 }
 
@@ -54,6 +57,7 @@ func (f *flags) parse() (words []string) {
 	flag.BoolVar(&f.force, "force", false, "")
 	flag.BoolVar(&f.print, "print", false, "")
 	flag.BoolVar(&f.dryRun, "dry-run", false, "")
+	flag.BoolVar(&f.skipConflicts, "skip-conflicts", false, "")
 	flag.IntVar(&f.rate, "rate", 0, "")
 	flag.Func("policy", "", notEmpty(&f.policy))
 	flag.Func("http", "", notEmpty(&f.http))
@@ -78,13 +82,14 @@ func notEmpty(target *string) func(string) error {
 // seem to have checked a file or a signature. The flags of the first release are
 // not here, since they have always been accepted anywhere.
 var commandsOf = map[string][]string{
-	"policy":        {"serve", "validate-config"},
-	"http":          {"serve"},
-	"from-database": {"init"},
-	"print":         {"init-writes"},
-	"dry-run":       {"pin"},
-	"public-key":    {"verify-audit"},
-	"all-signed":    {"verify-audit"},
+	"policy":         {"serve", "validate-config", "undo"},
+	"http":           {"serve"},
+	"from-database":  {"init"},
+	"print":          {"init-writes", "undo"},
+	"skip-conflicts": {"undo"},
+	"dry-run":        {"pin"},
+	"public-key":     {"verify-audit"},
+	"all-signed":     {"verify-audit"},
 }
 
 func checkFlags(command string) (err error) {
@@ -110,7 +115,7 @@ func Run(ctx context.Context, serve cli.ServeFunc) error {
 	case command == "verify-audit" && len(files) > 0:
 		return f.verifier.Run(os.Stdout, files)
 	case command == "undo" && len(files) == 1:
-		return undoWrite(ctx, f.config, files[0])
+		return undoWrite(ctx, &f, files[0])
 	case len(files) > 0:
 	case command == "serve":
 		return serveDatabase(ctx, &f, serve)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/user"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
@@ -44,24 +43,6 @@ func initWrites(ctx context.Context, path string, printOnly bool) error {
 		}
 		fmt.Println("The journal, mcpguard_undo, is ready. Give the reading account no grant on it.")
 		return nil
-	})
-}
-
-func undoWrite(ctx context.Context, path, id string) error {
-	cfg, err := loadConfig(path)
-	if err != nil {
-		return err
-	}
-	by := "operator"
-	if u, err := user.Current(); err == nil {
-		by += " " + u.Username
-	}
-	return withWriter(ctx, cfg, func(writer *sqlwrite.Writer) error {
-		count, err := writer.Undo(ctx, id, by)
-		if err == nil {
-			fmt.Printf("Undid the write %s. Rows: %d.\n", id, count)
-		}
-		return err
 	})
 }
 
