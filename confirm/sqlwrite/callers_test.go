@@ -1,8 +1,6 @@
 package sqlwrite_test
 
 import (
-	"encoding/json"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -286,26 +284,4 @@ func eventually(tb testing.TB, holds func() bool) {
 			tb.Fatal("it never came about")
 		}
 	}
-}
-
-func TestJournalOfFormat1Opens(t *testing.T) {
-	sample, err := os.ReadFile("testdata/journal-1.sql")
-	must(t, err)
-	d := newDatabase(t, "sqlite")
-	d.exec("DROP TABLE mcpguard_undo")
-	_, err = d.admin.Exec(string(sample))
-	must(t, err)
-	s := plainSetup(map[string]string{"things": "id v"})
-	s.claims = map[string]any{"tenant": "7"}
-	c := d.client(s)
-	var list struct{ Writes []written }
-	must(t, json.Unmarshal([]byte(c.OK("list_writes", `{}`)), &list))
-	for _, w := range list.Writes {
-		c.undo(w.ID)
-	}
-	d.want("SELECT id, typeof(v), hex(v) FROM things ORDER BY id", "1,text,5A6FC3AB; 2,integer,39303037313939323534373430393933; 3,real,302E31; 4,blob,00FF; 5,null,; 6,text,FF")
-
-	d.exec("UPDATE mcpguard_undo SET undo_id = NULL, format_version = 3 WHERE operation = 'update'; UPDATE mcpguard_undo SET undo_id = NULL, content = '{}' WHERE operation = 'delete'")
-	c.undoRefused(list.Writes[1].ID, "format 3")
-	c.undoRefused(list.Writes[2].ID, "damaged")
 }

@@ -56,6 +56,13 @@ func (r *restoration) run() error {
 	if err := r.sendAll(slices.Concat(r.amendments(spoilt), r.updates())); err != nil {
 		return err
 	}
+	if len(r.conflicts) > 0 {
+		return errConflicted
+	}
+	return r.check()
+}
+
+func (r *restoration) check() error {
 	for _, p := range r.parts {
 		if err := r.checkParents(p); err != nil {
 			return err
