@@ -99,7 +99,14 @@ func (v writeView) Table(schema, name string) (*policyview.Table, error) {
 		if err != nil {
 			return nil, err
 		}
+		for _, value := range table.Claims[use.placeholder] {
+			table.Terms = append(table.Terms, ":"+use.name+"="+value.Text)
+		}
 	}
+	for _, f := range r.filters {
+		table.Terms = append(table.Terms, f.sql)
+	}
+	table.Terms = slices.Compact(slices.Sorted(slices.Values(table.Terms)))
 	return table, nil
 }
 

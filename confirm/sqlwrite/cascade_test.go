@@ -161,7 +161,7 @@ func TestARowAddedMeanwhileIsNeverDeletedUnseen(t *testing.T) {
 }
 
 func TestCirclesAndLongChains(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, d *database) {
+	onEach(t, engines, func(_ *testing.T, d *database) {
 		links := []string{"(1, NULL)"}
 		for id := 2; id <= 40; id++ {
 			links = append(links, fmt.Sprintf("(%d, %d)", id, id-1))
@@ -176,6 +176,11 @@ func TestCirclesAndLongChains(t *testing.T) {
 		ids := []string{c.write("DELETE FROM chain WHERE id = 1", 40), c.writeWithDependents("DELETE FROM homes", 2)}
 		if d.Engine != "sqlite" {
 			c.refusedWithDependents("DELETE FROM ring WHERE id = 1", "Rows of ring depend on each other in a circle")
+		}
+		if d.isMySQL() {
+			d.exec("INSERT INTO ring VALUES (3, 3)")
+			c.refusedUnasked("DELETE FROM ring WHERE id = 3", "circle")
+			d.unchecked("DELETE FROM ring WHERE id = 3")
 		}
 		if d.Engine == "postgres" {
 			d.exec("ALTER TABLE ring ALTER CONSTRAINT ring_next_fkey DEFERRABLE")
@@ -192,7 +197,7 @@ func TestCirclesAndLongChains(t *testing.T) {
 }
 
 func TestActionsThatDoNotJustDeleteOrSetNull(t *testing.T) {
-	onEach(t, engines[:2], func(t *testing.T, d *database) {
+	onEach(t, engines[:2], func(_ *testing.T, d *database) {
 		d.create(`CREATE TABLE teams (id int PRIMARY KEY); INSERT INTO teams VALUES (1), (2), (3);
 			CREATE TABLE desks (id int PRIMARY KEY, team int DEFAULT 3 REFERENCES teams ON DELETE SET DEFAULT); INSERT INTO desks VALUES (1, 1);
 			CREATE TABLE seats (id int PRIMARY KEY, team int NOT NULL REFERENCES teams ON DELETE SET NULL); INSERT INTO seats VALUES (1, 2)`)

@@ -30,17 +30,12 @@ func (s *session) filter(q *query, t *target) string {
 	})
 }
 
-// filterDigest is the same for the same filter with the same claims.
+// filterDigest is the same for the same filter with the same claims. It is stored in the journal.
 func (t *target) filterDigest() string {
 	if !t.filtered() {
 		return ""
 	}
-	// The placeholders differ from one start to the next.
-	var spelt []string
-	for placeholder, values := range t.seen.Claims {
-		spelt = append(spelt, string(placeholder), joined(values, ",", func(v engine.Value) string { return strconv.Quote(v.Text) }))
-	}
-	return digest(strings.NewReplacer(spelt...).Replace(t.seen.Filter))
+	return digest(t.seen.Terms...)
 }
 
 // outsideFilter returns the stored rows of a part that the caller does not see.

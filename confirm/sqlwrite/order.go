@@ -30,13 +30,16 @@ type backlog struct {
 }
 
 // arrange gives each node its wave, and breaks edges where they form a circle. On MySQL
-// a row that refers to itself blocks its own deletion, so selfBlocks breaks that too.
+// a row that refers to itself blocks its own deletion, so with selfBlocks that is a circle too.
 func arrange(nodes []*node, selfBlocks bool) error {
 	backlogs := make(map[*node]*backlog, len(nodes))
 	for _, n := range nodes {
 		backlogs[n] = &backlog{}
 	}
-	counts := func(e *edge) bool { return !e.broken && e.child != e.parent && backlogs[e.child] != nil }
+	counts := func(e *edge) bool {
+		isHarmless := e.child == e.parent && (!selfBlocks || e.effect() != restrict)
+		return !e.broken && !isHarmless && backlogs[e.child] != nil
+	}
 	// A free node has no child left. A loose one has only those whose edges can be broken.
 	var free, loose []*node
 	count := func(e *edge, by int) {
@@ -57,8 +60,6 @@ func arrange(nodes []*node, selfBlocks bool) error {
 		for _, e := range n.children {
 			if counts(e) {
 				count(e, 1)
-			} else if e.child == n && selfBlocks && e.effect() == restrict && e.breakable() {
-				e.broken = true
 			}
 		}
 		file(n)
@@ -76,13 +77,13 @@ func arrange(nodes []*node, selfBlocks bool) error {
 		if backlogs[n].placed {
 			continue
 		}
-		backlogs[n].placed = true
-		left--
 		for _, e := range n.children {
 			if counts(e) && !backlogs[e.child].placed {
 				e.broken = true
 			}
 		}
+		backlogs[n].placed = true
+		left--
 		for _, e := range n.parents {
 			if counts(e) {
 				e.parent.wave = max(e.parent.wave, n.wave+1)

@@ -159,7 +159,7 @@ func TestNoTriggerRunsBeforeTheApproval(t *testing.T) {
 }
 
 func TestATriggerThatARollbackDoesNotTakeBack(t *testing.T) {
-	onEach(t, engines[2:], func(t *testing.T, d *database) {
+	onEach(t, engines[2:], func(_ *testing.T, d *database) {
 		d.create(`CREATE TABLE films (id int PRIMARY KEY, n int); CREATE TABLE titles (id int PRIMARY KEY) ENGINE = MyISAM;
 			INSERT INTO films VALUES (1, 1); INSERT INTO titles VALUES (1); CREATE PROCEDURE list(n int) INSERT INTO titles VALUES (n);
 			CREATE PROCEDURE unlist(n int) DELETE FROM titles WHERE id = n`)

@@ -1,7 +1,7 @@
 // Package sqlwrite lets a model change rows, in writes that are bounded, shown to a
 // person first, and can be undone. It adds three tools to an MCP server:
 //
-//	run_write    {statement}
+//	run_write    {statement, with_dependents}
 //	list_writes
 //	undo_write   {id}
 //
@@ -9,7 +9,8 @@
 // a SELECT of the rows and their new values, which runs on the read-only connection
 // under the caller's [readonly.Policy]. Once that is approved, statements of this
 // package's own write exactly those values to exactly those rows, and put their
-// earlier state into the table mcpguard_undo in the same transaction.
+// earlier state into the table mcpguard_undo in the same transaction. That commits
+// only once it has rehearsed the undo.
 //
 // docs/sql-writes.md has the grants that the writing account needs, and the limits.
 package sqlwrite

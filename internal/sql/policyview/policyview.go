@@ -67,6 +67,9 @@ type Table struct {
 	*engine.Binding
 	// Claims holds what each placeholder in the Filter stands for.
 	Claims map[engine.Placeholder][]engine.Value
+	// Terms has the filters as the operator wrote them, and each claim in them with its
+	// values, sorted. Unlike the Filter they are the same in every process and release.
+	Terms []string
 }
 
 // A Query is a SELECT.
