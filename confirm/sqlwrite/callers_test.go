@@ -209,7 +209,10 @@ func TestFaultyRules(t *testing.T) {
 	tool := func(name, sql string, params ...string) sqlwrite.Rules {
 		return sqlwrite.Rules{Tables: shopSetup().rules.Tables, Tools: []sqlwrite.Tool{declared(name, sql, true, params...)}}
 	}
+	updating := tool("x", "UPDATE orders SET note = NULL")
+	updating.Tools[0].WithDependents = true
 	for says, rules := range map[string]sqlwrite.Rules{
+		"is for a DELETE":         updating,
 		"is no table":             table("order", sqlwrite.Table{}),
 		"is the journal":          table("mcpguard_undo", sqlwrite.Table{}),
 		`no column "staus"`:       table("orders", sqlwrite.Table{Columns: []string{"staus"}}),

@@ -52,6 +52,21 @@ func TestWritesSection(t *testing.T) {
 	}
 }
 
+func TestKeysThatWidenAWrite(t *testing.T) {
+	for file, want := range map[string]bool{
+		writesFile: false,
+		strings.NewReplacer("allow_triggers", "allow_irreversible", "confirm: false", "with_dependents: true").Replace(writesFile): true,
+	} {
+		c, err := parseWrites(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if w := c.Writes; w.Tables["orders"].AllowIrreversible != want || w.Tools[0].WithDependents != want || w.Tables["customers"].AllowIrreversible {
+			t.Errorf("got %+v", w)
+		}
+	}
+}
+
 func TestFaultyWritesSection(t *testing.T) {
 	for _, fault := range [][3]string{
 		{"update, delete", "update, drop", "line 13"},
@@ -67,6 +82,7 @@ func TestFaultyWritesSection(t *testing.T) {
 		{"postgres://writer", "mysql://writer", "must start with postgres://"},
 		{"${PASSWORD}@db.example.com/shop", "${PASSWORD}@db.example.com/shop?sslmode=disable", "without TLS"},
 		{"FROM orders}", "FROM orders, confirm: false}", "for a tool that writes"},
+		{"FROM orders}", "FROM orders, with_dependents: true}", "for a tool that deletes"},
 		{"  count:", "  run_write:", "another tool has that name"},
 		{writesFile[strings.Index(writesFile, "writes:"):strings.Index(writesFile, "access:")], "", "no writes section"},
 	} {
