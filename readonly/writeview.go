@@ -110,11 +110,13 @@ func (v writeView) Table(schema, name string) (*policyview.Table, error) {
 	return table, nil
 }
 
-func (v writeView) Filters(name engine.Name) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(v.snapshot.roles)), func(a *access) bool {
-		r := a.relation(name.Schema, name.Table)
-		return r != nil && r.binding != nil && r.binding.Filter != ""
-	})
+func (v writeView) Survey(name engine.Name) (seen, filtered bool) {
+	for _, a := range v.snapshot.roles {
+		if r := a.relation(name.Schema, name.Table); r != nil && r.binding != nil {
+			seen, filtered = true, filtered || r.binding.Filter != ""
+		}
+	}
+	return seen, filtered
 }
 
 func (v writeView) Claim(name string, column *engine.Column) (engine.Value, error) {

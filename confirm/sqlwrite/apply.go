@@ -73,11 +73,8 @@ func (a *author) lock(s *session, previewed *change) (*change, error) {
 			return nil, err
 		}
 	}
-	if c.irreversible != "" {
-		return c, nil
-	}
 	losses, err := a.foresee(s, c)
-	if err == nil && len(losses) > 0 {
+	if err == nil && len(losses) > 0 && c.irreversible == "" {
 		err = errIrreversible(c, describe(losses))
 	}
 	return c, err
@@ -107,7 +104,9 @@ func (s *session) lockOwn(previewed *part) (*part, error) {
 		return nil, err
 	}
 	for i, r := range rows {
-		if !slices.Equal(raw[i], r.before) {
+		if raw[i] == nil {
+			return nil, s.errMissing(p.table, r)
+		} else if !slices.Equal(raw[i], r.before) {
 			return nil, errRowsChanged
 		}
 		p.rows[i].before = r.before

@@ -42,13 +42,15 @@ func (b batch) takes(next batch) bool {
 	if b.op == Insert {
 		limit = min(limit, valuesPerInsert/len(b.set))
 	}
-	return b.part == next.part && b.op == next.op && len(b.rows) < limit &&
+	// Rows with the same key can only be deleted together.
+	hasRoom := len(b.rows) < limit || b.op == Delete && slices.Equal(b.rows[len(b.rows)-1].primary, next.rows[0].primary)
+	return b.part == next.part && b.op == next.op && hasRoom &&
 		b.rows[0].wave == next.rows[0].wave && slices.Equal(b.assigned, next.assigned)
 }
 
-// each returns a batch for every row of the parts with op that the engine does not
+// singly returns a batch for every row of the parts with op that the engine does not
 // write by itself. An undo goes through them backwards, so that unique values fit.
-func (c *change) each(op Operation) (batches []batch) {
+func (c *change) singly(op Operation) (batches []batch) {
 	for _, p := range c.parts {
 		for _, r := range p.rows {
 			if p.op == op && !r.byEngine {
@@ -65,7 +67,7 @@ func (c *change) each(op Operation) (batches []batch) {
 // deletes opens the circles, and then takes children before their parents.
 func (c *change) deletes() []batch {
 	var detaching []batch
-	deleting := c.each(Delete)
+	deleting := c.singly(Delete)
 	for _, b := range deleting {
 		if r := b.rows[0]; len(r.detached) > 0 {
 			detaching = append(detaching, b.update(r, r.detached, make([]value, len(r.detached))))
@@ -77,25 +79,33 @@ func (c *change) deletes() []batch {
 
 // inserts takes parents before their children, and leaves the circles open.
 func (c *change) inserts() []batch {
-	batches := c.each(Insert)
+	batches := c.singly(Insert)
 	slices.SortStableFunc(batches, func(x, y batch) int { return cmp.Compare(y.rows[0].wave, x.rows[0].wave) })
 	return batches
 }
 
 func (c *change) updates() []batch {
-	batches := c.each(Update)
+	batches := c.singly(Update)
 	for i, b := range batches {
 		batches[i] = b.update(b.rows[0], b.set, b.rows[0].values)
 	}
 	return batches
 }
 
-// amendments completes the rows that inserts has restored. It closes the circles, and
-// puts back the columns that spoilt names.
-func (c *change) amendments(spoilt map[*row][]*column) (batches []batch) {
-	for _, b := range c.each(Insert) {
+// reattachments closes the circles that inserts has left open.
+func (c *change) reattachments() []batch {
+	detached := map[*row][]*column{}
+	for _, b := range c.singly(Insert) {
+		detached[b.rows[0]] = b.rows[0].detached
+	}
+	return c.amendments(detached)
+}
+
+// amendments gives some columns of restored rows their values from the journal.
+func (c *change) amendments(amended map[*row][]*column) (batches []batch) {
+	for _, b := range c.singly(Insert) {
 		r := b.rows[0]
-		columns := slices.Concat(r.detached, spoilt[r])
+		columns := slices.Clone(amended[r])
 		if len(columns) == 0 {
 			continue
 		}
@@ -117,7 +127,7 @@ func (p *part) update(r *row, columns []*column, values []value) batch {
 func (db *database) statement(q *query, b batch) *query {
 	switch b.op {
 	case Insert:
-		return db.restoring(q, b)
+		return db.reinsert(q, b)
 	case Update:
 		var assignments []string
 		for i, v := range b.assigned {
@@ -131,11 +141,11 @@ func (db *database) statement(q *query, b batch) *query {
 	case Delete:
 		q.add("DELETE FROM ", db.qualified(b.Name))
 	}
-	return q.add(" WHERE ", db.hasKey(q, "", b.table, keysOf(b.rows)))
+	return q.add(" WHERE ", db.hasKey(q, "", b.table, distinct(keysOf(b.rows))))
 }
 
-// restoring is the INSERT of an undo, whose rows all have a value for each column that is set.
-func (db *database) restoring(q *query, b batch) *query {
+// reinsert is the INSERT of an undo, whose rows all have a value for each column that is set.
+func (db *database) reinsert(q *query, b batch) *query {
 	columns := slices.DeleteFunc(slices.Clone(b.set), func(c *column) bool { return c.generated })
 	q.add("INSERT INTO ", db.qualified(b.Name), " (", joined(namesOf(columns), ", ", db.quote), ")")
 	if db.is("postgres") {
@@ -159,9 +169,6 @@ func (s *session) send(c *change, b batch) error {
 	switch {
 	case b.op == Insert:
 		// A trigger may skip a row, which is named when the rows are read.
-		asPlanned = true
-	case b.op == Delete && b.keyless:
-		// Rows with the same values go together, also from the next batch.
 		asPlanned = true
 	case b.op == Delete && (c.deferred || c.hasTriggers()):
 		// A cascade in a circle, or a trigger, may have taken some already.

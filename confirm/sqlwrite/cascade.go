@@ -17,12 +17,12 @@ type walk struct {
 	s      *session
 	change *change
 	// tables are in the order in which they were reached.
-	tables []*reached
+	tables []*group
 	obstacles
 }
 
-// reached is a table, and the nodes that a walk has found in it.
-type reached struct {
+// A group is a table, and the nodes that a walk has found in it.
+type group struct {
 	*target
 	nodes []*node
 	byKey map[string]*node
@@ -34,11 +34,13 @@ type reached struct {
 
 // A node is a row, or in a table without a primary key all that have the same foreign keys.
 type node struct {
-	*reached
+	*group
 	primary []value
 	copies  int
 	// own is the statement's row, if it names this one.
-	own     *row
+	own *row
+	// rows stand for it in the change.
+	rows    []*row
 	deleted bool
 	// parents lead to the deleted rows that this one refers to, and children back.
 	parents, children []*edge
@@ -66,15 +68,11 @@ func (e *edge) effect() action {
 	return e.onDelete
 }
 
-func (n *node) hasParent(effect action) bool {
-	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.effect() == effect })
-}
-
 // findDependents walks from the statement's own rows. With none it finds what would be
 // in the way of any.
 func (a *author) findDependents(s *session, c *change) (*walk, error) {
 	w := &walk{author: a, s: s, change: c}
-	start := w.add(c.own().target)
+	start := w.addGroup(c.own().target)
 	for _, r := range c.own().rows {
 		n := start.node(r.primary, 1)
 		n.own = r
@@ -85,7 +83,7 @@ func (a *author) findDependents(s *session, c *change) (*walk, error) {
 	}
 	for {
 		// Cascades go first, since a row that one of them takes blocks nothing.
-		i := slices.IndexFunc(w.tables, func(t *reached) bool { return len(t.fresh) > 0 })
+		i := slices.IndexFunc(w.tables, func(t *group) bool { return len(t.fresh) > 0 })
 		if i >= 0 {
 			if err := w.followAll(w.tables[i]); err != nil {
 				return nil, err
@@ -100,18 +98,18 @@ func (a *author) findDependents(s *session, c *change) (*walk, error) {
 	return w, nil
 }
 
-func (w *walk) add(t *target) *reached {
-	r := &reached{target: t, byKey: map[string]*node{}}
+func (w *walk) addGroup(t *target) *group {
+	r := &group{target: t, byKey: map[string]*node{}}
 	w.tables = append(w.tables, r)
 	return r
 }
 
 // node returns the one with this key, which stands for at least that many rows.
-func (t *reached) node(key []value, copies int) *node {
+func (t *group) node(key []value, copies int) *node {
 	id := identity(key)
 	n := t.byKey[id]
 	if n == nil {
-		n = &node{reached: t, primary: key}
+		n = &node{group: t, primary: key}
 		t.byKey[id], t.nodes = n, append(t.nodes, n)
 	}
 	if copies > n.copies {
@@ -127,7 +125,7 @@ func (n *node) delete() {
 	}
 }
 
-func (t *reached) overCap() bool { return t.rowCount > t.rules.MaxRows }
+func (t *group) isOverCap() bool { return t.rowCount > t.rules.MaxRows }
 
 // takeBlocking deletes the rows that would block the others, and reports whether there were any.
 func (w *walk) takeBlocking() (took bool) {
@@ -137,7 +135,7 @@ func (w *walk) takeBlocking() (took bool) {
 			n.delete()
 		}
 		if len(t.fresh) > 0 && !w.change.withDependents {
-			w.obstacles.add(t.Name, fmt.Sprintf("Those of %s would block the DELETE: delete or change them first, or take them along under with_dependents.", t.Table))
+			w.add(t.Name, "Those of %s would block the DELETE: delete or change them first, or take them along under with_dependents.")
 		}
 		t.waiting = nil
 	}
@@ -145,7 +143,7 @@ func (w *walk) takeBlocking() (took bool) {
 }
 
 // followAll looks for the children of a table's fresh rows.
-func (w *walk) followAll(t *reached) error {
+func (w *walk) followAll(t *group) error {
 	keys := make([][]value, len(t.fresh))
 	for i, n := range t.fresh {
 		keys[i] = n.primary
@@ -153,25 +151,23 @@ func (w *walk) followAll(t *reached) error {
 	t.fresh = nil
 	links, err := w.links(w.s, t.table)
 	if errors.Is(err, errBlind) {
-		w.addBlind(t.Name, engine.Name{})
+		w.addBlind(t.Name, nil)
 		return nil
 	} else if err != nil {
 		return err
 	}
 	for _, l := range links {
-		switch err := w.follow(t, l, keys); {
-		case errors.Is(err, errBlind) && l.visible:
-			w.addBlind(t.Name, l.to.Name)
-		case errors.Is(err, errBlind):
-			w.addBlind(t.Name, engine.Name{})
-		case err != nil:
+		err := w.follow(t, l, keys)
+		if errors.Is(err, errBlind) {
+			w.addBlind(t.Name, l)
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *walk) follow(from *reached, l *link, keys [][]value) error {
+func (w *walk) follow(from *group, l *link, keys [][]value) error {
 	if l.partial && !l.visible && !l.blocks() {
 		return errBlind
 	} else if l.partial {
@@ -184,7 +180,7 @@ func (w *walk) follow(from *reached, l *link, keys [][]value) error {
 		return err
 	}
 	if !l.visible {
-		w.unseen = true
+		w.addUnseen(l)
 		return nil
 	}
 	allowed, err := w.s.ifAllowed(func() error { return w.collect(from, l, keys) })
@@ -194,8 +190,12 @@ func (w *walk) follow(from *reached, l *link, keys [][]value) error {
 	if err != nil || !allowed {
 		return w.addUnreadable(l, keys)
 	}
-	if l.to.filtered() && !w.unseen {
-		w.unseen, err = w.s.anyChild(l, keys, others)
+	if !l.to.filtered() {
+		return nil
+	}
+	found, err = w.s.anyChild(l, keys, others)
+	if found {
+		w.addUnseen(l)
 	}
 	return err
 }
@@ -204,23 +204,24 @@ func (w *walk) follow(from *reached, l *link, keys [][]value) error {
 func (w *walk) addUnreadable(l *link, keys [][]value) error {
 	named, err := w.s.mayName(l, keys)
 	if named {
-		w.obstacles.add(l.to.Name, fmt.Sprintf("The writing account may not read and write all of %s.", l.to.Table))
+		w.add(l.to.Name, "The writing account may not read and write all of %s.")
+	} else {
+		w.addUnseen(l)
 	}
-	w.unseen = w.unseen || !named
 	return err
 }
 
 // collect adds the author's rows that refer through l to those with these keys.
-func (w *walk) collect(from *reached, l *link, keys [][]value) error {
-	to, err := w.reach(l.to)
-	if err != nil || to.overCap() {
+func (w *walk) collect(from *group, l *link, keys [][]value) error {
+	to, err := w.groupOf(l.to)
+	if err != nil || to.isOverCap() {
 		return err
 	}
 	copies := map[string]int{}
 	return w.s.eachChild(l, to.table, keys, authors, to.rules.MaxRows+1, func(parentKey, childKey []value) {
 		parent := from.byKey[identity(parentKey)]
 		if parent == nil || !parent.deleted {
-			w.unseen = true // it equals one of the keys only by its collation
+			w.addUnseen(l) // it equals one of the keys only by its collation
 			return
 		}
 		pair := identity(slices.Concat(parentKey, childKey))
@@ -238,7 +239,7 @@ func (w *walk) collect(from *reached, l *link, keys [][]value) error {
 	})
 }
 
-func (w *walk) reach(t *target) (*reached, error) {
+func (w *walk) groupOf(t *target) (*group, error) {
 	for _, known := range w.tables {
 		if known.Name == t.Name {
 			return known, nil
@@ -250,11 +251,11 @@ func (w *walk) reach(t *target) (*reached, error) {
 	} else if len(definition.key) == 0 {
 		return nil, errBlind // the catalog hides its columns
 	}
-	return w.add(&target{table: definition, rules: t.rules, seen: t.seen}), nil
+	return w.addGroup(&target{table: definition, rules: t.rules, seen: t.seen}), nil
 }
 
 // judge notes what keeps a table's dependent rows from being written.
-func (w *walk) judge(t *reached) {
+func (w *walk) judge(t *group) {
 	var deletes bool
 	var nulled []string
 	for _, n := range t.nodes {
@@ -267,9 +268,9 @@ func (w *walk) judge(t *reached) {
 			case setNull:
 				nulled = append(nulled, e.nulled...)
 			case setDefault:
-				w.obstacles.add(t.Name, fmt.Sprintf("Those of %s would be set to a default, which a preview cannot show: change them first.", t.Table))
+				w.add(t.Name, "Those of %s would be set to a default, which a preview cannot show: change them first.")
 			default:
-				w.obstacles.add(t.Name, fmt.Sprintf("The writing account cannot see what a foreign key of %s does on a DELETE.", t.Table))
+				w.add(t.Name, "The writing account cannot see what a foreign key of %s does on a DELETE.")
 			}
 		}
 	}
@@ -279,25 +280,25 @@ func (w *walk) judge(t *reached) {
 	if len(nulled) > 0 {
 		w.judgeWrite(t, Update, slices.Compact(slices.Sorted(slices.Values(nulled))))
 	}
-	if t.overCap() && len(t.rules.Allow) > 0 {
-		w.obstacles.add(t.Name, fmt.Sprintf("This would write more than %d rows of %s, and that is its cap for one write. Narrow it.", t.rules.MaxRows, t.Table))
-		w.capped++
+	if t.isOverCap() && len(t.rules.Allow) > 0 {
+		w.addAs(t.Name, overCap, fmt.Sprintf("%s (%d)", t.Table, t.rules.MaxRows))
 	}
 }
 
-func (w *walk) judgeWrite(t *reached, op Operation, nulled []string) {
+func (w *walk) judgeWrite(t *group, op Operation, nulled []string) {
 	unlisted := slices.IndexFunc(nulled, func(name string) bool { return !containsFold(t.rules.Columns, name) })
 	columns, _ := t.columnsNamed(nulled)
-	switch cause := t.unfitFor(op); {
+	cause := t.unfitFor(op)
+	switch {
 	case !slices.Contains(t.rules.Allow, op) && op == Update:
-		w.obstacles.add(t.Name, fmt.Sprintf("The table %s does not allow update, which setting its foreign key to NULL needs.", t.Table))
+		w.add(t.Name, "The rules do not allow update on %s, which SET NULL needs.")
 	case !slices.Contains(t.rules.Allow, op):
-		w.obstacles.add(t.Name, fmt.Sprintf("The table %s does not allow delete.", t.Table))
+		w.add(t.Name, "The rules do not allow delete on %s.")
 	case slices.ContainsFunc(columns, func(c *column) bool { return c == nil || t.maskOn(c) == engine.Hide }):
-		w.obstacles.add(t.Name, fmt.Sprintf("A column of %s that may not be set would become NULL.", t.Table))
+		w.add(t.Name, "A column of %s that may not be set would become NULL.")
 	case unlisted >= 0:
-		w.obstacles.add(t.Name, fmt.Sprintf("The column %s of %s would become NULL, and may not be set.", nulled[unlisted], t.Table))
+		w.addAs(t.Name, "The rules do not let %s be set, as SET NULL would.", t.Table+"."+nulled[unlisted])
 	case cause != "":
-		w.obstacles.add(t.Name, fmt.Sprintf("The table %s cannot be written: %s.", t.Table, cause))
+		w.add(t.Name, "Those of %s cannot be written: "+cause+".")
 	}
 }

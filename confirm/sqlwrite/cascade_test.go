@@ -64,7 +64,7 @@ func TestOneDeleteAcrossTables(t *testing.T) {
 		s.rules.Tools = []sqlwrite.Tool{purge}
 		s.guards = auditTo(log)
 		c, start := d.client(s), d.dump(d.admin)
-		lacks(t, c.refusedUnasked(deleteTestOrders, "depend on these rows of orders", "Those of payments would block", "Those of tags", "with_dependents"), "items", "memos")
+		lacks(t, c.refusedUnasked(deleteTestOrders, "depend on these rows of orders", "payments", "tags", "would block", "with_dependents"), "items", "memos")
 
 		id := c.writeWithDependents(deleteTestOrders, 12)
 		if len(c.questions) != 1 {
@@ -100,7 +100,7 @@ func TestEachTableIsHeldToItsOwnRules(t *testing.T) {
 			edit("memos", func(t *sqlwrite.Table) { t.Columns = []string{"body"} })
 		delete(s.rules.Tables, "payments")
 		c := d.client(s)
-		says := []string{"more than 2 rows of items", "payments does not allow delete", "refunds does not allow delete", "order_id of memos would become NULL"}
+		says := []string{"allows in items (2)", "do not allow delete on payments and refunds", "do not let memos.order_id be set"}
 		message := c.refusedWithDependents(deleteTestOrders, says...)
 
 		d.exec("INSERT INTO payments VALUES (3, 2, 4, ''), (4, 2, 3, ''); INSERT INTO refunds VALUES ('theirs', 3)")
@@ -113,7 +113,12 @@ func TestEachTableIsHeldToItsOwnRules(t *testing.T) {
 
 		s = ledgerSetup()
 		s.access.Deny, s.access.SharedTables = []string{"tags"}, []string{"refunds", "memos"}
-		lacks(t, d.client(s).refusedWithDependents("DELETE FROM orders WHERE id = 2", "Other rows depend"), "tags")
+		c = d.client(s)
+		lacks(t, c.refusedWithDependents("DELETE FROM orders WHERE id = 2", "Other rows depend"), "tags")
+		warnings, err := c.writer.Review(t.Context())
+		must(t, err)
+		contains(t, c.log.String(), "is refused for rows", d.Schema+".tags")
+		contains(t, strings.Join(warnings, "\n"), "no caller sees tags")
 	})
 }
 
@@ -122,7 +127,8 @@ func TestATableThatTheAccountCanOnlyRead(t *testing.T) {
 		d.create(ledgerSQL)
 		d.exec("REVOKE INSERT ON refunds FROM " + d.writer + "; REVOKE INSERT, UPDATE, DELETE ON tags FROM " + d.writer)
 		c := d.client(ledgerSetup())
-		c.refusedWithDependents(deleteTestOrders, "refunds cannot be written: the writing account may not insert there, so this could not be undone", "tags cannot be written")
+		c.refusedWithDependents(deleteTestOrders, "tags cannot be written: the writing account may not delete there")
+		c.refusedWithDependents("DELETE FROM payments WHERE id = 2", "could not be undone. In refunds: the writing account may not insert there")
 		c.undo(c.writeWithDependents("DELETE FROM orders WHERE id = 4", 1))
 	})
 }
@@ -225,14 +231,13 @@ func TestSetNullOnSomeColumnsOfAKey(t *testing.T) {
 
 func TestDependentsThatAreTooLongToShowAreNamedByKey(t *testing.T) {
 	d := newDatabase(t, "sqlite")
-	d.create(`CREATE TABLE books (id int PRIMARY KEY, title text); INSERT INTO books VALUES (1, 'whole');
-		CREATE TABLE pages (id int PRIMARY KEY, book int REFERENCES books ON DELETE CASCADE, words text);
-		INSERT INTO pages VALUES (7, 1, printf('%.*c', 300000, 'x')), (8, 1, printf('%.*c', 300000, 'x'))`)
-	c := d.client(plainSetup(map[string]string{"books": "title", "pages": "words"}))
-	id := c.write("DELETE FROM books", 3)
-	contains(t, c.questions[0], "title = 'whole'", `pages, rows 1 to 2, by key: "id = 7  |  id = 8"`)
+	d.create(`CREATE TABLE posts (id int PRIMARY KEY, up int REFERENCES posts ON DELETE CASCADE, words text);
+		INSERT INTO posts VALUES (1, NULL, 'whole'), (7, 1, printf('%.*c', 300000, 'x')), (8, 1, printf('%.*c', 300000, 'x'))`)
+	c := d.client(plainSetup(map[string]string{"posts": "words"}))
+	id := c.write("DELETE FROM posts WHERE id = 1", 3)
+	contains(t, c.questions[0], "by key", `words = 'whole'  |  id = 7  |  id = 8"`)
 	c.undo(id)
-	d.want("SELECT sum(length(words)) FROM pages", "600000")
+	d.want("SELECT sum(length(words)) FROM posts", "600005")
 }
 
 func TestAnInsertAnswersWithItsKeys(t *testing.T) {
@@ -246,4 +251,15 @@ func TestAnInsertAnswersWithItsKeys(t *testing.T) {
 		contains(t, mcptest.Text(c.try(`INSERT INTO odd VALUES (9007199254740993, '7', {x'ff00'|'\xff00'|x'ff00'})`)), `"keys":[{"bytes":"/wA=","code":"7","n":"9007199254740993"}]`)
 		lacks(t, mcptest.Text(c.try("DELETE FROM odd")), "keys")
 	})
+}
+
+func TestAMaskedForeignKeyDoesNotShowWhoseRowsAreWhose(t *testing.T) {
+	d := newDatabase(t, "sqlite")
+	d.create(`CREATE TABLE staff (id int PRIMARY KEY); INSERT INTO staff VALUES (1), (2);
+		CREATE TABLE reviews (id int PRIMARY KEY, body text, author int REFERENCES staff ON DELETE CASCADE); INSERT INTO reviews VALUES (1, 'frank', 1)`)
+	s := plainSetup(map[string]string{"staff": "id", "reviews": "body"})
+	s.access.Masks = map[string]readonly.Mask{"reviews.author": readonly.MaskHide}
+	c := d.client(s)
+	lacks(t, c.refusedUnasked("DELETE FROM staff WHERE id = 1", "Other rows depend"), "reviews")
+	c.write("DELETE FROM staff WHERE id = 2", 1)
 }

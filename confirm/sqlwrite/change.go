@@ -18,6 +18,8 @@ type change struct {
 	watches []watch
 	// irreversible says why an undo would fail. A person has to be told that.
 	irreversible string
+	// reused names the tables that may give the keys of deleted rows to new ones.
+	reused []string
 	// undoes is the write that this change takes back, if it is an undo.
 	undoes *entry
 }
@@ -29,7 +31,9 @@ type part struct {
 	// set holds the columns that get values. An undo only tries for those that are
 	// incidental, which the database had changed by itself.
 	set, incidental []*column
-	rows            []*row
+	// retyped are the columns whose type an undo does not know to be that of its write.
+	retyped []*column
+	rows    []*row
 }
 
 type row struct {
@@ -47,6 +51,12 @@ type row struct {
 	dependent, byEngine bool
 	// wave is higher than that of each row that depends on this one.
 	wave int
+	// parents are the rows of the same change that this one refers to.
+	parents []*row
+	// nullings counts the foreign keys that set something in the row to NULL.
+	nullings int
+	// inexact says that the journal cannot hold the row as it is.
+	inexact bool
 	// detached are the columns that close a circle. They are NULL while it is open.
 	detached []*column
 	// unseenParents names the foreign keys that led outside the caller's rows before the write.
@@ -62,6 +72,16 @@ func (c *change) rowCount() (count int) {
 		count += len(p.rows)
 	}
 	return count
+}
+
+func (c *change) partsByRow() map[*row]*part {
+	parts := make(map[*row]*part, c.rowCount())
+	for _, p := range c.parts {
+		for _, r := range p.rows {
+			parts[r] = p
+		}
+	}
+	return parts
 }
 
 func (c *change) hasTriggers() bool {

@@ -16,7 +16,7 @@ import (
 type link struct {
 	*foreignKey
 	from *table
-	// to has no definition yet. visible says that the author sees it.
+	// to has no definition yet. visible says that the author sees it, and the foreign key.
 	to      *target
 	visible bool
 	sight
@@ -41,6 +41,11 @@ func (a *author) links(s *session, t *table) ([]*link, error) {
 			name, l.sight = key.root, key.rootSight
 		}
 		l.to, l.visible = a.targetOf(name)
+		// Which rows have this parent is the very thing that a mask on the key keeps back.
+		l.visible = l.visible && !slices.ContainsFunc(key.childColumns, func(name string) bool {
+			mask := l.to.maskOn(&column{name: name})
+			return mask != engine.Clear && mask != engine.Hash
+		})
 		links[i] = l
 	}
 	return links, nil
@@ -111,8 +116,8 @@ func (s *session) anyChild(l *link, keys [][]value, rows whose) (found bool, err
 	return found, err
 }
 
-// everyRow is no limit.
-const everyRow = math.MaxInt32
+// noLimit is more rows than any write has.
+const noLimit = math.MaxInt32
 
 // eachChild visits the keys of a parent and of its child, for at most limit children.
 func (s *session) eachChild(l *link, child *table, keys [][]value, rows whose, limit int, visit func(parent, child []value)) error {
@@ -195,13 +200,14 @@ func (a *author) checkUnreferenced(s *session, p *part, in *obstacles) error {
 	err := a.eachReferenced(s, &change{}, p, func(l *link, rows []*row) error {
 		named, err := s.mayName(l, keysOf(rows))
 		if named {
-			in.add(l.to.Name, fmt.Sprintf("Rows of %s refer to a column of %s that would change. Delete or change those first.", l.to.Table, p.Table))
+			in.add(l.to.Name, "Those of %s refer to a column that would change: delete or change them first.")
+		} else {
+			in.addUnseen(l)
 		}
-		in.unseen = in.unseen || !named
 		return err
 	})
 	if errors.Is(err, errBlind) {
-		in.addBlind(p.Name, engine.Name{})
+		in.addBlind(p.Name, nil)
 		return nil
 	}
 	return err

@@ -42,14 +42,14 @@ func (c conflict) String() string {
 
 // describe returns a sentence for each table and cause, with the rows' keys.
 func describe(conflicts []conflict) string {
-	type group struct {
+	type cause struct {
 		part *part
 		why  string
 	}
-	var groups []group
-	keys, named, unnamed := map[group][]string{}, map[*row]bool{}, map[*row]bool{}
+	var causes []cause
+	keys, named, unnamed := map[cause][]string{}, map[*row]bool{}, map[*row]bool{}
 	for _, c := range conflicts {
-		g := group{c.part, c.why}
+		g := cause{c.part, c.why}
 		switch {
 		case named[c.row]:
 			continue
@@ -59,11 +59,11 @@ func describe(conflicts []conflict) string {
 		case c.row != nil:
 			named[c.row], keys[g] = true, append(keys[g], " "+c.part.nameOf(c.row))
 		}
-		if !slices.Contains(groups, g) {
-			groups = append(groups, g)
+		if !slices.Contains(causes, g) {
+			causes = append(causes, g)
 		}
 	}
-	sentences := joined(groups, " ", func(g group) string {
+	sentences := joined(causes, " ", func(g cause) string {
 		return fmt.Sprintf("In %s%s: %s.", g.part.Table, strings.Join(keys[g], ","), g.why)
 	})
 	if len(unnamed) > 0 {
@@ -81,16 +81,26 @@ func errCannotUndo(why string) error {
 	return refusal{reason, &guard.Refusal{Code: CodeRowsChanged, Message: reason + nothingWritten}}
 }
 
-// leaveOut takes the rows of conflicts out of an undo, and with them each row that
-// cannot be written without one of those. It returns a conflict for every such row.
-func (c *change) leaveOut(conflicts []conflict) (left []conflict) {
-	followers, out := c.followers(), map[*row]bool{}
-	for queue := slices.Clone(conflicts); len(queue) > 0; queue = queue[1:] {
-		next := queue[0]
-		if !out[next.row] {
-			out[next.row], left = true, append(left, next)
-			queue = append(queue, followers[next.row]...)
-		}
+// firstCauses drops the rows that only lack a parent which is among the conflicts.
+func firstCauses(conflicts []conflict) []conflict {
+	failed := map[*row]bool{}
+	for _, c := range conflicts {
+		failed[c.row] = true
+	}
+	causes := slices.DeleteFunc(slices.Clone(conflicts), func(c conflict) bool {
+		return c.why == whyNoParent && slices.ContainsFunc(c.row.parents, func(parent *row) bool { return failed[parent] })
+	})
+	if len(causes) == 0 { // they form a circle
+		return conflicts
+	}
+	return causes
+}
+
+// leaveOut takes the rows of conflicts out of an undo, and returns what spread does.
+func (c *change) leaveOut(conflicts []conflict) []conflict {
+	left, out := c.spread(conflicts), map[*row]bool{}
+	for _, found := range left {
+		out[found.row] = true
 	}
 	for _, p := range c.parts {
 		p.rows = slices.DeleteFunc(p.rows, func(r *row) bool { return out[r] })
@@ -98,60 +108,49 @@ func (c *change) leaveOut(conflicts []conflict) (left []conflict) {
 	return left
 }
 
-// followers returns for each row those that must be left if it is. A child would come
-// back under whichever row has its parent's key now, and a parent would take its child along.
-func (c *change) followers() map[*row][]conflict {
-	followers := map[*row][]conflict{}
-	c.eachReference(func(child, parent conflict) {
-		if parent.part.op == Delete {
-			parent.why = "a row that is left depends on it"
-			followers[child.row] = append(followers[child.row], parent)
-		} else {
-			child.why = "it refers to a row that is left"
-			followers[parent.row] = append(followers[parent.row], child)
+// spread returns one conflict for each row that has any, and for each that cannot be
+// written without one of those.
+func (c *change) spread(conflicts []conflict) (all []conflict) {
+	followers, seen := c.followers(), map[*row]bool{}
+	for queue := slices.Clone(conflicts); len(queue) > 0; queue = queue[1:] {
+		next := queue[0]
+		if next.row == nil || !seen[next.row] {
+			seen[next.row], all = true, append(all, next)
+			queue = append(queue, followers[next.row]...)
 		}
-	})
-	return followers
+	}
+	return all
 }
 
-// eachReference visits the rows of an undo that refer to one which it inserts or deletes.
-func (c *change) eachReference(visit func(child, parent conflict)) {
-	for _, children := range c.parts {
-		for _, key := range children.parents {
-			columns, _ := children.columnsNamed(key.childColumns)
-			for _, parents := range c.parts {
-				referenced, ok := parents.columnsNamed(key.parentColumns)
-				if !ok || parents.op == Update || parents.Name != key.parent {
+// followers returns for each row of an undo those that must be left if it is.
+func (c *change) followers() map[*row][]conflict {
+	partOf, followers := c.partsByRow(), map[*row][]conflict{}
+	follow := func(leader, follower *row, why string) {
+		if partOf[follower] != nil {
+			followers[leader] = append(followers[leader], conflict{partOf[follower], follower, why})
+		}
+	}
+	for _, p := range c.parts {
+		for i, r := range p.rows {
+			for _, parent := range r.parents {
+				switch {
+				case p.op == Delete: // the parent would take it along
+					follow(r, parent, "a row that is left depends on it")
 					continue
+				case partOf[parent] != nil && len(p.keptUpIn(partOf[parent])) > 0:
+					follow(r, parent, "a trigger keeps it in step with a row that is left")
 				}
-				find := parents.index(referenced)
-				for _, r := range children.rows {
-					if parent := find(pick(children.expected(r), columns)); parent != nil && parent != r {
-						visit(conflict{part: children, row: r}, conflict{part: parents, row: parent})
-					}
-				}
+				// It would come back under whichever row has its parent's key now.
+				follow(parent, r, "it refers to a row that is left")
+			}
+			// A later undo could not tell those that are back from strangers.
+			if i > 0 && slices.Equal(r.primary, p.rows[i-1].primary) {
+				follow(r, p.rows[i-1], whySameKey)
+				follow(p.rows[i-1], r, whySameKey)
 			}
 		}
 	}
+	return followers
 }
 
-// index returns a function that finds a row by the values that refer to it. Those can
-// differ in type, and under a collation in case and trailing spaces.
-func (p *part) index(columns []*column) func([]value) *row {
-	loosely := func(values []value) string {
-		return joined(values, "\x00", func(v value) string { return strings.ToLower(strings.TrimRight(v.text, " ")) })
-	}
-	exact, loose := map[string]*row{}, map[string]*row{}
-	for _, r := range p.rows {
-		values := pick(p.expected(r), columns)
-		exact[identity(values)], loose[loosely(values)] = r, r
-	}
-	return func(values []value) *row {
-		if slices.Contains(values, value{}) {
-			return nil
-		} else if r := exact[identity(values)]; r != nil {
-			return r
-		}
-		return loose[loosely(values)]
-	}
-}
+const whySameKey = "no primary key tells it from a row that is left"

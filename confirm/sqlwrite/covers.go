@@ -67,6 +67,7 @@ type listedWrite struct {
 	WrittenAt    time.Time `json:"written_at"`
 	ExpiresAt    time.Time `json:"expires_at"`
 	Undone       bool      `json:"undone"`
+	RowsLeft     int       `json:"rows_left,omitempty"`
 	Irreversible bool      `json:"irreversible,omitempty"`
 }
 
@@ -96,7 +97,8 @@ func (a *author) list(s *session) (*listing, error) {
 		if covered {
 			out.Writes = append(out.Writes, listedWrite{
 				ID: e.id, Operation: e.op, Schema: e.table.Schema, Table: e.table.Table, RowCount: e.rowCount,
-				WrittenAt: e.writtenAt.UTC(), ExpiresAt: e.expiresAt.UTC(), Undone: e.undoID != "", Irreversible: whole.content.Irreversible,
+				WrittenAt: e.writtenAt.UTC(), ExpiresAt: e.expiresAt.UTC(), Undone: e.undoID != "",
+				RowsLeft: whole.rowsLeft(), Irreversible: whole.content.Irreversible,
 			})
 		}
 	}

@@ -46,5 +46,6 @@ var listWrites = mcp.Tool{
 		"writes": {"type": "array", "items": {"type": "object", "required": ["id", "operation", "schema", "table", "row_count", "written_at", "expires_at", "undone"], "properties": {
 			"id": {"type": "string"}, "operation": {"type": "string"}, "schema": {"type": "string"}, "table": {"type": "string"}, "row_count": {"type": "integer"},
 			"written_at": {"type": "string"}, "expires_at": {"type": "string", "description": "Until when it can be undone."}, "undone": {"type": "boolean"},
+			"rows_left": {"type": "integer", "description": "How many rows the operator's undo has skipped."},
 			"irreversible": {"type": "boolean", "description": "It was approved as a write that cannot be undone."}}}}}}`),
 }

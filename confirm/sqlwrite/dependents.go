@@ -1,12 +1,9 @@
 package sqlwrite
 
 import (
-	"context"
 	"slices"
-	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/sql/engine"
-	"github.com/mcpguard/mcpguard/internal/sql/policyview"
+	"github.com/mcpguard/mcpguard/readonly"
 )
 
 // This file turns what a walk has found into the parts of a change.
@@ -58,7 +55,10 @@ func (w *walk) addParts(c *change) error {
 	}
 	var deletes, updates []*part
 	for _, t := range w.tables {
-		deletes, updates = append(deletes, t.deletes()), append(updates, t.updates())
+		deletes, updates = append(deletes, t.deletes(w.s.isMySQL())), append(updates, t.updates())
+	}
+	for _, t := range w.tables {
+		t.linkRows()
 	}
 	c.parts = slices.DeleteFunc(slices.Concat(deletes, updates), func(p *part) bool { return len(p.rows) == 0 })
 	for _, p := range c.parts {
@@ -71,7 +71,7 @@ func (w *walk) addParts(c *change) error {
 
 // sortNodes gives the same order each time. The statement's own rows stay first, and
 // the order of a protected key is not shown.
-func (t *reached) sortNodes() {
+func (t *group) sortNodes() {
 	first := slices.IndexFunc(t.nodes, func(n *node) bool { return n.own == nil })
 	if first < 0 {
 		return
@@ -86,7 +86,7 @@ func (t *reached) sortNodes() {
 	slices.SortFunc(t.nodes[first:], func(x, y *node) int { return compareValues(sortKeys[x], sortKeys[y]) })
 }
 
-func (t *reached) deletes() *part {
+func (t *group) deletes(onMySQL bool) *part {
 	p := &part{op: Delete, target: t.target}
 	for _, n := range t.nodes {
 		if !n.deleted {
@@ -97,30 +97,42 @@ func (t *reached) deletes() *part {
 			if r == nil {
 				r = &row{primary: n.primary, dependent: true}
 			}
-			r.wave, r.byEngine, r.detached = n.wave, n.cascades(), n.detached()
-			p.rows = append(p.rows, r)
+			r.wave, r.byEngine, r.detached = n.wave, n.cascades(onMySQL), n.detached()
+			p.rows, n.rows = append(p.rows, r), append(n.rows, r)
 		}
 	}
 	return p
 }
 
 // updates returns the part for the rows that stay, and lose a reference.
-func (t *reached) updates() *part {
+func (t *group) updates() *part {
 	p := &part{op: Update, target: t.target}
 	staying := slices.DeleteFunc(slices.Clone(t.nodes), func(n *node) bool { return n.deleted })
 	p.set = slices.DeleteFunc(slices.Clone(t.columns), func(c *column) bool {
 		return !slices.ContainsFunc(staying, func(n *node) bool { return n.loses(c) })
 	})
 	for _, n := range staying {
-		r := &row{primary: n.primary, dependent: true, byEngine: true, values: make([]value, len(p.set))}
+		r := &row{primary: n.primary, dependent: true, byEngine: true, nullings: len(n.parents), values: make([]value, len(p.set))}
 		for i, c := range p.set {
 			if !n.loses(c) {
 				r.values[i].kind = unchanged
 			}
 		}
-		p.rows = append(p.rows, r)
+		p.rows, n.rows = append(p.rows, r), append(n.rows, r)
 	}
 	return p
+}
+
+// linkRows gives the rows their nodes' parents.
+func (t *group) linkRows() {
+	for _, n := range t.nodes {
+		for _, r := range n.rows {
+			r.parents = nil
+			for _, e := range n.parents {
+				r.parents = append(r.parents, e.parent.rows...)
+			}
+		}
+	}
 }
 
 func (n *node) loses(c *column) bool {
@@ -130,13 +142,16 @@ func (n *node) loses(c *column) bool {
 // readDependents fetches the whole of those rows that the statement does not name.
 func (w *walk) readDependents(p *part) error {
 	rows := slices.DeleteFunc(slices.Clone(p.rows), func(r *row) bool { return !r.dependent })
+	if err := w.checkDistinguishable(p, keysOf(rows)); err != nil {
+		return err
+	}
 	raw, err := w.holdRows(w.s, p.table, keysOf(rows))
 	if err != nil {
 		return err
 	}
 	for i, r := range rows {
 		if raw[i] == nil {
-			return errRowsChanged
+			return w.s.errMissing(p.table, r)
 		}
 		r.before = raw[i]
 	}
@@ -150,49 +165,21 @@ func (w *walk) readDependents(p *part) error {
 	return err
 }
 
-// nodesPerQuery bounds the conditions of one SELECT under the read policy.
-const nodesPerQuery = 100
-
-// readerSeesAll reports whether row security shows the caller each dependent row. A
-// writing account that bypasses it cannot tell.
-func (d *draft) readerSeesAll(ctx context.Context, w *walk) (bool, error) {
-	for _, t := range w.tables {
-		if !t.secured() {
-			continue
-		}
-		dependents := slices.DeleteFunc(slices.Clone(t.nodes), func(n *node) bool { return n.own != nil })
-		if len(dependents) > 0 && slices.ContainsFunc(t.key, func(c *column) bool { return t.maskOn(c) == engine.Hide }) {
-			return false, nil
-		}
-		for some := range slices.Chunk(dependents, nodesPerQuery) {
-			counted, err := d.selectRows(ctx, d.countQuery(t, some))
-			if err != nil {
-				return false, err
-			}
-			var want int64
-			for _, n := range some {
-				want += int64(n.copies)
-			}
-			if valueOf(counted.Values[0][0]) != valueOf(want) {
-				return false, nil
-			}
-		}
+// checkDistinguishable refuses keys that other rows have too. That takes a table without
+// a primary key, or on SQLite a NULL in one.
+func (w *walk) checkDistinguishable(p *part, keys [][]value) error {
+	hasNull := slices.ContainsFunc(keys, func(key []value) bool { return slices.Contains(key, value{}) })
+	if !p.keyless && !hasNull {
+		return nil
 	}
-	return true, nil
-}
-
-func (d *draft) countQuery(t *reached, nodes []*node) policyview.Query {
-	arguments := map[string]any{}
-	conditions := joined(nodes, " OR ", func(n *node) string {
-		terms := make([]string, len(t.key))
-		for i, c := range t.key {
-			terms[i] = d.db.quote(c.name) + " IS NULL"
-			if n.primary[i].kind != null {
-				terms[i] = d.db.quote(c.name) + " = " + operand(arguments, n.primary[i])
-			}
-		}
-		return strings.Join(terms, " AND ")
-	})
-	sql := "SELECT count(*) FROM " + d.db.qualified(t.Name) + " WHERE " + conditions
-	return policyview.Query{SQL: sql, Arguments: arguments, MaxRows: 1, Repeat: d.earlier != nil}
+	count, err := w.s.countRows(p.table, keys)
+	switch {
+	case err != nil:
+		return err
+	case count > len(keys) && len(w.unseen) > 0:
+		return w.refusal(w.change.own())
+	case count > len(keys):
+		return refuse(readonly.CodePolicy, "Rows of %s depend on these rows, and have no primary key that tells them from others.", p.Table)
+	}
+	return nil
 }

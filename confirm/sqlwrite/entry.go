@@ -52,8 +52,9 @@ type savedPart struct {
 	Triggers bool `json:"triggers,omitempty"`
 	// Filter is the digest of the caller's row filter and its claims.
 	Filter string `json:"filter,omitempty"`
-	// Columns names all that the table had, and Key those of its primary key.
+	// Columns names all that the table had, with their Types, and Key those of its primary key.
 	Columns []string `json:"columns"`
+	Types   []string `json:"types,omitempty"`
 	Key     []string `json:"key"`
 	// Saved names the columns whose earlier values are kept: all for a DELETE, those
 	// that changed for an UPDATE, none for an INSERT. Incidental are those of them
@@ -67,17 +68,20 @@ type savedPart struct {
 }
 
 type savedRow struct {
-	// Key is left out for a DELETE, which has it in Before.
+	// Key is left out for a DELETE, which has it in Before. There a column is unchanged
+	// if SET NULL has cleared it only in other rows.
 	Key    []value `json:"key,omitempty"`
 	Before []value `json:"before,omitempty"`
-	// Digest is that of the compared columns as the write left them. Whole is that of
-	// all columns, if some are incidental.
-	Digest string `json:"digest,omitempty"`
-	Whole  string `json:"whole,omitempty"`
-	// These are the row's fields of the same names.
+	// Digest is that of the compared columns as the write left them, and Incidental has
+	// one for each incidental column.
+	Digest     string   `json:"digest,omitempty"`
+	Incidental []string `json:"incidental,omitempty"`
+	// These are the row's fields of the same names. Parents count the entry's rows from 0.
 	Wave          int      `json:"wave,omitempty"`
+	Parents       []int    `json:"parents,omitempty"`
 	Detached      []string `json:"detached,omitempty"`
 	UnseenParents []string `json:"unseen_parents,omitempty"`
+	Inexact       bool     `json:"inexact,omitempty"`
 	// Left says that an undo has skipped the row, and restored the others.
 	Left bool `json:"left,omitempty"`
 }
@@ -110,24 +114,40 @@ func (p *part) compared() []*column {
 	})
 }
 
-func (p *part) save() savedPart {
+// written returns those of some columns that are not unchanged in a row.
+func (p *part) written(r *row, columns []*column) []*column {
+	return slices.DeleteFunc(slices.Clone(columns), func(c *column) bool {
+		i := slices.Index(p.set, c)
+		return i >= 0 && r.values[i].kind == unchanged
+	})
+}
+
+// save takes the number that each row has in the entry.
+func (p *part) save(numbers map[*row]int) savedPart {
 	saved, compared := p.saved(), p.compared()
+	incidental := slices.DeleteFunc(slices.Clone(saved), func(c *column) bool { return p.op != Update || slices.Contains(p.set, c) })
 	stored := savedPart{
 		Schema: p.Schema, Table: p.Table, Operation: p.op, Triggers: p.rules.AllowTriggers, Filter: p.filterDigest(),
-		Columns: namesOf(p.columns), Key: namesOf(p.key), Saved: namesOf(saved), Compared: namesOf(compared),
+		Columns: namesOf(p.columns), Key: namesOf(p.key), Saved: namesOf(saved), Incidental: namesOf(incidental), Compared: namesOf(compared),
 	}
-	for _, c := range saved {
-		if p.op == Update && !slices.Contains(p.set, c) {
-			stored.Incidental = append(stored.Incidental, c.name)
-		}
+	for _, c := range p.columns {
+		stored.Types = append(stored.Types, c.declared)
 	}
 	for _, r := range p.rows {
-		row := savedRow{Before: pick(r.before, saved), Wave: r.wave, Detached: namesOf(r.detached), UnseenParents: r.unseenParents}
-		if p.op != Delete {
-			row.Key, row.Digest = pick(r.after, p.key), rowDigest(pick(r.after, compared))
+		row := savedRow{Before: pick(r.before, saved), Wave: r.wave, Detached: namesOf(r.detached), UnseenParents: r.unseenParents, Inexact: r.inexact}
+		for i, v := range r.values {
+			if v.kind == unchanged {
+				row.Before[slices.Index(saved, p.set[i])] = v
+			}
 		}
-		if len(stored.Incidental) > 0 {
-			row.Whole = rowDigest(r.after)
+		if p.op != Delete {
+			row.Key, row.Digest = pick(r.after, p.key), rowDigest(pick(r.after, p.written(r, compared)))
+		}
+		for _, c := range incidental {
+			row.Incidental = append(row.Incidental, rowDigest(r.after[c.index:c.index+1]))
+		}
+		for _, parent := range r.parents {
+			row.Parents = append(row.Parents, numbers[parent])
 		}
 		stored.Rows = append(stored.Rows, row)
 	}
@@ -137,8 +157,14 @@ func (p *part) save() savedPart {
 // save returns the content for a change whose rows have their state after it.
 func (c *change) save(zone string, settings map[string]string) content {
 	stored := content{Zone: zone, Settings: settings, Deferred: c.deferred, Irreversible: c.irreversible != ""}
+	numbers := map[*row]int{}
 	for _, p := range c.parts {
-		stored.Parts = append(stored.Parts, p.save())
+		for _, r := range p.rows {
+			numbers[r] = len(numbers)
+		}
+	}
+	for _, p := range c.parts {
+		stored.Parts = append(stored.Parts, p.save(numbers))
 	}
 	return stored
 }
@@ -191,35 +217,39 @@ func (e *entry) decodeFormat1(text string) error {
 	if e.op != Delete {
 		p.Compared = p.Columns
 	}
-	for i := range p.Rows {
-		p.Rows[i].Whole = p.Rows[i].Digest
-	}
 	e.content = content{Zone: stored.Zone, Settings: stored.Settings, Parts: []savedPart{p}}
 	return err
 }
 
-// notesParents reports whether the entry says which parents its caller did not see.
-func (e *entry) notesParents() bool { return e.format > 1 }
+// notesParents reports whether the entry says which rows refer to each other, and which
+// parents its caller did not see. One that began in format 1 does not, and has no types.
+func (e *entry) notesParents() bool { return e.content.Parts[0].Types != nil }
 
 func (e *entry) isSound() bool {
 	count := 0
 	for _, p := range e.content.Parts {
 		count += len(p.Rows)
 		misshapen := func(r savedRow) bool {
-			return len(r.Before) != len(p.Saved) || p.Operation != Delete && len(r.Key) != len(p.Key)
+			strays := slices.ContainsFunc(r.Parents, func(n int) bool { return n < 0 || n >= e.rowCount })
+			return strays || len(r.Incidental) > len(p.Incidental) || len(r.Before) != len(p.Saved) || p.Operation != Delete && len(r.Key) != len(p.Key)
 		}
-		if !p.Operation.valid() || (p.Operation == Insert) != (len(p.Saved) == 0) || slices.ContainsFunc(p.Rows, misshapen) {
+		if !p.Operation.valid() || p.Types != nil && len(p.Types) != len(p.Columns) || (p.Operation == Insert) != (len(p.Saved) == 0) || slices.ContainsFunc(p.Rows, misshapen) {
 			return false
 		}
 	}
 	return count > 0 && count == e.rowCount
 }
 
-// hasRowsLeft reports whether an undo has skipped some.
-func (e *entry) hasRowsLeft() bool {
-	return slices.ContainsFunc(e.content.Parts, func(p savedPart) bool {
-		return slices.ContainsFunc(p.Rows, func(r savedRow) bool { return r.Left })
-	})
+// rowsLeft counts those that an undo has skipped.
+func (e *entry) rowsLeft() (count int) {
+	for _, p := range e.content.Parts {
+		for _, r := range p.Rows {
+			if r.Left {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // settings returns those of a session that reads or restores the entry's rows.

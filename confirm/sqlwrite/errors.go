@@ -71,6 +71,9 @@ var faultMessages = map[engine.WriteFaultKind]string{
 // forModel returns an error as a refusal. What the server said is neither sent nor
 // logged, since it can quote masked values and other callers' rows.
 func (w *Writer) forModel(ctx context.Context, a *author, err error) error {
+	if found, ok := errors.AsType[withheld](err); ok && len(found.tables) > 0 {
+		w.opts.Logger.Warn("a SQL write is refused for rows that its caller or the writing account does not see", "tables", found.tables)
+	}
 	var refused *guard.Refusal
 	var failure *guard.Failure
 	var ofReader *readonly.Error

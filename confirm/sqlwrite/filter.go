@@ -69,7 +69,7 @@ func (s *session) wouldPassFilter(t *target, rows [][]value) (bool, error) {
 		q.add(joined(some, " UNION ALL ", func(values []value) string {
 			items := make([]string, len(columns))
 			for i, c := range columns {
-				items[i] = s.standIn(q, c, values[i]) + " AS " + s.quote(c.name)
+				items[i] = s.asInColumn(q, c, values[i]) + " AS " + s.quote(c.name)
 			}
 			return "SELECT " + strings.Join(items, ", ")
 		}))
@@ -81,8 +81,8 @@ func (s *session) wouldPassFilter(t *target, rows [][]value) (bool, error) {
 	return true, nil
 }
 
-// standIn returns a value that compares as it would in its column.
-func (s *session) standIn(q *query, c *column, v value) string {
+// asInColumn returns a value that compares as it would in its column.
+func (s *session) asInColumn(q *query, c *column, v value) string {
 	if v.kind == byDefault { // a column that was added after the row was deleted
 		v = value{}
 	}

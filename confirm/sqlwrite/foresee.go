@@ -36,11 +36,15 @@ func constraint(e engine.Engine, t *table, name, condition string) check {
 	return c
 }
 
-// foresee returns the rows that would not come back, as far as reading can tell.
+// foresee returns the rows that would not come back, as far as reading can tell. It marks
+// those that are inexact.
 func (a *author) foresee(s *session, c *change) (losses []conflict, err error) {
 	for _, p := range c.parts {
 		if slices.ContainsFunc(p.triggers, func(t trigger) bool { return t.lasting && t.actsOn(p.op) }) {
 			losses = append(losses, conflict{part: p, why: whyLasting})
+		}
+		if slices.Contains(p.denied, p.op.inverse()) {
+			losses = append(losses, conflict{part: p, why: "the writing account may not " + string(p.op.inverse()) + " there"})
 		}
 		if p.op == Insert {
 			return a.foreseeInsert(s, p, losses)
@@ -96,6 +100,9 @@ func (s *session) brokenRows(p *part) (losses []conflict, err error) {
 		if err != nil && (check.silent || !s.isAboutRows(err)) {
 			return nil, err
 		}
+		for _, r := range rows {
+			r.inexact = r.inexact || check.silent
+		}
 		why := check.why
 		if columns, _ := p.columnsNamed(check.columns); slices.ContainsFunc(columns, p.protects) {
 			why = "the database would not take the row back as it is"
@@ -119,4 +126,27 @@ func (s *session) orphans(p *part, rows []*row, key *foreignKey) (found []*row, 
 		return nil, nil // the engine itself says what becomes of a key to a dropped table
 	}
 	return found, err
+}
+
+// reusedKeys names the tables whose highest key a change deletes. That is the highest
+// which the caller sees, so that it tells nothing of other rows.
+func (s *session) reusedKeys(c *change) (tables []string, err error) {
+	for _, p := range c.parts {
+		if p.op != Delete || !p.reusesKeys {
+			continue
+		}
+		key := s.quote(p.key[0].name)
+		q := s.query("SELECT " + key + " FROM " + s.qualified(p.Name))
+		if p.filtered() {
+			q.add(" AS ", s.quote(p.seen.Alias), " WHERE ", s.filter(q, p.target))
+		}
+		highest, err := s.records(q.add(" ORDER BY ", key, " DESC LIMIT 1"))
+		if err != nil {
+			return nil, err
+		}
+		if len(highest) > 0 && slices.ContainsFunc(p.rows, func(r *row) bool { return r.primary[0].text == highest[0][0] }) {
+			tables = append(tables, p.Table)
+		}
+	}
+	return tables, nil
 }

@@ -103,7 +103,7 @@ func (s *session) markUndone(e *entry, undoID, by string) error {
 
 // markLeft keeps the rows that an undo has skipped for a later one.
 func (s *session) markLeft(e *entry, left []conflict) error {
-	if len(left) == 0 && !e.hasRowsLeft() {
+	if len(left) == 0 && e.rowsLeft() == 0 {
 		return nil
 	}
 	for _, p := range e.content.Parts {

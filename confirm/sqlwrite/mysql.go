@@ -53,7 +53,7 @@ WHERE t.table_schema = ? AND t.table_name = ?`
 
 	mysqlColumnsSQL = `
 SELECT table_name, column_name, column_type, data_type, character_maximum_length, COALESCE(numeric_scale, datetime_precision),
-	character_set_name, collation_name, is_nullable, extra
+	character_set_name, collation_name, is_nullable, extra, column_default <> 'NULL' OR extra LIKE '%auto_increment%'
 FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`
 
 	mysqlIndexesSQL = `
@@ -118,7 +118,7 @@ func (d mysql) inspect(s *session, name engine.Name) (*table, error) {
 		t.add(&column{
 			name: r[0], declared: r[1], family: strings.ToLower(r[2]), size: int(r.number(3)), scale: int(r.number(4)), charset: r[5], collation: r[6],
 			notNull: r[7] == "NO", generated: strings.Contains(extra, "virtual generated") || strings.Contains(extra, "stored generated"),
-			onUpdate: strings.Contains(extra, "on update"), numbered: strings.Contains(extra, "auto_increment"),
+			onUpdate: strings.Contains(extra, "on update"), numbered: strings.Contains(extra, "auto_increment"), hasDefault: r.flag(9),
 		})
 	}
 	for _, r := range indexes {
@@ -155,8 +155,10 @@ func mysqlTriggers(s *session, name engine.Name, records []record) (triggers []t
 	}
 	lasting, err := s.records(s.query(mysqlLastingSQL, name.Schema))
 	for _, r := range records {
-		writesLasting := slices.ContainsFunc(lasting, func(table record) bool { return writesTable(s.engine, r[1], table[0]) })
-		triggers = append(triggers, trigger{op: Operation(strings.ToLower(r[0])), assigns: assignedIn(s.engine, r[1]), lasting: writesLasting})
+		found := readTrigger(s.engine, name.Table, r[1])
+		found.op = Operation(strings.ToLower(r[0]))
+		found.lasting = slices.ContainsFunc(lasting, func(table record) bool { return writesTable(s.engine, r[1], table[0]) })
+		triggers = append(triggers, found)
 	}
 	return triggers, err
 }

@@ -110,11 +110,13 @@ func errCircle(nodes []*node, backlogs map[*node]*backlog) error {
 const maxEngineDepth = 12
 
 // cascades reports whether the node can be left to the engine, whose triggers then act
-// as they would without us.
-func (n *node) cascades() bool {
-	anyBroken := slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken })
-	byOther := slices.ContainsFunc(n.parents, func(e *edge) bool { return e.effect() == cascade && e.parent != n })
-	return n.own == nil && byOther && !n.hasParent(restrict) && !n.hasParent(setDefault) && !anyBroken && n.wave < maxEngineDepth
+// as they would without us. MySQL's cascades fire none.
+func (n *node) cascades(firesNoTriggers bool) bool {
+	onlyCascades := !slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken || e.effect() != cascade })
+	byOther := slices.ContainsFunc(n.parents, func(e *edge) bool { return e.parent != n })
+	// The undo fires the trigger on INSERT, which the one on DELETE is there to balance.
+	unbalanced := firesNoTriggers && n.hasTrigger(Insert) && n.hasTrigger(Delete)
+	return n.own == nil && onlyCascades && byOther && !unbalanced && n.wave < maxEngineDepth
 }
 
 // waits reports whether the node needs the checks of foreign keys deferred.

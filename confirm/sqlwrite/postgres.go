@@ -52,7 +52,9 @@ FROM pg_rewrite WHERE ev_class = $1::regclass AND ev_enabled <> 'D'`
 
 	pgColumnsSQL = `
 SELECT a.attname::text, format_type(a.atttypid, a.atttypmod), y.typoutput::text, a.attnotnull, a.attgenerated <> '',
-	(SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = a.attrelid AND k.contype = 'p')
+	(SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = a.attrelid AND k.contype = 'p'),
+	a.atthasdef OR a.attidentity <> '' OR y.typdefault IS NOT NULL,
+	(a.attmissingval::text::text[])[1] IS NOT NULL, (a.attmissingval::text::text[])[1]
 FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid
 WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`
 
@@ -61,9 +63,9 @@ WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY
 	pgKeysSQL = `
 SELECT k.oid::text, cn.nspname::text, c.relname::text, ca.attname::text, pn.nspname::text, p.relname::text, pa.attname::text,
 	CASE k.confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' WHEN 'r' THEN 'RESTRICT' ELSE 'NO ACTION' END,
+	rn.nspname::text, r.relname::text,
 	coalesce(nullif(to_jsonb(k) -> 'confdelsetcols', 'null') @> to_jsonb(u.child), true), k.condeferrable,
 	NOT has_schema_privilege(cn.oid, 'USAGE') OR NOT has_column_privilege(c.oid, ca.attnum, 'SELECT'), row_security_active(c.oid),
-	rn.nspname::text, r.relname::text,
 	NOT has_schema_privilege(rn.oid, 'USAGE') OR NOT has_table_privilege(r.oid, 'SELECT'), row_security_active(r.oid),
 	row_security_active(p.oid), NOT has_any_column_privilege(p.oid, 'UPDATE'), current_setting('track_counts')::bool
 FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) WITH ORDINALITY u(child, parent, place)
@@ -113,11 +115,13 @@ func (postgres) inspect(s *session, name engine.Name) (*table, error) {
 		return nil, err
 	}
 	for _, r := range triggers {
+		found := readTrigger(s.engine, name.Table, r[1])
 		// A function such as moddatetime takes its column as an argument.
-		assigns := append(assignedIn(s.engine, r[1]), strings.Split(r[2], `\000`)[0])
+		found.assigns = append(found.assigns, strings.Split(r[2], `\000`)[0])
 		for op, bit := range map[Operation]int64{Insert: 4, Delete: 8, Update: 16} {
 			if r.number(0)&bit != 0 {
-				t.triggers = append(t.triggers, trigger{op: op, assigns: assigns})
+				found.op = op
+				t.triggers = append(t.triggers, found)
 			}
 		}
 	}
@@ -126,7 +130,11 @@ func (postgres) inspect(s *session, name engine.Name) (*table, error) {
 		return nil, err
 	}
 	for _, r := range columns {
-		t.add(&column{name: r[0], declared: r[1], family: r[2], notNull: r.flag(3), generated: r.flag(4), indexed: true})
+		c := &column{name: r[0], declared: r[1], family: r[2], notNull: r.flag(3), generated: r.flag(4), hasDefault: r.flag(6), indexed: true}
+		if r.flag(7) {
+			c.backfill = value{textual, r[8]}
+		}
+		t.add(c)
 	}
 	t.setKey(columns, 5)
 	t.parents, err = pgKeys(s, name, "conrelid")
@@ -136,13 +144,16 @@ func (postgres) inspect(s *session, name engine.Name) (*table, error) {
 func pgKeys(s *session, name engine.Name, side string) ([]*foreignKey, error) {
 	records, err := s.records(s.query(fmt.Sprintf(pgKeysSQL, side), s.qualified(name)))
 	return collectKeys(records, func(k *foreignKey, r record) {
-		k.onDelete, k.deferrable = action(r[7]), r.flag(9)
-		if r.flag(8) {
+		k.onDelete = action(r[7])
+		k.root = engine.Name{Schema: r[8], Table: r[9]}
+		flag := r.flagsFrom(10)
+		if isNulled := flag(); isNulled {
 			k.nulled = append(k.nulled, r[3])
 		}
-		k.childSight = sight{unreadable: k.childSight.unreadable || r.flag(10), partial: r.flag(11)}
-		k.root, k.rootSight = engine.Name{Schema: r[12], Table: r[13]}, sight{unreadable: r.flag(14), partial: r.flag(15)}
-		k.parentSecured, k.parentUnlockable, k.counted = r.flag(16), r.flag(17), r.flag(18)
+		k.deferrable = flag()
+		k.childSight = sight{unreadable: flag() || k.childSight.unreadable, partial: flag()}
+		k.rootSight = sight{unreadable: flag(), partial: flag()}
+		k.parentSecured, k.parentUnlockable, k.counted = flag(), flag(), flag()
 	}), err
 }
 

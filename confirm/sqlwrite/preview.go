@@ -128,8 +128,9 @@ func (d *draft) workOut(ctx context.Context) error {
 		return err
 	}
 	// Not even a refusal may tell of rows that row security hides.
-	if seen, err := d.readerSeesAll(ctx, walked); err != nil {
-		return err
+	seen, readErr := d.readerSeesAll(ctx, walked)
+	if readErr != nil {
+		return readErr
 	} else if !seen {
 		return errOthersDepend(d.part)
 	}
@@ -160,7 +161,8 @@ func (d *draft) checkUndoable(s *session) error {
 		return errIrreversible(d.whole, why)
 	}
 	d.whole.irreversible = why
-	return nil
+	d.whole.reused, err = s.reusedKeys(d.whole)
+	return err
 }
 
 // assign pairs columns with expressions: the statement's, and then those of the rules.

@@ -90,6 +90,14 @@ type record []string
 
 func (r record) flag(i int) bool { return r[i] == "1" || r[i] == "true" }
 
+// flagsFrom returns a function that reads one flag after the other.
+func (r record) flagsFrom(i int) func() bool {
+	return func() bool {
+		i++
+		return r.flag(i - 1)
+	}
+}
+
 func (r record) number(i int) int64 {
 	n, _ := strconv.ParseInt(r[i], 10, 64) // NULL counts as 0
 	return n

@@ -3,6 +3,7 @@ package sqlwrite
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/readonly"
 )
@@ -76,15 +77,22 @@ func (a *author) tryUndo(s *session, e *entry) ([]conflict, error) {
 	}
 	// PostgreSQL checks all the foreign keys of a row that one transaction updates twice.
 	// So an orphan fails here for a key that the real undo leaves alone.
-	conflicts, err = a.restore(s, undo, everyRow)
+	conflicts, err = a.restore(s, undo, noLimit)
 	if err != nil || len(conflicts) == 0 {
 		return nil, err
 	}
-	spared, err := s.onlyRechecked(undo)
-	if err != nil {
-		return nil, err
+	var failed []conflict
+	for _, c := range conflicts {
+		rechecked, err := s.isOnlyRechecked(c)
+		if err != nil {
+			return nil, err
+		} else if !rechecked {
+			failed = append(failed, c)
+		}
+		if len(failed) > maxNamed {
+			break
+		}
 	}
-	failed := slices.DeleteFunc(slices.Clone(conflicts), func(c conflict) bool { return c.why == whyNoParent && spared[c.row] })
 	if len(failed) > 0 {
 		return failed, nil
 	}
@@ -92,33 +100,35 @@ func (a *author) tryUndo(s *session, e *entry) ([]conflict, error) {
 	return a.restore(s, undo, maxNamed+1)
 }
 
-// onlyRechecked returns the updated rows of an undo that are orphans as they stand, or
-// in which it changes no foreign key.
-func (s *session) onlyRechecked(undo *change) (map[*row]bool, error) {
-	spared := map[*row]bool{}
-	for _, p := range undo.parts {
-		if p.op != Update {
+// isOnlyRechecked reports whether an update has failed for a foreign key although each
+// key that it changes is shown to have its parent.
+func (s *session) isOnlyRechecked(c conflict) (bool, error) {
+	if c.part.op != Update || c.why != whyNoParent {
+		return false, nil
+	} else if len(c.row.parents) > 0 {
+		return true, nil // it was set to NULL, and the same undo restores its parents
+	}
+	alone := &part{op: Update, target: c.part.target, set: c.part.set, rows: []*row{c.row}}
+	for _, key := range alone.parents {
+		columns, _ := alone.columnsNamed(key.childColumns)
+		values := pick(alone.expected(c.row), columns)
+		if len(alone.changing(key.childColumns)) == 0 || slices.Contains(values, value{}) {
 			continue
 		}
-		var changing, orphans []*row
-		for _, key := range p.parents {
-			found, err := s.orphans(p, p.rows, key)
-			if err != nil {
-				return nil, err
-			}
-			changing, orphans = append(changing, p.changing(key.childColumns)...), append(orphans, found...)
+		q, terms := s.query("SELECT 1 FROM "+s.qualified(key.parent)+" WHERE "), make([]string, len(columns))
+		for i, column := range columns {
+			terms[i] = s.quote(key.parentColumns[i]) + " = " + s.bind(q, column, values[i])
 		}
-		for _, r := range p.rows {
-			spared[r] = true
-		}
-		for _, r := range changing {
-			spared[r] = false
-		}
-		for _, r := range orphans {
-			spared[r] = true
+		var parent []record
+		_, err := s.ifAllowed(func() (err error) {
+			parent, err = s.records(q.add(strings.Join(terms, " AND ")))
+			return err
+		})
+		if len(parent) == 0 || err != nil {
+			return false, err
 		}
 	}
-	return spared, nil
+	return true, nil
 }
 
 // mysqlIncompleteRollback is the code of a warning.

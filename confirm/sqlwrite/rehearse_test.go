@@ -187,4 +187,30 @@ func TestMySQLJSONThatWouldNotComeBack(t *testing.T) {
 	c.undo(c.write("DELETE FROM docs WHERE id > 4", 3))
 	d.wantDump(start)
 	d.want("SELECT JSON_TYPE(doc->'$[0].at') FROM docs WHERE id = 2", "DATE")
+
+	opted := d.client(plainSetup(map[string]string{"docs": "n"}).edit("docs", allowIrreversible))
+	opted.undoRefused(opted.write("DELETE FROM docs", 7), "(id = 4): the row's JSON would not come back")
+}
+
+// PostgreSQL's rehearsal fails for the key a, which no undo touches.
+func TestAnOrphansOtherKeysAreStillJudged(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	d.create(`CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (1), (2);
+		CREATE TABLE pairs (id int PRIMARY KEY, a int REFERENCES a, b int REFERENCES b ON DELETE SET NULL)`)
+	d.unchecked("INSERT INTO pairs VALUES (1, 9, 9), (2, 9, 2)")
+	c, start := d.client(plainSetup(map[string]string{"pairs": "b", "b": "id"})), d.dump(d.admin)
+	c.undo(c.write("UPDATE pairs SET b = 1 WHERE id = 2", 1))
+	c.undo(c.write("DELETE FROM b WHERE id = 2", 2))
+	d.wantDump(start)
+	d.exec("REVOKE ALL ON b FROM " + d.writer)
+	c.refused("UPDATE pairs SET b = 1 WHERE id = 1", "could not be undone")
+}
+
+func TestAnAccountThatMayOnlyAppend(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	d.create("CREATE TABLE events (id int PRIMARY KEY)")
+	d.exec("REVOKE DELETE ON events FROM " + d.writer)
+	s := plainSetup(map[string]string{"events": "id"})
+	d.client(s).refusedUnasked("INSERT INTO events VALUES (1)", "could not be undone. In events: the writing account may not delete there")
+	d.client(s.edit("events", allowIrreversible)).write("INSERT INTO events VALUES (1)", 1)
 }

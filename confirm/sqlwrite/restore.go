@@ -14,11 +14,11 @@ type restoration struct {
 	*author
 	s *session
 	*change
-	// careful has each statement tried by itself, so that its failure names a row. It
-	// stops at enough conflicts.
-	careful   bool
-	enough    int
-	conflicts []conflict
+	// careful has each statement tried by itself, so that its failure names a row, and
+	// immediate has it checked for what could wait, too. It stops at enough conflicts.
+	careful, immediate bool
+	enough             int
+	conflicts          []conflict
 }
 
 // errConflicted rolls a restoration back.
@@ -27,33 +27,34 @@ var errConflicted = errors.New("the undo has conflicts")
 // restore carries out an undo whole, or not at all and returns why. It looks for no
 // more than enough conflicts.
 func (a *author) restore(s *session, c *change, enough int) ([]conflict, error) {
-	quick := &restoration{author: a, s: s, change: c, enough: enough}
-	cause := s.attempt(quick.run)
-	if len(quick.conflicts) > 0 && (errors.Is(cause, errConflicted) || s.isAboutRows(cause)) {
-		return quick.conflicts, nil
-	} else if !s.isAboutRows(cause) {
-		return nil, cause
-	}
-	careful := &restoration{author: a, s: s, change: c, careful: true, enough: enough}
-	err := s.attempt(careful.run)
-	if len(careful.conflicts) > 0 && (errors.Is(err, errConflicted) || s.isAboutRows(err)) {
-		return careful.conflicts, nil
+	var err error
+	for _, r := range []*restoration{{}, {careful: true}, {careful: true, immediate: true}} {
+		r.author, r.s, r.change, r.enough = a, s, c, enough
+		err = s.attempt(r.run)
+		if len(r.conflicts) > 0 && (errors.Is(err, errConflicted) || s.isAboutRows(err)) {
+			return firstCauses(r.conflicts), nil
+		} else if !s.isAboutRows(err) {
+			break
+		}
 	}
 	return nil, err
 }
 
 func (r *restoration) run() error {
-	if err := r.s.deferChecks(r.change, !r.careful); err != nil {
+	if err := r.s.deferChecks(r.change, !r.immediate); err != nil {
 		return err
 	}
 	if err := r.sendAll(r.deletes()); err != nil {
 		return err
 	}
-	spoilt, err := r.insertAll()
+	if err := r.sendAll(slices.Concat(r.inserts(), r.reattachments(), r.updates())); err != nil {
+		return err
+	}
+	spoilt, err := r.spoilt()
 	if err != nil {
 		return err
 	}
-	if err := r.sendAll(slices.Concat(r.amendments(spoilt), r.updates())); err != nil {
+	if err := r.sendAll(r.amendments(spoilt)); err != nil {
 		return err
 	}
 	if len(r.conflicts) > 0 {
@@ -154,37 +155,21 @@ func (db *database) explain(err error) string {
 	return "the database refuses the row with the error " + fault.Code
 }
 
-// insertAll restores deleted rows. It returns the columns that were right when their
-// row arrived, and that a later row's trigger has changed: a total that counted the
-// items before they were deleted must not count them again.
-func (r *restoration) insertAll() (spoilt map[*row][]*column, err error) {
-	arrived := map[*row][]value{}
-	for _, b := range merged(r.inserts()) {
-		if err := r.send(b); err != nil {
-			return nil, err
-		}
-		if !r.hasTriggers() || b.rows[0].wave == 0 || b.keyless {
+// spoilt returns the columns of restored rows that triggers have changed, and that are
+// worth an UPDATE: a password must not be hashed again, nor a total count its items twice.
+func (r *restoration) spoilt() (map[*row][]*column, error) {
+	spoilt := map[*row][]*column{}
+	for _, p := range r.parts {
+		if p.op != Insert || p.keyless || !r.hasTriggers() {
 			continue
 		}
-		raw, err := r.s.rawRows(b.table, keysOf(b.rows))
-		if err != nil {
+		if err := r.s.readAfter(p); err != nil {
 			return nil, err
 		}
-		for i, row := range b.rows {
-			arrived[row] = raw[i]
-		}
-	}
-	spoilt = map[*row][]*column{}
-	for _, p := range r.parts {
-		rows := slices.DeleteFunc(slices.Clone(p.rows), func(row *row) bool { return arrived[row] == nil })
-		now, err := r.s.rawRows(p.table, keysOf(rows))
-		if err != nil {
-			return nil, err
-		}
-		for i, row := range rows {
-			for j, c := range p.set {
-				wasRight := arrived[row][c.index] == row.values[j]
-				if now[i] != nil && wasRight && now[i][c.index] != row.values[j] && !c.generated {
+		for _, row := range p.rows {
+			for i, c := range p.set {
+				stays := c.marksChanges() && p.hasTrigger(Insert) || slices.Contains(p.incidental, c)
+				if row.after != nil && row.after[c.index] != row.values[i] && !c.generated && !stays {
 					spoilt[row] = append(spoilt[row], c)
 				}
 			}

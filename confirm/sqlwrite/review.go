@@ -38,6 +38,9 @@ func (w *Writer) Review(ctx context.Context) (warnings []string, err error) {
 		if err != nil {
 			return nil, err
 		}
+		if seen, _ := a.view.Survey(found.Name); !seen {
+			warnings = append(warnings, fmt.Sprintf("no caller sees %s, so every write to it would be refused, and so would a DELETE that reaches its rows", name))
+		}
 		for _, op := range a.rules.Tables[name].Allow {
 			if err := a.db.within(ctx, looking, nil, func(s *session) error { return a.try(s, found.Name, op) }); err != nil {
 				warnings = append(warnings, fmt.Sprintf("%s on %s would be refused: %s", op, name, forOperator(err)))
@@ -103,7 +106,7 @@ func (a *author) reviewParents(s *session, name engine.Name) (warnings []string,
 		return nil, err
 	}
 	for _, key := range t.parents {
-		if !key.parentSecured && !a.view.Filters(key.parent) {
+		if _, filtered := a.view.Survey(key.parent); !key.parentSecured && !filtered {
 			continue
 		}
 		holdable, err := s.mayHold(key, &target{})

@@ -3,6 +3,8 @@ package sqlwrite
 import (
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/readonly"
 )
 
 // This file finds rows by their keys on the writing connection.
@@ -34,16 +36,21 @@ func (db *database) hasKey(q *query, prefix string, t *table, keys [][]value) st
 		return conditions[0]
 	}
 	oneOf := joined(keys, ") OR (", func(key []value) string {
-		terms := make([]string, len(key))
-		for i, c := range t.key {
-			terms[i] = prefix + db.quote(c.name) + " IS NULL"
-			if key[i].kind != null {
-				terms[i] = prefix + db.quote(c.name) + " = " + db.bind(q, c, key[i])
-			}
-		}
-		return strings.Join(terms, " AND ")
+		return db.isKey(prefix, t, key, func(c *column, v value) string { return db.bind(q, c, v) })
 	})
 	return strings.Join(append(conditions, "(("+oneOf+"))"), " AND ")
+}
+
+// isKey returns the condition that a row has one key, whose values bind spells.
+func (db *database) isKey(prefix string, t *table, key []value, bind func(*column, value) string) string {
+	terms := make([]string, len(key))
+	for i, c := range t.key {
+		terms[i] = prefix + db.quote(c.name) + " IS NULL"
+		if key[i].kind != null {
+			terms[i] = prefix + db.quote(c.name) + " = " + bind(c, key[i])
+		}
+	}
+	return strings.Join(terms, " AND ")
 }
 
 // distinct returns each list of values once, in the order of their first places.
@@ -105,6 +112,33 @@ func (s *session) rawRows(t *table, keys [][]value) ([][]value, error) {
 		}
 	}
 	return rows, nil
+}
+
+func (s *session) countRows(t *table, keys [][]value) (count int, err error) {
+	for some := range slices.Chunk(distinct(keys), keysPerStatement) {
+		q := s.query("SELECT count(*) FROM " + s.qualified(t.Name))
+		counted, err := s.records(q.add(" WHERE ", s.hasKey(q, "", t, some)))
+		if err != nil {
+			return 0, err
+		}
+		count += int(counted[0].number(0))
+	}
+	return count, nil
+}
+
+// errMissing says why rawRows has not found a row. Row security can let the account
+// read a row and not lock it, which no new preview would change.
+func (s *session) errMissing(t *table, r *row) error {
+	if !s.is("postgres") || s.mode == looking {
+		return errRowsChanged
+	}
+	count, err := s.countRows(t, [][]value{r.primary})
+	if err != nil {
+		return err
+	} else if count > 0 {
+		return refuse(readonly.CodePolicy, "Row security lets you read a row of %s that this would write, but not write it.", t.Table)
+	}
+	return errRowsChanged
 }
 
 // lockRows makes others wait who would change the rows, or add one that refers to them.

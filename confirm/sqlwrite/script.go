@@ -27,9 +27,10 @@ func (a *author) script(s *session, e *entry) (string, error) {
 		}
 		c.parts, conflicts = append(c.parts, p), append(conflicts, found...)
 	}
+	c.linkSavedRows()
 	lines := []string{fmt.Sprintf("-- Undoes the write %s. The values are not masked.", e.id)}
 	notes := map[*row][]string{}
-	for _, found := range conflicts {
+	for _, found := range c.spread(conflicts) {
 		if found.row == nil {
 			lines = append(lines, "-- Conflict: "+text.OneLine(found.why))
 		} else {
@@ -37,11 +38,57 @@ func (a *author) script(s *session, e *entry) (string, error) {
 		}
 	}
 	lines = append(lines, s.prologue(c, e.settings(a))...)
-	for _, b := range slices.Concat(c.deletes(), c.inserts(), c.amendments(nil), c.updates()) {
+	// SQLite's shell goes on after an error, and would put children under a stranger.
+	isParent := c.parentRows()
+	guarded := s.is("sqlite") && len(isParent) > 0
+	if guarded {
+		lines = append(lines, "CREATE TEMP TABLE parents_written (n NOT NULL);")
+	}
+	for _, b := range slices.Concat(c.deletes(), c.inserts(), c.reattachments(), c.updates(), c.amendments(c.keptUp())) {
 		lines = append(lines, notes[b.rows[0]]...)
 		lines = append(lines, s.statement(&query{inline: s.constant}, b).text.String()+";")
+		if guarded && b.op == Insert && isParent[b.rows[0]] {
+			lines = append(lines, "INSERT INTO temp.parents_written VALUES (changes());")
+		}
+	}
+	if guarded {
+		lines = append(lines, "-- Takes everything back if a parent was not written.",
+			"UPDATE OR ROLLBACK temp.parents_written SET n = NULL WHERE n = 0;", "DROP TABLE temp.parents_written;")
 	}
 	return strings.Join(append(lines, "COMMIT;", ""), "\n"), nil
+}
+
+func (c *change) parentRows() map[*row]bool {
+	parents := map[*row]bool{}
+	for child := range c.partsByRow() {
+		for _, parent := range child.parents {
+			parents[parent] = true
+		}
+	}
+	return parents
+}
+
+// keptUp returns the columns of restored rows that triggers seem to overwrite, or to count again.
+func (c *change) keptUp() map[*row][]*column {
+	partOf, columns := c.partsByRow(), map[*row][]*column{}
+	for _, p := range c.parts {
+		overwritten := slices.DeleteFunc(p.setByTriggers(Insert), func(col *column) bool {
+			return p.op != Insert || p.keyless || !slices.Contains(p.set, col) || p.staysTheTriggers(Insert, col)
+		})
+		for _, r := range p.rows {
+			columns[r] = slices.Clone(overwritten)
+		}
+	}
+	for child, p := range partOf {
+		for _, parent := range child.parents {
+			for _, col := range p.keptUpIn(partOf[parent]) {
+				if !slices.Contains(columns[parent], col) {
+					columns[parent] = append(columns[parent], col)
+				}
+			}
+		}
+	}
+	return columns
 }
 
 func (a *author) scriptedPart(s *session, c *change, saved *savedPart) (p *part, conflicts []conflict, err error) {

@@ -31,14 +31,14 @@ func (c *change) show() (confirm.Preview, error) {
 		preview.Details = append(preview.Details, confirm.Detail{Label: "Cannot be undone", Value: text.Clip(c.irreversible, approver.MaxLineLength)})
 	}
 	// Each row gets a detail of its own if they are few, and else they fill each detail.
-	// If that is still too long, rows that the statement does not name show only their keys.
-	for _, layout := range []layout{{perDetail: 1}, {perDetail: everyRow}, {perDetail: everyRow, keysOnly: true}} {
-		if c.rowCount() > maxRowDetails && layout.perDetail == 1 {
+	// If that is still too long, rows that no statement names show only their keys.
+	for _, how := range []packing{{perDetail: 1}, {perDetail: noLimit}, {perDetail: noLimit, keysOnly: true}} {
+		if c.rowCount() > maxRowDetails && how.perDetail == 1 {
 			continue
 		}
-		details := c.showRows(layout)
+		details := c.showRows(how)
 		if len(details) <= maxRowDetails {
-			preview.Details = slices.Concat(preview.Details, details, c.showTriggers())
+			preview.Details = slices.Concat(preview.Details, details, c.showTriggers(), c.showReuse())
 			return preview, nil
 		}
 	}
@@ -83,23 +83,23 @@ func (c *change) wordsFor(op Operation) (verb, preposition string) {
 	return "Insert", "into"
 }
 
-// A layout is one way to fit the rows into a question.
-type layout struct {
+// A packing is one way to fit the rows into a question.
+type packing struct {
 	perDetail int
 	keysOnly  bool
 }
 
-func (c *change) showRows(l layout) (details []confirm.Detail) {
-	for i, p := range c.parts {
+func (c *change) showRows(how packing) (details []confirm.Detail) {
+	for _, p := range c.parts {
 		lines, short := make([]string, len(p.rows)), false
 		for j, r := range p.rows {
-			if l.keysOnly && (i > 0 || r.dependent) {
+			if how.keysOnly && (r.dependent || c.undoes != nil) {
 				lines[j], short = p.showKey(r), true
 			} else {
 				lines[j] = c.showRow(p, r)
 			}
 		}
-		for _, detail := range pack(lines, l.perDetail) {
+		for _, detail := range pack(lines, how.perDetail) {
 			if len(c.parts) > 1 {
 				detail.Label = p.Table + ", " + strings.ToLower(detail.Label)
 			}
@@ -112,27 +112,45 @@ func (c *change) showRows(l layout) (details []confirm.Detail) {
 	return details
 }
 
+// showTriggers says what the triggers' texts give away about the undo.
 func (c *change) showTriggers() []confirm.Detail {
-	if !slices.ContainsFunc(c.parts, func(p *part) bool { return p.rules.AllowTriggers }) || !c.hasTriggers() {
-		return nil
-	}
-	warning := "may do more than is shown here, and an undo does not take that back"
-	var overwritten []string
+	var act bool
+	var overwritten, extended []string
 	for _, p := range c.parts {
 		undoing := p.op
 		if c.undoes == nil {
 			undoing = p.op.inverse()
 		}
-		for _, col := range p.setByTriggers(undoing) {
-			if undoing != Delete && p.maskOn(col) != engine.Hide {
+		act = act || p.triggersUnknown || slices.ContainsFunc(p.triggers, func(t trigger) bool { return t.actsOn(p.op) })
+		for _, col := range p.visibleColumns() {
+			if undoing != Delete && p.staysTheTriggers(undoing, col) {
 				overwritten = append(overwritten, p.Table+"."+col.name)
 			}
 		}
+		for _, other := range c.parts {
+			if slices.ContainsFunc(p.triggers, func(t trigger) bool { return t.op == undoing && containsFold(t.inserts, other.Table) }) {
+				extended = append(extended, other.Table)
+			}
+		}
 	}
+	if !act {
+		return nil
+	}
+	warning := "may do more than is shown here, and an undo does not take that back"
 	if len(overwritten) > 0 {
 		warning += "; in an undo they may set " + listed(overwritten) + " anew"
 	}
+	if len(extended) > 0 {
+		warning += "; in an undo they may add further rows to " + listed(slices.Compact(slices.Sorted(slices.Values(extended))))
+	}
 	return []confirm.Detail{{Label: "Triggers", Value: warning}}
+}
+
+func (c *change) showReuse() []confirm.Detail {
+	if len(c.reused) == 0 {
+		return nil
+	}
+	return []confirm.Detail{{Label: "Keys", Value: "SQLite may give these keys to the next new rows of " + listed(c.reused) + ", and an undo is refused once it has"}}
 }
 
 // pack puts at most perDetail rows into one detail, and spreads a longer row over several.
@@ -166,6 +184,7 @@ func (c *change) showRow(p *part, r *row) string {
 		if i >= 0 && (r.values[i].kind == unchanged || mask != engine.Clear && slices.Contains(p.incidental, col)) {
 			i = -1
 		}
+		isTheTriggers := i >= 0 && slices.Contains(p.incidental, col) && col.marksChanges() && p.staysTheTriggers(Update, col)
 		var states []string
 		if shown, ok := r.masked[col.name]; ok {
 			states = append(states, literal(&column{}, shown, false))
@@ -173,6 +192,8 @@ func (c *change) showRow(p *part, r *row) string {
 			states = append(states, masked(col, r.before[col.index], mask, false))
 		}
 		switch {
+		case isTheTriggers:
+			states = append(states, "(set by the database)")
 		case i >= 0:
 			states = append(states, masked(col, r.values[i], mask, c.undoes == nil))
 		case p.op == Insert, p.op == Update && (col.generated || col.onUpdate && !r.byEngine):

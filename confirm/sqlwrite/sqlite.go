@@ -50,18 +50,19 @@ func (sqlite) inspect(s *session, name engine.Name) (*table, error) {
 	if facts[0][0] != "table" {
 		t.unfit = notATable
 	}
-	columns, err := s.records(s.query(`SELECT name, type, "notnull", hidden > 1, pk FROM pragma_table_xinfo(?) ORDER BY cid`, name.Table))
+	columns, err := s.records(s.query(`SELECT name, type, "notnull", hidden > 1, pk, dflt_value IS NOT NULL FROM pragma_table_xinfo(?) ORDER BY cid`, name.Table))
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range columns {
-		t.add(&column{name: r[0], declared: r[1], family: affinity(r[1], facts[0].flag(1)), notNull: r.flag(2), generated: r.flag(3), indexed: true})
+		t.add(&column{name: r[0], declared: r[1], family: affinity(r[1], facts[0].flag(1)), notNull: r.flag(2), generated: r.flag(3), hasDefault: r.flag(5), indexed: true})
 	}
 	t.setKey(columns, 4)
 	for _, c := range t.key {
 		// A key without an index is the rowid. Any other may be NULL, but then names no row.
 		c.numbered, c.notNull = !facts[0].flag(3), true
 	}
+	t.reusesKeys = len(t.key) == 1 && t.key[0].numbered && !slices.Contains(definition, "autoincrement")
 	triggers, err := s.records(s.query(`SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE`, name.Table))
 	if err != nil {
 		return nil, err
@@ -69,7 +70,9 @@ func (sqlite) inspect(s *session, name engine.Name) (*table, error) {
 	for _, r := range triggers {
 		words := wordsOf(s.engine, r[0])
 		if i := slices.IndexFunc(words, func(word string) bool { return Operation(word).valid() }); i >= 0 {
-			t.triggers = append(t.triggers, trigger{op: Operation(words[i]), assigns: assignedIn(s.engine, r[0])})
+			found := readTrigger(s.engine, name.Table, r[0])
+			found.op = Operation(words[i])
+			t.triggers = append(t.triggers, found)
 		}
 	}
 	t.parents, err = sqliteKeys(s, name, "m.name")

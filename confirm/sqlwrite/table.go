@@ -21,6 +21,8 @@ type table struct {
 	// triggersUnknown says that the account could not tell whether there are triggers.
 	triggers        []trigger
 	triggersUnknown bool
+	// reusesKeys says that a new row is numbered one past the highest that there is.
+	reusesKeys bool
 	// denied holds the operations for which the account has no privilege.
 	denied []Operation
 	// unfit says why no write to the table could be previewed or undone.
@@ -35,10 +37,13 @@ type column struct {
 	// size and scale are for MySQL: a string's length, and the digits after a point.
 	size, scale int
 	// charset and collation are for MySQL.
-	charset, collation string
-	notNull, indexed   bool
+	charset, collation           string
+	notNull, indexed, hasDefault bool
 	// generated is computed from other columns, and onUpdate set by each UPDATE.
 	generated, onUpdate bool
+	// backfill is what the rows got that were there when the column was added, if
+	// PostgreSQL still knows that.
+	backfill value
 	// numbered gets the next number if it is given NULL.
 	numbered bool
 }

@@ -119,9 +119,10 @@ func (t *target) inspect(s *session, op Operation) error {
 // inspectOwn is inspect for the table that a statement names, whose rows are found by
 // their keys under the read policy.
 func (t *target) inspectOwn(s *session, op Operation) error {
-	switch err := t.inspect(s, op); {
-	case err != nil:
+	if err := t.inspect(s, op); err != nil {
 		return err
+	}
+	switch {
 	case t.keyless:
 		return t.errUnfit("it has no primary key, so its rows can only be deleted with those that they refer to")
 	case t.keyIsProtected():
@@ -141,14 +142,12 @@ func (t *target) unfitFor(op Operation) string {
 		return "the writing account does not find it"
 	case t.unfit != "":
 		return t.unfit
-	case len(t.key) == 0 || t.keyless && op != Delete:
+	case len(t.key) == 0 || t.keyless && op == Update:
 		return "it has no primary key"
 	case op == Update && slices.ContainsFunc(t.key, (*column).followsOthers):
 		return "the database could change its primary key"
 	case slices.Contains(t.denied, op):
 		return "the writing account may not " + string(op) + " there"
-	case slices.Contains(t.denied, op.inverse()):
-		return "the writing account may not " + string(op.inverse()) + " there, so this could not be undone"
 	case t.rules.AllowTriggers:
 		return ""
 	case slices.ContainsFunc(t.triggers, func(g trigger) bool { return g.actsOn(op) }):

@@ -1,6 +1,7 @@
 package sqlwrite
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,9 +11,11 @@ import (
 // A trigger is one on a single operation. On PostgreSQL it may also be a rule.
 type trigger struct {
 	op Operation
-	// assigns names what its text assigns to. That is a guess, so it only ever decides
-	// what a person is told, and what the undo of an INSERT compares.
-	assigns []string
+	// assigns names what its text assigns to in the row itself, and updates what it does in
+	// any, as "table.column". Those are guesses, from which no write is ever taken to be undoable.
+	assigns, updates []string
+	// inserts names the tables to which it adds rows.
+	inserts []string
 	// lasting says that its text names a table which a rollback leaves as it is.
 	lasting bool
 }
@@ -28,23 +31,64 @@ func (t *table) setByTriggers(op Operation) []*column {
 	})
 }
 
+var changeMarks = regexp.MustCompile(`(?i)updat|modif|changed|touched|mtime`)
+
+// marksChanges reports whether a column is named like updated_at. A restored row is
+// a change, so there a trigger's value is the right one.
+func (c *column) marksChanges() bool { return changeMarks.MatchString(c.name) }
+
+// staysTheTriggers reports whether an undo with op seems to leave a trigger's value in a column.
+func (t *table) staysTheTriggers(op Operation, c *column) bool {
+	return slices.Contains(t.setByTriggers(op), c) && (c.marksChanges() || slices.Contains(t.setByTriggers(Update), c))
+}
+
+func (t *table) hasTrigger(op Operation) bool {
+	return slices.ContainsFunc(t.triggers, func(g trigger) bool { return g.op == op })
+}
+
+// keptUpIn returns the columns of parent that the triggers of a part seem to update.
+func (p *part) keptUpIn(parent *part) []*column {
+	return slices.DeleteFunc(slices.Clone(parent.set), func(c *column) bool {
+		isUpdated := slices.ContainsFunc(p.triggers, func(g trigger) bool { return g.op == p.op && containsFold(g.updates, parent.Table+"."+c.name) })
+		return !isUpdated || c.generated || slices.Contains(parent.key, c) || parent == p && slices.Contains(p.setByTriggers(p.op), c)
+	})
+}
+
 var beforeAssignment = engine.WordSet(`set begin then else loop , ;`)
 
-// assignedIn returns each x of "SET x =", "; NEW.x :=", "INTO NEW.x" and their like.
-func assignedIn(e engine.Engine, sql string) (names []string) {
-	words := append(wordsOf(e, sql), "", "", "", "")
+// readTrigger finds "NEW.x :=", "SET NEW.x =" and "INTO NEW.x" in the text of a trigger on
+// a table, and "UPDATE t SET x =". On SQLite the last is how a trigger changes its own row.
+func readTrigger(e engine.Engine, table, sql string) (t trigger) {
+	words := append(wordsOf(e, sql), "", "", "", "", "")
+	var updated string
 	for i := 0; words[i] != ""; i++ {
 		at := i + 1
+		named := unquoted(words[at])
+		if words[at+1] == "." {
+			named = unquoted(words[at+2])
+		}
+		switch words[i] {
+		case "update":
+			updated = named
+		case "into":
+			t.inserts = append(t.inserts, named)
+		case ";":
+			updated = ""
+		}
 		isNew := words[at] == "new" && words[at+1] == "."
 		if isNew {
 			at += 2
 		}
-		isAssigned := words[at+1] == "=" || strings.HasPrefix(words[at+1], ":") && words[at+1] != "::"
-		if beforeAssignment[words[i]] && isAssigned || words[i] == "into" && isNew {
-			names = append(names, unquoted(words[at]))
+		name := unquoted(words[at])
+		isAssigned := beforeAssignment[words[i]] && (words[at+1] == "=" || words[at+1] == ":=" || words[at+1] == ":")
+		if isAssigned && !isNew {
+			t.updates = append(t.updates, updated+"."+name)
+		}
+		if isNew && (isAssigned || words[i] == "into") || isAssigned && strings.EqualFold(updated, table) {
+			t.assigns = append(t.assigns, name)
 		}
 	}
-	return names
+	return t
 }
 
 // wordsOf returns the tokens of a text in lower case.

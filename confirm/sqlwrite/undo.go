@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -48,8 +47,10 @@ func (a *author) find(ctx context.Context, id string) (e *entry, err error) {
 	}
 	guard.Note(ctx, "write_id", id)
 	a.note(ctx)
-	if e.undoID != "" && (!a.operator || !e.hasRowsLeft()) {
+	if e.undoID != "" && e.rowsLeft() == 0 {
 		return nil, errUndone()
+	} else if e.undoID != "" && !a.operator {
+		return nil, askOperator(readonly.CodePolicy, "That write has been undone already, but for %d rows with conflicts.", e.rowsLeft())
 	}
 	return e, a.hold(int64(e.size))
 }
@@ -108,7 +109,7 @@ func (a *author) reverse(s *session, e *entry) (c *change, conflicts []conflict,
 		if len(saved.Rows) > t.rules.MaxRows {
 			return nil, nil, t.errTooManyRows(len(saved.Rows))
 		}
-		if err := t.inspect(s, saved.Operation); err != nil {
+		if err := t.inspect(s, saved.Operation.inverse()); err != nil {
 			return nil, nil, err
 		}
 		p, err := e.reversed(saved, t)
@@ -120,13 +121,15 @@ func (a *author) reverse(s *session, e *entry) (c *change, conflicts []conflict,
 		if err != nil {
 			return nil, nil, err
 		}
-		if covered, err := a.covers(s, e, p, saved); err != nil {
+		covered, err := a.covers(s, e, p, saved)
+		if err != nil {
 			return nil, nil, err
 		} else if !covered {
 			return nil, nil, errNoLongerAllowed()
 		}
 		conflicts = append(conflicts, found...)
 	}
+	c.linkSavedRows()
 	for _, p := range c.parts {
 		found, err := a.dependedOn(s, c, p)
 		if err != nil {
@@ -137,79 +140,13 @@ func (a *author) reverse(s *session, e *entry) (c *change, conflicts []conflict,
 	return c, conflicts, nil
 }
 
-// reversed returns the part that takes a saved one back. Columns that have been added
-// since are left to their defaults.
-func (e *entry) reversed(saved *savedPart, t *target) (*part, error) {
-	p := &part{op: saved.Operation.inverse(), target: t}
-	for _, name := range slices.Concat(saved.Key, saved.Saved, saved.Compared) {
-		if t.column(name) == nil {
-			return nil, errCannotUndo("The columns of " + t.Table + " have changed since: one that it needs is gone or renamed.")
-		}
-	}
-	p.set, _ = t.columnsNamed(saved.Saved)
-	p.incidental, _ = t.columnsNamed(saved.Incidental)
-	key, _ := t.columnsNamed(saved.Key)
-	isKnown := !slices.ContainsFunc(t.key, func(c *column) bool { return !slices.Contains(p.set, c) })
-	if p.op == Insert && !isKnown || p.op != Insert && (!slices.Equal(key, t.key) || t.keyless) {
-		return nil, errCannotUndo("The primary key of " + t.Table + " has changed since.")
-	}
-	for i := range saved.Rows {
-		stored := &saved.Rows[i]
-		if e.undoID != "" && !stored.Left {
-			continue
-		}
-		r := &row{primary: stored.Key, values: slices.Clone(stored.Before), wave: stored.Wave, saved: stored}
-		r.detached, _ = t.columnsNamed(stored.Detached)
-		if slices.Contains(r.detached, nil) || slices.Contains(p.incidental, nil) {
-			return nil, errDamaged()
-		}
-		if p.op == Insert {
-			r.primary = pick(p.expected(r), t.key)
-		}
-		p.rows = append(p.rows, r)
-	}
-	return p, nil
-}
-
-// readPresent reads the rows as they are now, and returns those that are not as the
-// write left them.
-func (a *author) readPresent(s *session, p *part, saved *savedPart) (conflicts []conflict, err error) {
-	raw, err := a.holdRows(s, p.table, keysOf(p.rows))
-	if err != nil {
-		return nil, err
-	}
-	compared, _ := p.columnsNamed(saved.Compared)
-	all, allExist := p.columnsNamed(saved.Columns)
-	for i, r := range p.rows {
-		switch {
-		case p.op == Insert && raw[i] != nil:
-			conflicts = append(conflicts, conflict{p, r, "another row has taken the key since"})
-			continue
-		case p.op == Insert:
-			continue
-		case raw[i] == nil:
-			conflicts = append(conflicts, conflict{p, r, "the row has been deleted since"})
-			continue
-		case rowDigest(pick(raw[i], compared)) != r.saved.Digest:
-			conflicts = append(conflicts, conflict{p, r, "the row has changed since"})
-		}
-		r.before = raw[i]
-		// What the database has set since belongs to a later change.
-		if len(p.incidental) > 0 && (!allExist || rowDigest(pick(r.before, all)) != r.saved.Whole) {
-			for _, c := range p.incidental {
-				r.values[slices.Index(p.set, c)] = value{kind: unchanged}
-			}
-		}
-	}
-	return conflicts, nil
-}
-
 // dependedOn returns the rows that an undo would delete, or change, under others. It
 // orders those that only depend on each other.
 func (a *author) dependedOn(s *session, c *change, p *part) (conflicts []conflict, err error) {
-	own := &reached{target: p.target, byKey: map[string]*node{}}
+	own := &group{target: p.target, byKey: map[string]*node{}}
 	for _, r := range p.rows {
-		own.node(r.primary, 1).own = r
+		n := own.node(r.primary, 1)
+		n.own, n.rows = r, []*row{r}
 	}
 	err = a.eachReferenced(s, c, p, func(l *link, rows []*row) error {
 		blocked, err := s.blocked(own, l, rows, p.op)
@@ -226,7 +163,7 @@ func (a *author) dependedOn(s *session, c *change, p *part) (conflicts []conflic
 	})
 	if errors.Is(err, errBlind) {
 		var in obstacles
-		in.addBlind(p.Name, engine.Name{})
+		in.addBlind(p.Name, nil)
 		return nil, in.refusal(p)
 	} else if err != nil || p.op != Delete {
 		return conflicts, err
@@ -234,6 +171,7 @@ func (a *author) dependedOn(s *session, c *change, p *part) (conflicts []conflic
 	if err := arrange(own.nodes, s.isMySQL()); err != nil {
 		return nil, err
 	}
+	own.linkRows()
 	for _, n := range own.nodes {
 		n.own.wave, n.own.detached = n.wave, n.detached()
 		c.deferred = c.deferred || n.waits()
@@ -243,7 +181,7 @@ func (a *author) dependedOn(s *session, c *change, p *part) (conflicts []conflic
 
 // blocked returns those of some rows to which others refer through l. If both are
 // deleted, it gives their nodes an edge instead.
-func (s *session) blocked(own *reached, l *link, rows []*row, op Operation) ([]*row, error) {
+func (s *session) blocked(own *group, l *link, rows []*row, op Operation) ([]*row, error) {
 	if op != Delete || l.to.Name != own.Name {
 		return s.rowsWhere(own.table, rows, "p", func(q *query) string {
 			return "EXISTS (SELECT 1 FROM " + s.qualified(l.to.Name) + " AS c WHERE " + s.refersTo(l.foreignKey, "c", s.quote("p")) +
@@ -251,7 +189,7 @@ func (s *session) blocked(own *reached, l *link, rows []*row, op Operation) ([]*
 		})
 	}
 	isBlocked := map[*row]bool{}
-	err := s.eachChild(l, own.table, keysOf(rows), anyones, everyRow, func(parentKey, childKey []value) {
+	err := s.eachChild(l, own.table, keysOf(rows), anyones, noLimit, func(parentKey, childKey []value) {
 		parent, child := own.byKey[identity(parentKey)], own.byKey[identity(childKey)]
 		switch {
 		case parent == nil: // its key has changed case, which is a conflict already

@@ -1,58 +1,9 @@
 package sqlwrite_test
 
 import (
-	"database/sql"
-	"fmt"
-	"slices"
 	"strings"
 	"testing"
-
-	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
 )
-
-// stamp has triggers count in the column stamp of a table.
-func (d *database) stamp(table string, ops ...string) {
-	for _, op := range ops {
-		when := d.spell("{AFTER|BEFORE|BEFORE} ") + op + " ON " + table
-		d.trigger(table+op, when, "{UPDATE "+table+" SET stamp = stamp + 1 WHERE id = new.id|new.stamp := new.stamp + 1|SET new.stamp = new.stamp + 1}")
-	}
-}
-
-func TestATriggersColumnDoesNotStandInTheWay(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, d *database) {
-		d.create("CREATE TABLE notes (id int PRIMARY KEY, body varchar(9), state varchar(9) DEFAULT 'new', stamp int DEFAULT 0); INSERT INTO notes (id, body) VALUES (1, 'a')")
-		d.stamp("notes", "INSERT", "UPDATE")
-		c := d.client(plainSetup(map[string]string{"notes": "id body"}).edit("notes", allowTriggers))
-		ids := []string{
-			c.write("INSERT INTO notes (id, body) VALUES (2, 'a')", 1), c.write("UPDATE notes SET body = 'b'", 2), c.write("UPDATE notes SET body = 'c'", 2),
-			c.write("DELETE FROM notes", 2),
-		}
-		contains(t, c.questions[0], "they may set notes.stamp anew")
-		for _, id := range slices.Backward(ids) {
-			c.undo(id)
-		}
-		d.want("SELECT id, body, CASE WHEN stamp > 0 THEN 'stamped' END FROM notes", "1,a,stamped")
-
-		inserted := c.write("INSERT INTO notes (id) VALUES (3)", 1)
-		d.exec("UPDATE notes SET state = 'paid'")
-		c.undoRefused(inserted, "(id = 3): the row has changed")
-	})
-}
-
-func TestATotalThatTriggersKeepIsNotCountedTwice(t *testing.T) {
-	onEach(t, engines, func(_ *testing.T, d *database) {
-		d.create(`CREATE TABLE bills (id int PRIMARY KEY, total int); INSERT INTO bills VALUES (1, 0);
-			CREATE TABLE charges (id int PRIMARY KEY, bill int, cents int, FOREIGN KEY (bill) REFERENCES bills (id) ON DELETE CASCADE)`)
-		d.trigger("added", "AFTER INSERT ON charges", "UPDATE bills SET total = total + new.cents WHERE id = new.bill")
-		d.trigger("removed", "AFTER DELETE ON charges", "UPDATE bills SET total = total - old.cents WHERE id = old.bill")
-		d.exec("INSERT INTO charges VALUES (1, 1, 5), (2, 1, 7)")
-		s := plainSetup(map[string]string{"bills": "total", "charges": "cents"})
-		d.client(s).refusedUnasked("DELETE FROM bills", "charges cannot be written: a trigger")
-		c := d.client(s.edit("charges", allowTriggers))
-		c.undo(c.write("DELETE FROM bills", 3))
-		d.want("SELECT total, (SELECT sum(cents) FROM charges) FROM bills", "12,12")
-	})
-}
 
 func TestOnlyWrittenColumnsAreComparedAndRestored(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, d *database) {
@@ -110,7 +61,8 @@ func TestSkippingConflictsRestoresTheRest(t *testing.T) {
 			"refunds (token = 'hush-1')", "tags (order_id = 2)", "tags (order_id = 2)", "items (order_id = 3, line = 2): a value must be unique")
 		d.want("SELECT order_id, sku FROM items WHERE order_id IN (2, 3)", "3,d")
 		d.want("SELECT order_id FROM memos WHERE id = 1", "3")
-		c.undoRefused(id, "undone already")
+		c.undoRefused(id, "undone already, but for 7 rows")
+		contains(t, c.OK("list_writes", `{}`), `"rows_left":7`)
 		if _, _, err := c.writer.UndoSkippingConflicts(t.Context(), id, "olga"); err == nil {
 			t.Error("an undo of no row succeeded")
 		}
@@ -141,82 +93,67 @@ func TestSkippingLeavesTheParentOfARowThatStays(t *testing.T) {
 	})
 }
 
-// runScript runs what UndoSQL prints on a connection of its own, whose settings it changes.
-func (c *client) runScript(id string) string {
-	c.Helper()
-	before := c.dump(c.admin)
-	script, err := c.writer.UndoSQL(c.Context(), id)
-	must(c, err)
-	c.wantDump(before)
-	conn, err := c.admin.Conn(c.Context())
-	must(c, err)
-	defer func(conn *sql.Conn) { must(c, conn.Close()) }(conn)
-	if _, err := conn.ExecContext(c.Context(), script+c.spell("{||SET sql_mode = DEFAULT, time_zone = DEFAULT}")); err != nil {
-		c.Fatalf("%v\nin: %s", err, script)
-	}
-	return script
-}
-
-func TestThePrintedUndoRestoresEveryValue(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, d *database) {
-		kinds := append(kindsOn(d.Engine), kind{name: "sly", declared: "text", values: []string{"'\x1b[2J''); DROP TABLE things; --\r\n\\\\! ls \u202e'"}})
-		if d.Engine == "postgres" {
-			d.exec("CREATE TYPE mood AS ENUM ('sad', 'it''s ok'); CREATE DOMAIN code AS varchar(3)")
+func TestANewColumnWithoutADefault(t *testing.T) {
+	onEach(t, engines, func(_ *testing.T, d *database) {
+		c := d.shop()
+		deleted, inserted := c.write("DELETE FROM items WHERE line = 2", 1), c.write("INSERT INTO orders (id) VALUES (9)", 1)
+		d.exec("ALTER TABLE orders ADD more text; UPDATE orders SET more = 'theirs'")
+		c.undoRefused(inserted, "the row has changed")
+		if d.Engine == "sqlite" {
+			return
 		}
-		var definitions []string
-		for _, k := range kinds {
-			definitions = append(definitions, k.name+" "+k.declared)
+		d.exec("ALTER TABLE items ADD gift boolean NOT NULL DEFAULT TRUE; ALTER TABLE items ALTER gift DROP DEFAULT")
+		if d.isMySQL() {
+			c.undoRefused(deleted, "cannot be NULL, and has no default")
+			return
 		}
-		d.create("CREATE TABLE things (n int PRIMARY KEY, " + strings.Join(definitions, ", ") + ")")
-		const rows = 9
-		for n := range rows {
-			values := fmt.Sprint(n)
-			for _, k := range kinds {
-				values += ", " + k.values[n%len(k.values)]
-			}
-			d.exec("INSERT INTO things VALUES (" + values + ")")
-		}
-		c, start := d.client(plainSetup(map[string]string{"things": "n words"})), d.dump(d.admin)
-		for _, write := range []string{"DELETE FROM things", "UPDATE things SET words = 'x'"} {
-			lacks(t, c.runScript(c.write(write, rows)), "\x1b", "\r", "\u202e", "\n\\")
-			d.wantDump(start)
-		}
-		c.runScript(c.write("INSERT INTO things (n) VALUES (99)", 1))
-		d.wantDump(start)
+		c.undo(deleted)
+		d.want("SELECT gift FROM items WHERE line = 2", "true")
 	})
 }
 
-func TestThePrintedUndoOfARefusedOne(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, d *database) {
-		d.create(ledgerSQL)
-		c, start := d.client(ledgerSetup()), d.dump(d.admin)
-		id := c.writeWithDependents(deleteTestOrders, 12)
-		d.exec("UPDATE memos SET order_id = 1, at = at WHERE id = 1")
-		c.undoRefused(id, "In memos (id = 1): the row has changed")
-		d.exec("ALTER TABLE payments RENAME COLUMN card TO pan")
-		script, err := c.writer.UndoSQL(t.Context(), id)
-		must(t, err)
-		contains(t, script, "-- Conflict: memos (id = 1): the row has changed since\nUPDATE", "columns of payments have changed", "'4111000000002222'")
-		d.exec("ALTER TABLE payments RENAME COLUMN pan TO card")
-		c.runScript(id)
-		d.exec("UPDATE memos SET at = '2020-01-02 03:04:05' WHERE id = 1")
-		d.wantDump(start)
-
-		d.exec("DROP TABLE tags")
-		script, err = c.writer.UndoSQL(t.Context(), id)
-		must(t, err)
-		contains(t, script, "'twice'")
-	})
-}
-
-func TestTheOperatorUndoesAWriteWhoseRulesAreGone(t *testing.T) {
+func TestSetNullIsComparedInTheColumnThatItCleared(t *testing.T) {
 	d := newDatabase(t, "sqlite")
-	d.create("CREATE TABLE notes (id int PRIMARY KEY, stamp int); INSERT INTO notes VALUES (1, 0)")
-	d.stamp("notes", "INSERT")
-	c := d.client(plainSetup(map[string]string{"notes": "id"}).edit("notes", allowTriggers))
-	id := c.write("DELETE FROM notes", 1)
-	must(t, c.writer.Replace(t.Context(), sqlwrite.Rules{}))
-	_, err := c.writer.Undo(t.Context(), id, "olga")
+	d.create(`CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (1), (2), (3);
+		CREATE TABLE tasks (id int PRIMARY KEY, author int REFERENCES users ON DELETE SET NULL, assignee int REFERENCES users ON DELETE SET NULL); INSERT INTO tasks VALUES (1, 1, 2), (2, 2, 1)`)
+	c := d.client(plainSetup(map[string]string{"users": "id", "tasks": "author assignee"}))
+	id := c.write("DELETE FROM users WHERE id = 1", 3)
+	d.exec("UPDATE tasks SET assignee = 3 WHERE id = 1")
+	c.undo(id)
+	d.want("SELECT author, assignee FROM tasks ORDER BY id", "1,3; 2,1")
+}
+
+func TestSkippingKnowsAChildAsItsForeignKeyDoes(t *testing.T) {
+	onEach(t, engines[2:], func(t *testing.T, d *database) {
+		d.create(`CREATE TABLE words (word varchar(9) PRIMARY KEY) CHARSET utf8mb4; INSERT INTO words VALUES ('café'), ('tea');
+			CREATE TABLE uses (id int PRIMARY KEY, word varchar(9), FOREIGN KEY (word) REFERENCES words (word) ON DELETE CASCADE) CHARSET utf8mb4; INSERT INTO uses VALUES (1, 'cafe'), (2, 'tea')`)
+		c := d.client(plainSetup(map[string]string{"words": "word", "uses": "word"}))
+		id := c.write("DELETE FROM words", 4)
+		d.exec("INSERT INTO words VALUES ('café')")
+		_, _, err := c.writer.UndoSkippingConflicts(t.Context(), id, "olga")
+		must(t, err)
+		d.want("SELECT word FROM uses", "tea")
+	})
+}
+
+func TestSkippingLetsDeferredValuesChangePlaces(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	d.create("CREATE TABLE slots (id int PRIMARY KEY, place int UNIQUE DEFERRABLE, code int UNIQUE); INSERT INTO slots VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3)")
+	c := d.client(plainSetup(map[string]string{"slots": "place code"}))
+	id := c.write("UPDATE slots SET place = CASE id WHEN 3 THEN 3 ELSE 3 - id END, code = code + 10", 3)
+	d.exec("INSERT INTO slots VALUES (4, 4, 3)")
+	_, _, err := c.writer.UndoSkippingConflicts(t.Context(), id, "olga")
 	must(t, err)
-	d.want("SELECT id, stamp FROM notes", "1,1")
+	d.want("SELECT place, code FROM slots ORDER BY id", "1,1; 2,2; 3,13; 4,3")
+}
+
+func TestThePersonIsToldThatSQLiteReusesAKey(t *testing.T) {
+	d := newDatabase(t, "sqlite")
+	c := d.shop()
+	d.exec("DELETE FROM orders")
+	c.write("DELETE FROM customers WHERE id = 2", 1)
+	contains(t, c.questions[0], "may give these keys to the next new rows of customers")
+	c.write("INSERT INTO customers (name) VALUES ('Cy')", 1)
+	c.write("DELETE FROM customers WHERE id = 1", 1)
+	lacks(t, c.questions[0], "Keys")
 }

@@ -40,11 +40,15 @@ func (c *change) watch(l *link) error {
 	return nil
 }
 
-// planned counts the rows of a watch that a whole change writes.
+// planned counts how often a whole change writes a row of a watch.
 func (c *change) planned(w watch) (count int64) {
 	for _, p := range c.parts {
 		for _, r := range p.rows {
-			if p.Name == w.table && (p.op == w.op || w.op == Update && len(r.detached) > 0) {
+			switch {
+			case p.Name != w.table:
+			case p.op == Update && w.op == Update:
+				count += int64(r.nullings)
+			case p.op == w.op, w.op == Update && len(r.detached) > 0:
 				count++
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/readonly"
 )
 
 // securedPlans has rows of two tenants under plans that both share.
@@ -65,4 +66,26 @@ func TestAnInsertWhoseUndoCouldNotSeeWhatItTakesAlong(t *testing.T) {
 		d.grant("orders", "orders")
 		d.client(s).refusedUnasked("INSERT INTO orders (id) VALUES (9)", "could not be undone", "cannot be shown to see")
 	})
+}
+
+func TestHonestCascadesUnderRowSecurity(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	d.create(`CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (1), (2), (3);
+		CREATE TABLE tasks (id int PRIMARY KEY, author int REFERENCES users ON DELETE SET NULL, assignee int REFERENCES users ON DELETE SET NULL, tenant int);
+		CREATE TABLE tokens (token text PRIMARY KEY, holder int REFERENCES users ON DELETE CASCADE, tenant int);
+		INSERT INTO tasks VALUES (1, 1, 1, 1), (2, 2, NULL, 2); INSERT INTO tokens VALUES ('hush', 1, 1), ('theirs', 3, 2); CREATE POLICY shown ON tasks FOR SELECT USING (true)`)
+	for _, table := range []string{"tasks", "tokens"} {
+		d.exec("ALTER TABLE " + table + " ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON " + table + " USING (tenant = nullif(current_setting('app.tenant', true), '')::int)")
+	}
+	s := plainSetup(map[string]string{"users": "id", "tasks": "author assignee", "tokens": "holder"})
+	s.policy.ClaimSettings, s.claims, s.access.SharedTables = map[string]string{"app.tenant": "tenant"}, map[string]any{"tenant": 1}, []string{"users"}
+	s.access.Masks, s.policy.AllowMaskedKeys = map[string]readonly.Mask{"tokens.token": readonly.MaskRedact}, true
+	c, start := d.client(s), d.dump(d.admin)
+	c.undo(c.write("DELETE FROM users WHERE id = 1", 3))
+	d.wantDump(start)
+	for _, statement := range []string{"DELETE FROM users WHERE id = 2", "DELETE FROM tasks"} {
+		c.refused(statement, "Row security lets you read a row of tasks")
+	}
+	d.exec("ALTER ROLE " + d.writer + " BYPASSRLS")
+	c.refusedUnasked("DELETE FROM users WHERE id = 3", "Other rows depend")
 }

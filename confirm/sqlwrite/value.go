@@ -102,7 +102,7 @@ func (v *value) UnmarshalText(stored []byte) error {
 	switch kind := valueKind(letter[0]); kind {
 	case storedNull:
 		*v = value{}
-	case textual, integer, float, byDefault:
+	case textual, integer, float, byDefault, unchanged:
 		*v = value{kind, text}
 	case blob, storedBytes:
 		decoded, err := base64.StdEncoding.DecodeString(text)

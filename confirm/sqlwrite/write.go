@@ -159,8 +159,17 @@ func (c *change) difference(p *part, r *row) string {
 // A permitted trigger may change any but those that a write sets, or that its undo sets back.
 func (c *change) isTheDatabases(p *part, col *column) bool {
 	isRestored := c.undoes != nil && p.op == Insert
+	if isRestored && slices.Contains(p.incidental, col) {
+		return true // a backfill, which is spelled as a literal and not as it is read
+	}
 	isWritten := slices.Contains(p.set, col) && !slices.Contains(p.incidental, col) && !isRestored
 	byTrigger := p.rules.AllowTriggers && c.hasTriggers()
+	if isRestored && p.protects(col) && !col.marksChanges() { // nobody would notice its loss
+		byTrigger = false
+	}
+	if slices.Contains(p.retyped, col) { // it may have been cut to fit
+		byTrigger = byTrigger && slices.Contains(p.setByTriggers(p.op), col)
+	}
 	return col.generated || !isWritten && (byTrigger || col.onUpdate && !isRestored)
 }
 

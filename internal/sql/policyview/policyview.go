@@ -43,8 +43,8 @@ type View interface {
 	Find(name string) (*engine.Relation, error)
 	// Table finds a table as a query names it.
 	Table(schema, name string) (*Table, error)
-	// Filters reports whether a table has a row filter for any role.
-	Filters(name engine.Name) bool
+	// Survey reports whether any role sees a table, and whether one has a row filter on it.
+	Survey(name engine.Name) (seen, filtered bool)
 	// Migrated reports whether something in the lock is gone or altered, so that a rule
 	// which does not fit need not be a mistake.
 	Migrated() bool
