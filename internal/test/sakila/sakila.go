@@ -26,7 +26,7 @@ func Load(tb testing.TB, db *testdb.Database, engine string, seed uint64) {
 		db.Exec(tb, "SET search_path = public; SET session_replication_role = replica;\n"+inserts+
 			"RESET session_replication_role; REFRESH MATERIALIZED VIEW rental_by_category;"+advanceSequences)
 	case "sqlite":
-		db.Exec(tb, "BEGIN;\n"+read(tb, "sakila", "sqlite.sql")+";\n"+inserts+"COMMIT")
+		db.Exec(tb, "BEGIN;\n"+read(tb, "sakila", "sqlite.sql")+";\nPRAGMA defer_foreign_keys = 1;\n"+inserts+"COMMIT")
 	default:
 		db.Exec(tb, forDriver(read(tb, "sakila", "mysql.sql")))
 		db.Exec(tb, "SET foreign_key_checks = 0; BEGIN;\n"+inserts+"COMMIT; SET foreign_key_checks = 1")
