@@ -51,7 +51,7 @@ func (a *author) lock(s *session, previewed *change) (*change, error) {
 		} else if now.layout() != p.layout() {
 			return nil, errRowsChanged
 		}
-		if p.op != Insert && len(previewed.parts) > 1 {
+		if p.op == Delete {
 			if err := s.lockRows(now, keysOf(p.rows)); err != nil {
 				return nil, err
 			}
@@ -93,11 +93,6 @@ func (s *session) lockOwn(previewed *part) (*part, error) {
 	}
 	if p.op == Insert {
 		return p, nil
-	}
-	if len(rows) < len(previewed.rows) {
-		if err := s.lockRows(p.table, keysOf(previewed.rows)); err != nil {
-			return nil, err
-		}
 	}
 	raw, err := s.rawRows(p.table, keysOf(rows))
 	if err != nil {

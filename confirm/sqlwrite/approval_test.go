@@ -89,27 +89,35 @@ func TestChangeJustBeforeTheLock(t *testing.T) {
 	})
 }
 
-// The other transaction is still open when the write looks for dependent rows.
+// stillOpenAtTheLock has another transaction run a statement just before the write's, and
+// commit only once the write has had time to look. wait waits for that commit.
+func (d *database) stillOpenAtTheLock(statement string) (guards []guard.Guard, wait func()) {
+	var committing sync.WaitGroup
+	return beforeTheLock(func() {
+		tx, err := d.admin.Begin()
+		must(d, err)
+		_, err = tx.Exec(statement)
+		must(d, err)
+		committing.Go(func() {
+			time.Sleep(200 * time.Millisecond)
+			if err := tx.Commit(); err != nil {
+				d.Error(err)
+			}
+		})
+	}), committing.Wait
+}
+
 func TestDependentRowThatIsNotYetCommitted(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, d *database) {
-		d.create(shopSQL)
-		var committing sync.WaitGroup
-		s := shopSetup()
-		s.guards = beforeTheLock(func() {
-			tx, err := d.admin.Begin()
-			must(t, err)
-			_, err = tx.Exec("INSERT INTO items VALUES (3, 1, 'late')")
-			must(t, err)
-			committing.Go(func() {
-				time.Sleep(200 * time.Millisecond)
-				if err := tx.Commit(); err != nil {
-					t.Error(err)
-				}
-			})
-		})
-		contains(t, mcptest.Text(d.client(s).try("DELETE FROM orders WHERE id = 3")), "no longer as")
-		committing.Wait()
-		d.want("SELECT sku FROM items WHERE order_id = 3", "late")
+		d.create(ledgerSQL)
+		for _, late := range []string{"INSERT INTO items VALUES (4, 1, 'late')", "INSERT INTO refunds VALUES ('late', 2)"} {
+			s := ledgerSetup()
+			var wait func()
+			s.guards, wait = d.stillOpenAtTheLock(late)
+			contains(t, mcptest.Text(d.client(s).tryWithDependents(deleteTestOrders)), "no longer as")
+			wait()
+		}
+		d.want("SELECT sku FROM items WHERE order_id = 4 UNION ALL SELECT token FROM refunds WHERE token = 'late'", "late; late")
 	})
 }
 

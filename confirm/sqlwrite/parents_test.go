@@ -2,36 +2,22 @@ package sqlwrite_test
 
 import (
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/mcpguard/mcpguard/confirm/sqlwrite"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
-// The move is not yet committed when the write looks at the parent.
 func TestAParentThatMovesToAnotherTenantMeanwhile(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, d *database) {
 		d.create(shopSQL)
-		var committing sync.WaitGroup
 		s := shopSetup()
-		s.guards = beforeTheLock(func() {
-			tx, err := d.admin.Begin()
-			must(t, err)
-			_, err = tx.Exec("UPDATE customers SET tenant_id = 2 WHERE id = 2")
-			must(t, err)
-			committing.Go(func() {
-				time.Sleep(200 * time.Millisecond)
-				if err := tx.Commit(); err != nil {
-					t.Error(err)
-				}
-			})
-		})
+		var wait func()
+		s.guards, wait = d.stillOpenAtTheLock("UPDATE customers SET tenant_id = 2 WHERE id = 2")
 		c := d.client(s)
 		for _, statement := range []string{"UPDATE orders SET customer_id = 2 WHERE id = 4", "INSERT INTO orders (id, customer_id) VALUES (9, 2)"} {
 			contains(t, mcptest.Text(c.try(statement)), "must name a row of customers that you can see")
-			committing.Wait()
+			wait()
 			d.want("SELECT id FROM orders WHERE customer_id = 2", "")
 			d.exec("UPDATE customers SET tenant_id = 1 WHERE id = 2")
 		}

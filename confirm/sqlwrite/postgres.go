@@ -34,7 +34,7 @@ SELECT set_config('search_path', ltrim(concat(current_setting('search_path'), ',
 FROM pg_extension x JOIN pg_namespace n ON n.oid = x.extnamespace WHERE x.extname = 'citext' AND n.nspname <> ALL (current_schemas(true))`
 
 	// pgParts is the table $1 and its partitions.
-	pgParts = `(SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))`
+	pgParts = `($1::regclass::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($1::regclass)))`
 
 	pgTableSQL = `
 SELECT c.relkind IN ('r', 'p'), c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
@@ -45,7 +45,7 @@ FROM pg_class c WHERE c.oid = $1::regclass`
 	// the server's own triggers are known by their constraint.
 	pgTriggersSQL = `
 SELECT g.tgtype::int, f.prosrc, encode(g.tgargs, 'escape') FROM pg_trigger g JOIN pg_proc f ON f.oid = g.tgfoid
-WHERE g.tgrelid IN ` + pgParts + ` AND g.tgenabled <> 'D'
+WHERE g.tgrelid = ANY ` + pgParts + ` AND g.tgenabled <> 'D'
 	AND NOT (g.tgisinternal AND EXISTS (SELECT FROM pg_constraint k WHERE k.oid = g.tgconstraint AND k.contype <> 't'))
 UNION SELECT CASE ev_type WHEN '3' THEN 4 WHEN '4' THEN 8 WHEN '2' THEN 16 END, '', ''
 FROM pg_rewrite WHERE ev_class = $1::regclass AND ev_enabled <> 'D'`
@@ -59,22 +59,23 @@ FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid
 WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`
 
 	// pgKeysSQL takes the side on which the table stands. A key of a partitioned
-	// table, or to one, holds for its partitions too.
+	// table, or to one, holds for its partitions too. Names come from subqueries, since
+	// planning a join for each took longer than all the rest of a small write.
 	pgKeysSQL = `
-SELECT k.oid::text, cn.nspname::text, c.relname::text, ca.attname::text, pn.nspname::text, p.relname::text, pa.attname::text,
+SELECT k.oid::text, (SELECT nspname::text FROM pg_namespace WHERE oid = c.relnamespace), c.relname::text,
+	(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = u.child),
+	(SELECT nspname::text FROM pg_namespace WHERE oid = p.relnamespace), p.relname::text,
+	(SELECT attname::text FROM pg_attribute WHERE attrelid = p.oid AND attnum = u.parent),
 	CASE k.confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' WHEN 'r' THEN 'RESTRICT' ELSE 'NO ACTION' END,
-	rn.nspname::text, r.relname::text,
+	(SELECT nspname::text FROM pg_namespace WHERE oid = r.relnamespace), r.relname::text,
 	coalesce(nullif(to_jsonb(k) -> 'confdelsetcols', 'null') @> to_jsonb(u.child), true), k.condeferrable,
-	NOT has_schema_privilege(cn.oid, 'USAGE') OR NOT has_column_privilege(c.oid, ca.attnum, 'SELECT'), row_security_active(c.oid),
-	NOT has_schema_privilege(rn.oid, 'USAGE') OR NOT has_table_privilege(r.oid, 'SELECT'), row_security_active(r.oid),
+	NOT has_schema_privilege(c.relnamespace, 'USAGE') OR NOT has_column_privilege(c.oid, u.child, 'SELECT'), row_security_active(c.oid),
+	NOT has_schema_privilege(r.relnamespace, 'USAGE') OR NOT has_table_privilege(r.oid, 'SELECT'), row_security_active(r.oid),
 	row_security_active(p.oid), NOT has_any_column_privilege(p.oid, 'UPDATE'), current_setting('track_counts')::bool
 FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) WITH ORDINALITY u(child, parent, place)
-JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
-JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace
-JOIN pg_attribute ca ON ca.attrelid = c.oid AND ca.attnum = u.child
-JOIN pg_attribute pa ON pa.attrelid = p.oid AND pa.attnum = u.parent
-LEFT JOIN pg_class r ON r.oid = pg_partition_root(c.oid) AND c.relispartition LEFT JOIN pg_namespace rn ON rn.oid = r.relnamespace
-WHERE k.contype = 'f' AND k.conparentid = 0 AND k.%s IN (` + pgParts + ` UNION SELECT relid FROM pg_partition_ancestors($1::regclass))
+JOIN pg_class c ON c.oid = k.conrelid JOIN pg_class p ON p.oid = k.confrelid
+LEFT JOIN pg_class r ON r.oid = pg_partition_root(c.oid) AND c.relispartition
+WHERE k.contype = 'f' AND k.conparentid = 0 AND k.%s = ANY (` + pgParts + ` || ARRAY(SELECT relid::oid FROM pg_partition_ancestors($1::regclass)))
 ORDER BY k.oid, u.place`
 
 	// pgChecksSQL has the checks of the table and its partitions, those of its columns'
@@ -83,7 +84,7 @@ ORDER BY k.oid, u.place`
 SELECT n.nspname::text, c.relname::text, k.conname::text,
 	coalesce(pg_get_expr(k.conbin, k.conrelid), (SELECT format('%I IS NOT NULL', attname) FROM pg_attribute WHERE attrelid = c.oid AND attnum = k.conkey[1]))
 FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.oid IN ` + pgParts + ` AND (k.contype = 'c' OR k.contype = 'n' AND NOT k.convalidated) AND (c.oid = $1::regclass OR k.coninhcount = 0)
+WHERE c.oid = ANY ` + pgParts + ` AND (k.contype = 'c' OR k.contype = 'n' AND NOT k.convalidated) AND (c.oid = $1::regclass OR k.coninhcount = 0)
 UNION ALL SELECT '', '', k.conname::text, format('SELECT %s FROM (SELECT %I AS value) AS v', pg_get_expr(k.conbin, 0), a.attname)
 FROM pg_attribute a JOIN pg_constraint k ON k.contypid = a.atttypid AND k.contype = 'c' AND NOT k.convalidated
 WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped`

@@ -85,7 +85,13 @@ func (a *author) preview(ctx context.Context, req request) (*draft, error) {
 func (d *draft) workOut(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
 	defer cancel()
-	look := func(f func(*session) error) error { return d.db.within(ctx, looking, d.settings, f) }
+	catalog := newKnown()
+	look := func(f func(*session) error) error {
+		return d.db.within(ctx, looking, d.settings, func(s *session) error {
+			s.known = catalog
+			return f(s)
+		})
+	}
 	if err := look(func(s *session) error { return d.inspectOwn(s, d.part.op) }); err != nil {
 		return err
 	}

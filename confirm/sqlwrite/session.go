@@ -63,7 +63,7 @@ type session struct {
 	cancel context.CancelFunc
 	// settings are for PostgreSQL.
 	settings map[string]string
-	known    known
+	known    *known
 	// savepoints counts the attempts that are under way.
 	savepoints int
 }
@@ -71,8 +71,7 @@ type session struct {
 // open starts a session, which must be closed.
 func (db *database) open(ctx context.Context, mode mode, settings map[string]string) (*session, error) {
 	for attempt := 0; ; attempt++ {
-		s := &session{database: db, mode: mode, settings: settings}
-		s.known = known{tables: map[engine.Name]*table{}, keys: map[*table][]*foreignKey{}}
+		s := &session{database: db, mode: mode, settings: settings, known: newKnown()}
 		s.ctx, s.cancel = context.WithTimeout(ctx, sessionTimeout)
 		var err error
 		s.conn, err = db.pool.Conn(s.ctx)

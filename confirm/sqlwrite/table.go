@@ -123,11 +123,15 @@ func (t *table) nullable(names []string) bool {
 	return known && !slices.ContainsFunc(columns, func(c *column) bool { return c.notNull })
 }
 
-// known is what a session has read of the catalog. It reads each thing once.
+// known is what a transaction or a preview has read of the catalog. It reads each thing once.
 type known struct {
 	tables map[engine.Name]*table
 	keys   map[*table][]*foreignKey
 	grants grants
+}
+
+func newKnown() *known {
+	return &known{tables: map[engine.Name]*table{}, keys: map[*table][]*foreignKey{}}
 }
 
 func (s *session) definition(name engine.Name) (*table, error) {
