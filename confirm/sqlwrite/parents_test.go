@@ -72,7 +72,8 @@ func TestAFilterThatFindsRowsThroughThoseThatAreDeleted(t *testing.T) {
 			CREATE TABLE members (team int, tenant int, PRIMARY KEY (team, tenant), FOREIGN KEY (team) REFERENCES teams (id) ON DELETE CASCADE); INSERT INTO members VALUES (1, 1), (2, 2)`)
 		s := plainSetup(map[string]string{"teams": "name"})
 		s.rules.Tables["members"] = sqlwrite.Table{Allow: everything[2:]}
-		s.access.RowFilters = map[string]string{"teams": "id IN (SELECT team FROM members WHERE tenant = :tenant)", "members": "tenant = :tenant"}
+		s.access.RowFilters = map[string]string{"teams": "id IN (SELECT team FROM members WHERE tenant = :tenant)"}
+		s.access.SharedTables = []string{"members"}
 		id := d.serve(s).as("ann", 1).write("DELETE FROM teams", 2)
 		restarted := d.serve(s)
 		moved := restarted.as("ann", 2)
