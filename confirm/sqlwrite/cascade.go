@@ -50,8 +50,9 @@ type node struct {
 type edge struct {
 	child, parent *node
 	*foreignKey
-	// broken says that the order of the rows does not follow this edge.
-	broken bool
+	// broken says that the order of the rows does not follow this edge, and detaches that
+	// its columns are set to NULL for that. Otherwise its check is deferred.
+	broken, detaches bool
 }
 
 func connect(child, parent *node, key *foreignKey) *edge {

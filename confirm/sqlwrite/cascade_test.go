@@ -202,6 +202,16 @@ func TestCirclesAndLongChains(t *testing.T) {
 	})
 }
 
+func TestADeferredCascadeInACircleDoesNotRunAhead(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	d.create(`CREATE TABLE users (id int PRIMARY KEY, home int); CREATE TABLE homes (id int PRIMARY KEY, owner int NOT NULL REFERENCES users);
+		CREATE TABLE bills (id int PRIMARY KEY, payer int REFERENCES users ON DELETE RESTRICT); ALTER TABLE users ADD FOREIGN KEY (home) REFERENCES homes ON DELETE CASCADE DEFERRABLE;
+		INSERT INTO users VALUES (1, NULL), (2, NULL); INSERT INTO homes VALUES (1, 1), (2, 2); UPDATE users SET home = 3 - id; INSERT INTO bills VALUES (1, 1), (2, 2)`)
+	c, start := d.client(plainSetup(map[string]string{"users": "home", "homes": "owner", "bills": "payer"})), d.dump(d.admin)
+	c.undo(c.writeWithDependents("DELETE FROM users WHERE id = 1", 6))
+	d.wantDump(start)
+}
+
 func TestActionsThatDoNotJustDeleteOrSetNull(t *testing.T) {
 	onEach(t, engines[:2], func(_ *testing.T, d *database) {
 		d.create(`CREATE TABLE teams (id int PRIMARY KEY); INSERT INTO teams VALUES (1), (2), (3);

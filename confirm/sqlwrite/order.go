@@ -23,6 +23,13 @@ func (e *edge) detachable() []*column {
 
 func (e *edge) breakable() bool { return e.canWait() || len(e.detachable()) > 0 }
 
+// cut breaks the edge. A deferred key still cascades at once, and so out of order. If
+// some key cannot wait for that, the edge is better taken away.
+func (e *edge) cut(allCanWait bool) {
+	isHarmless := e.canWait() && (allCanWait || e.onDelete == noAction)
+	e.broken, e.detaches = true, !isHarmless && len(e.detachable()) > 0
+}
+
 // A backlog counts a node's children that have no wave yet.
 type backlog struct {
 	breakable, fixed int
@@ -33,8 +40,10 @@ type backlog struct {
 // a row that refers to itself blocks its own deletion, so with selfBlocks that is a circle too.
 func arrange(nodes []*node, selfBlocks bool) error {
 	backlogs := make(map[*node]*backlog, len(nodes))
+	allCanWait := true
 	for _, n := range nodes {
 		backlogs[n] = &backlog{}
+		allCanWait = allCanWait && !slices.ContainsFunc(n.parents, func(e *edge) bool { return e.effect() == restrict && !e.canWait() })
 	}
 	counts := func(e *edge) bool {
 		isHarmless := e.child == e.parent && (!selfBlocks || e.effect() != restrict)
@@ -79,7 +88,7 @@ func arrange(nodes []*node, selfBlocks bool) error {
 		}
 		for _, e := range n.children {
 			if counts(e) && !backlogs[e.child].placed {
-				e.broken = true
+				e.cut(allCanWait)
 			}
 		}
 		backlogs[n].placed = true
@@ -121,13 +130,13 @@ func (n *node) cascades(firesNoTriggers bool) bool {
 
 // waits reports whether the node needs the checks of foreign keys deferred.
 func (n *node) waits() bool {
-	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken && e.canWait() })
+	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken && !e.detaches })
 }
 
 // detached returns the columns that must be NULL while the node's circles are open.
 func (n *node) detached() (columns []*column) {
 	for _, e := range n.parents {
-		if e.broken && !e.canWait() {
+		if e.detaches {
 			columns = append(columns, e.detachable()...)
 		}
 	}
