@@ -50,9 +50,10 @@ type node struct {
 type edge struct {
 	child, parent *node
 	*foreignKey
-	// broken says that the order of the rows does not follow this edge, and detaches that
-	// its columns are set to NULL for that. Otherwise its check is deferred.
-	broken, detaches bool
+	// broken says that the order of the rows does not follow this edge.
+	broken bool
+	// canWait says that its rows can go in any order once its check is deferred.
+	canWait bool
 }
 
 func connect(child, parent *node, key *foreignKey) *edge {

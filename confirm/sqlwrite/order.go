@@ -9,8 +9,18 @@ import (
 // This file orders the rows of a DELETE so that each goes before those that it refers
 // to, and comes back after them.
 
-// canWait reports whether the edge's rows can go in any order once its check is deferred.
-func (e *edge) canWait() bool { return e.deferrable && e.onDelete != restrict }
+// markWaiting finds the edges that can wait. A deferred key still cascades at once, and
+// so out of order, which is harmless only if no key blocks at once.
+func markWaiting(nodes []*node) {
+	isOnlyChecked := func(e *edge) bool { return e.deferrable && e.onDelete == noAction }
+	blocksAtOnce := func(e *edge) bool { return e.effect() == restrict && !isOnlyChecked(e) }
+	anyBlocks := slices.ContainsFunc(nodes, func(n *node) bool { return slices.ContainsFunc(n.parents, blocksAtOnce) })
+	for _, n := range nodes {
+		for _, e := range n.parents {
+			e.canWait = isOnlyChecked(e) || e.deferrable && !anyBlocks
+		}
+	}
+}
 
 // detachable returns the columns whose NULL would take the edge away, if there are such.
 func (e *edge) detachable() []*column {
@@ -21,14 +31,7 @@ func (e *edge) detachable() []*column {
 	return slices.DeleteFunc(columns, func(c *column) bool { return c.notNull || c.generated })
 }
 
-func (e *edge) breakable() bool { return e.canWait() || len(e.detachable()) > 0 }
-
-// cut breaks the edge. A deferred key still cascades at once, and so out of order. If
-// some key cannot wait for that, the edge is better taken away.
-func (e *edge) cut(allCanWait bool) {
-	isHarmless := e.canWait() && (allCanWait || e.onDelete == noAction)
-	e.broken, e.detaches = true, !isHarmless && len(e.detachable()) > 0
-}
+func (e *edge) breakable() bool { return e.canWait || len(e.detachable()) > 0 }
 
 // A backlog counts a node's children that have no wave yet.
 type backlog struct {
@@ -40,11 +43,10 @@ type backlog struct {
 // a row that refers to itself blocks its own deletion, so with selfBlocks that is a circle too.
 func arrange(nodes []*node, selfBlocks bool) error {
 	backlogs := make(map[*node]*backlog, len(nodes))
-	allCanWait := true
 	for _, n := range nodes {
 		backlogs[n] = &backlog{}
-		allCanWait = allCanWait && !slices.ContainsFunc(n.parents, func(e *edge) bool { return e.effect() == restrict && !e.canWait() })
 	}
+	markWaiting(nodes)
 	counts := func(e *edge) bool {
 		isHarmless := e.child == e.parent && (!selfBlocks || e.effect() != restrict)
 		return !e.broken && !isHarmless && backlogs[e.child] != nil
@@ -88,7 +90,7 @@ func arrange(nodes []*node, selfBlocks bool) error {
 		}
 		for _, e := range n.children {
 			if counts(e) && !backlogs[e.child].placed {
-				e.cut(allCanWait)
+				e.broken = true
 			}
 		}
 		backlogs[n].placed = true
@@ -111,7 +113,7 @@ func errCircle(nodes []*node, backlogs map[*node]*backlog) error {
 			tables = append(tables, n.Table)
 		}
 	}
-	return refuse(readonly.CodePolicy, "Rows of %s depend on each other in a circle, in which no foreign key can be deferred or set to NULL, "+
+	return refuse(readonly.CodePolicy, "Rows of %s depend on each other in a circle, in which no foreign key can wait or be set to NULL, "+
 		"so they could not be restored. Update one of them first.", listed(tables))
 }
 
@@ -130,13 +132,13 @@ func (n *node) cascades(firesNoTriggers bool) bool {
 
 // waits reports whether the node needs the checks of foreign keys deferred.
 func (n *node) waits() bool {
-	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken && !e.detaches })
+	return slices.ContainsFunc(n.parents, func(e *edge) bool { return e.broken && e.canWait })
 }
 
 // detached returns the columns that must be NULL while the node's circles are open.
 func (n *node) detached() (columns []*column) {
 	for _, e := range n.parents {
-		if e.detaches {
+		if e.broken && !e.canWait {
 			columns = append(columns, e.detachable()...)
 		}
 	}

@@ -125,6 +125,8 @@ func (f *forecast) checkComeback(t *genTable, row tuple, before snapshot) {
 // checkOrder judges the references between the rows of one DELETE.
 func (g *genSchema) checkOrder(f *forecast, inner []reference) {
 	var rigid []reference
+	isOnlyChecked := func(r reference) bool { return r.deferrable() && r.action == "NO ACTION" }
+	blocksAtOnce := slices.ContainsFunc(inner, func(r reference) bool { return r.blocks() && !isOnlyChecked(r) })
 	for _, r := range inner {
 		if r.blocks() { // the engine may meet the parent first
 			f.ifEngineRefuses = append(f.ifEngineRefuses, dependedOn)
@@ -132,9 +134,9 @@ func (g *genSchema) checkOrder(f *forecast, inner []reference) {
 		if r.action == "SET DEFAULT" {
 			f.possible = append(f.possible, setsDefault)
 		}
-		// SQLite can defer any key, and PostgreSQL no RESTRICT. Only on MySQL and MariaDB
-		// does a row block itself.
-		gives := r.nullable || g.engine == "sqlite" || r.deferrable() && r.action != "RESTRICT"
+		// SQLite can defer any key, and PostgreSQL only its check, not its action. Only on
+		// MySQL and MariaDB does a row block itself.
+		gives := r.nullable || g.engine == "sqlite" || isOnlyChecked(r) || r.deferrable() && !blocksAtOnce
 		harmless := r.from == r.to && (!g.isMySQL() || !r.blocks())
 		if !gives && !harmless {
 			rigid = append(rigid, r)
