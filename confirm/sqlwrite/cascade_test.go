@@ -273,3 +273,31 @@ func TestAMaskedForeignKeyDoesNotShowWhoseRowsAreWhose(t *testing.T) {
 	lacks(t, c.refusedUnasked("DELETE FROM staff WHERE id = 1", "Other rows depend"), "reviews")
 	c.write("DELETE FROM staff WHERE id = 2", 1)
 }
+
+func TestWhatSetNullWouldLeadTo(t *testing.T) {
+	onEach(t, engines, func(_ *testing.T, d *database) {
+		d.create(`CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (1), (2), (3);
+			CREATE TABLE desks (id int PRIMARY KEY, holder int UNIQUE, FOREIGN KEY (holder) REFERENCES users (id) ON DELETE SET NULL); INSERT INTO desks VALUES (1, 1), (2, 2), (3, 3);
+			CREATE TABLE badges (id int PRIMARY KEY, holder int, FOREIGN KEY (holder) REFERENCES desks (holder) ON UPDATE CASCADE); INSERT INTO badges VALUES (1, 1)`)
+		s := plainSetup(map[string]string{"users": "id", "desks": "holder", "badges": "holder"})
+		s.access.RowFilters = map[string]string{"desks": "id <> 2 OR holder IS NOT NULL"}
+		c := d.client(s)
+		c.refusedUnasked("DELETE FROM users WHERE id = 1", "badges refer to a column that would change")
+		c.refusedUnasked("DELETE FROM users WHERE id = 2", "outside the rows of desks")
+		c.undo(c.write("DELETE FROM users WHERE id = 3", 2))
+	})
+}
+
+func TestACascadeThatComesBackToItsTable(t *testing.T) {
+	onEach(t, engines, func(_ *testing.T, d *database) {
+		d.create(`CREATE TABLE asks (id int PRIMARY KEY, reply int {REFERENCES replies ON DELETE CASCADE||});
+			CREATE TABLE replies (id int PRIMARY KEY, ask int, FOREIGN KEY (ask) REFERENCES asks (id) ON DELETE CASCADE);
+			{|ALTER TABLE asks ADD FOREIGN KEY (reply) REFERENCES replies (id) ON DELETE CASCADE;|ALTER TABLE asks ADD FOREIGN KEY (reply) REFERENCES replies (id) ON DELETE CASCADE;}
+			INSERT INTO asks VALUES (1, NULL), (2, NULL), (3, NULL); INSERT INTO replies VALUES (1, 1), (2, 2), (3, 3); UPDATE asks SET reply = id - 1 WHERE id > 1`)
+		c, start := d.client(plainSetup(map[string]string{"asks": "reply", "replies": "ask"})), d.dump(d.admin)
+		id := c.write("DELETE FROM asks WHERE id = 1", 6)
+		d.want("SELECT id FROM asks UNION ALL SELECT id FROM replies", "")
+		c.undo(id)
+		d.wantDump(start)
+	})
+}

@@ -84,3 +84,25 @@ func TestAFilterThatFindsRowsThroughThoseThatAreDeleted(t *testing.T) {
 		d.want("SELECT name FROM teams JOIN members ON team = id WHERE tenant = 1", "ours")
 	})
 }
+
+func TestSuchAFilterIsTriedOnceTheRowsAreBack(t *testing.T) {
+	onEach(t, engines, func(_ *testing.T, d *database) {
+		d.create(`CREATE TABLE teams (id int PRIMARY KEY, name text); INSERT INTO teams VALUES (1, 'ours'); CREATE TABLE sealed (team int)`)
+		s := plainSetup(map[string]string{"teams": "name"})
+		s.access.RowFilters = map[string]string{"teams": "id IN (SELECT id FROM teams WHERE id NOT IN (SELECT team FROM sealed))"}
+		c := d.client(s)
+		id := c.write("DELETE FROM teams", 1)
+		d.exec("INSERT INTO sealed VALUES (1)")
+		c.undoRefused(id, "(id = 1): the row would be outside")
+		d.exec("DELETE FROM sealed")
+		c.undo(id)
+	})
+}
+
+func TestAGrantOnAParentThatIsRevokedJustBeforeTheLock(t *testing.T) {
+	d := newDatabase(t, "postgres")
+	d.create(shopSQL)
+	s := shopSetup()
+	s.guards = beforeTheLock(func() { d.exec("REVOKE UPDATE ON customers FROM " + d.writer) })
+	d.client(s).refused("UPDATE orders SET customer_id = 2 WHERE id = 4", "may not read and lock")
+}

@@ -214,3 +214,12 @@ func TestAnAccountThatMayOnlyAppend(t *testing.T) {
 	d.client(s).refusedUnasked("INSERT INTO events VALUES (1)", "could not be undone. In events: the writing account may not delete there")
 	d.client(s.edit("events", allowIrreversible)).write("INSERT INTO events VALUES (1)", 1)
 }
+
+// The row reads as it did in the preview, and the rehearsal compares only text.
+func TestJSONThatGetsADateJustBeforeTheLock(t *testing.T) {
+	d := newDatabase(t, "mysql")
+	d.create(`CREATE TABLE docs (id int PRIMARY KEY, doc json); INSERT INTO docs VALUES (1, '["2024-01-02"]')`)
+	s := plainSetup(map[string]string{"docs": "doc"})
+	s.guards = beforeTheLock(func() { d.exec("UPDATE docs SET doc = JSON_ARRAY(DATE '2024-01-02')") })
+	d.client(s).refused("DELETE FROM docs", "could not be undone", "the JSON in doc")
+}

@@ -3,6 +3,8 @@ package sqlwrite_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func TestOnlyWrittenColumnsAreComparedAndRestored(t *testing.T) {
@@ -156,4 +158,17 @@ func TestThePersonIsToldThatSQLiteReusesAKey(t *testing.T) {
 	c.write("INSERT INTO customers (name) VALUES ('Cy')", 1)
 	c.write("DELETE FROM customers WHERE id = 1", 1)
 	lacks(t, c.questions[0], "Keys")
+}
+
+func TestARowThatChangesJustBeforeTheUndosLock(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, d *database) {
+		id := d.shop().write("UPDATE orders SET note = 'x' WHERE id = 2", 1)
+		s := shopSetup()
+		s.guards = beforeTheLock(func() { d.exec("UPDATE orders SET status = 'paid' WHERE id = 2") })
+		c := d.client(s)
+		contains(t, mcptest.Text(c.call("undo_write", map[string]string{"id": id})), "no longer as")
+		d.want("SELECT status, note FROM orders WHERE id = 2", "paid,x")
+		c.undo(id)
+		d.want("SELECT status, note FROM orders WHERE id = 2", "paid,NULL")
+	})
 }
