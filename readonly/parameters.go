@@ -201,7 +201,7 @@ func valueFrom(given any) (engine.Value, bool) {
 	case float64:
 		// A larger one may have been rounded to another tenant's number.
 		number, ok := engine.ClassNumber.Convert(engine.Number(strconv.FormatFloat(v, 'f', -1, 64)))
-		return number, ok && math.Abs(v) <= maxExactInt
+		return number, ok && math.Abs(v) <= engine.MaxExactInt
 	}
 	return engine.Value{}, false
 }

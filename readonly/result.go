@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // A Result is the answer to a query.
@@ -82,9 +84,6 @@ func (c *collector) encodeAll(values []any) []any {
 	return out
 }
 
-// maxExactInt is the last integer that no other shares a float64 with.
-const maxExactInt = 1<<53 - 1
-
 // encode returns the value for a Result, and counts its size as JSON.
 func (c *collector) encode(value any) any {
 	var digits [32]byte
@@ -94,12 +93,12 @@ func (c *collector) encode(value any) any {
 	case bool:
 		c.bytes += len(strconv.FormatBool(v))
 	case int64:
-		if v > maxExactInt || v < -maxExactInt {
+		if v > engine.MaxExactInt || v < -engine.MaxExactInt {
 			return c.encode(strconv.FormatInt(v, 10))
 		}
 		c.bytes += len(strconv.AppendInt(digits[:0], v, 10))
 	case uint64:
-		if v > maxExactInt {
+		if v > engine.MaxExactInt {
 			return c.encode(strconv.FormatUint(v, 10))
 		}
 		return c.encode(int64(v))

@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // An answer is what a tool returns for a write or an undo.
@@ -33,10 +35,9 @@ func (c *change) answer(id string) answer {
 
 // asJSON gives a value the type that it has in the result of a query.
 func asJSON(c *column, v value) any {
-	const maxExactInteger = 1<<53 - 1
 	switch {
 	case v.kind == integer, strings.HasPrefix(c.family, "int") && numericFamilies[c.family]:
-		if n, err := strconv.ParseInt(v.text, 10, 64); err == nil && -maxExactInteger <= n && n <= maxExactInteger {
+		if n, err := strconv.ParseInt(v.text, 10, 64); err == nil && -engine.MaxExactInt <= n && n <= engine.MaxExactInt {
 			return n
 		}
 	case v.kind == float, strings.HasPrefix(c.family, "float") && numericFamilies[c.family]:

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/mcpguard/mcpguard/internal/sql/engine"
 )
 
 // This file follows foreign keys from the rows of a DELETE to all that it reaches. It
@@ -289,15 +287,12 @@ func (w *walk) judge(t *group) {
 
 func (w *walk) judgeWrite(t *group, op Operation, nulled []string) {
 	unlisted := slices.IndexFunc(nulled, func(name string) bool { return !containsFold(t.rules.Columns, name) })
-	columns, _ := t.columnsNamed(nulled)
 	cause := t.unfitFor(op)
 	switch {
 	case !slices.Contains(t.rules.Allow, op) && op == Update:
 		w.add(t.Name, "The rules do not allow update on %s, which SET NULL needs.")
 	case !slices.Contains(t.rules.Allow, op):
 		w.add(t.Name, "The rules do not allow delete on %s.")
-	case slices.ContainsFunc(columns, func(c *column) bool { return c == nil || t.maskOn(c) == engine.Hide }):
-		w.add(t.Name, "A column of %s that may not be set would become NULL.")
 	case unlisted >= 0:
 		w.addAs(t.Name, "The rules do not let %s be set, as SET NULL would.", t.Table+"."+nulled[unlisted])
 	case cause != "":

@@ -47,14 +47,15 @@ func describe(conflicts []conflict) string {
 		why  string
 	}
 	var causes []cause
-	keys, named, unnamed := map[cause][]string{}, map[*row]bool{}, map[*row]bool{}
+	var hasMore bool
+	keys, named := map[cause][]string{}, map[*row]bool{}
 	for _, c := range conflicts {
 		g := cause{c.part, c.why}
 		switch {
 		case named[c.row]:
 			continue
 		case c.row != nil && len(named) == maxNamed:
-			unnamed[c.row] = true
+			hasMore = true
 			continue
 		case c.row != nil:
 			named[c.row], keys[g] = true, append(keys[g], " "+c.part.nameOf(c.row))
@@ -66,7 +67,7 @@ func describe(conflicts []conflict) string {
 	sentences := joined(causes, " ", func(g cause) string {
 		return fmt.Sprintf("In %s%s: %s.", g.part.Table, strings.Join(keys[g], ","), g.why)
 	})
-	if len(unnamed) > 0 {
+	if hasMore {
 		sentences += " There are more such rows."
 	}
 	return sentences

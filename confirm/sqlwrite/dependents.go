@@ -127,7 +127,6 @@ func (t *group) updates() *part {
 func (t *group) linkRows() {
 	for _, n := range t.nodes {
 		for _, r := range n.rows {
-			r.parents = nil
 			for _, e := range n.parents {
 				r.parents = append(r.parents, e.parent.rows...)
 			}

@@ -28,8 +28,9 @@ func constraint(e engine.Engine, t *table, name, condition string) check {
 	if name != "" {
 		c.why = "the row breaks the check " + name
 	}
+	names := namesIn(e, condition)
 	for _, col := range t.columns {
-		if mentions(e, condition, col.name) {
+		if containsFold(names, col.name) {
 			c.columns = append(c.columns, col.name)
 		}
 	}

@@ -109,8 +109,8 @@ func arrange(nodes []*node, selfBlocks bool) error {
 func errCircle(nodes []*node, backlogs map[*node]*backlog) error {
 	var tables []string
 	for _, n := range nodes {
-		if !backlogs[n].placed && !slices.Contains(tables, n.Table) {
-			tables = append(tables, n.Table)
+		if !backlogs[n].placed {
+			tables = appendNew(tables, n.Table)
 		}
 	}
 	return refuse(readonly.CodePolicy, "Rows of %s depend on each other in a circle, in which no foreign key can wait or be set to NULL, "+

@@ -177,7 +177,7 @@ func (a *author) holdParents(s *session, p *part, rows []*row, key *foreignKey) 
 func (a *author) holdOldParents(s *session, p *part) error {
 	for _, key := range p.parents {
 		rows := p.changing(key.childColumns)
-		if p.filtered() && mentions(s.engine, p.seen.Filter, key.parent.Table) {
+		if p.filtered() && containsFold(namesIn(s.engine, p.seen.Filter), key.parent.Table) {
 			rows = p.rows
 		}
 		unseen, _, err := a.holdParents(s, p, rows, key)
@@ -193,10 +193,7 @@ func (a *author) holdOldParents(s *session, p *part) error {
 
 // holdNewParents follows a write, and holds the parents that its statement has chosen.
 func (a *author) holdNewParents(s *session, p *part) error {
-	for _, key := range p.parents {
-		if !p.chooses(key) || !p.refersToAny(key) {
-			continue
-		}
+	for _, key := range p.chosenKeys() {
 		unseen, held, err := a.holdParents(s, p, p.rows, key)
 		switch {
 		case err != nil:
@@ -210,19 +207,19 @@ func (a *author) holdNewParents(s *session, p *part) error {
 	return nil
 }
 
-// refersToAny reports whether a row may have a value in all of the key's columns
-// afterwards. With no rows it is asked about any write.
-func (p *part) refersToAny(key *foreignKey) bool {
-	columns, _ := p.columnsNamed(key.childColumns)
-	return len(p.rows) == 0 || slices.ContainsFunc(p.expectedRows(), func(whole []value) bool { return !slices.Contains(pick(whole, columns), value{}) })
+// chosenKeys returns the foreign keys that the statement sets, and by which some row
+// may refer to a parent afterwards.
+func (p *part) chosenKeys() []*foreignKey {
+	return slices.DeleteFunc(slices.Clone(p.parents), func(key *foreignKey) bool {
+		columns, _ := p.columnsNamed(key.childColumns)
+		refers := func(r *row) bool { return !slices.Contains(pick(p.expected(r), columns), value{}) }
+		return !p.chooses(key) || !slices.ContainsFunc(p.rows, refers)
+	})
 }
 
 // checkHoldable refuses, before anyone is asked, what holdNewParents would for its grants.
 func (a *author) checkHoldable(s *session, p *part) error {
-	for _, key := range p.parents {
-		if !p.chooses(key) || !p.refersToAny(key) {
-			continue
-		}
+	for _, key := range p.chosenKeys() {
 		holdable, err := s.mayHold(key, a.guardedParent(key))
 		if err != nil {
 			return err

@@ -167,7 +167,9 @@ func (d *draft) checkUndoable(s *session) error {
 		return errIrreversible(d.whole, why)
 	}
 	d.whole.irreversible = why
-	d.whole.reused, err = s.reusedKeys(d.whole)
+	if d.asks {
+		d.whole.reused, err = s.reusedKeys(d.whole)
+	}
 	return err
 }
 

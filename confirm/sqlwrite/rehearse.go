@@ -19,12 +19,7 @@ type irreversibleError struct {
 func (e irreversibleError) Unwrap() error { return e.error }
 
 func errIrreversible(c *change, why string) error {
-	var closed []string
-	for _, p := range c.parts {
-		if !p.rules.AllowIrreversible && !slices.Contains(closed, p.Table) {
-			closed = append(closed, p.Table)
-		}
-	}
+	closed := c.alwaysReversible()
 	advice := "Only a person who is told so can approve it."
 	if len(closed) > 0 {
 		advice = "Leave those rows out, or ask the server's operator about allow_irreversible on " + listed(closed) + "."
@@ -32,10 +27,18 @@ func errIrreversible(c *change, why string) error {
 	return irreversibleError{refuse(readonly.CodePolicy, "This write could not be undone. %s %s", why, advice), why}
 }
 
-// mayBeIrreversible asks every table, since a row cannot come back without its parent.
-func (c *change) mayBeIrreversible() bool {
-	return !slices.ContainsFunc(c.parts, func(p *part) bool { return !p.rules.AllowIrreversible })
+// alwaysReversible names the tables that allow no irreversible write. Every table is
+// asked, since a row cannot come back without its parent.
+func (c *change) alwaysReversible() (tables []string) {
+	for _, p := range c.parts {
+		if !p.rules.AllowIrreversible {
+			tables = appendNew(tables, p.Table)
+		}
+	}
+	return tables
 }
+
+func (c *change) mayBeIrreversible() bool { return len(c.alwaysReversible()) == 0 }
 
 // errRehearsed rolls back an undo that has worked.
 var errRehearsed = errors.New("the undo was only rehearsed")

@@ -42,12 +42,12 @@ func (d *draft) readerSeesByKey(ctx context.Context, t *group) (bool, error) {
 // readerSeesByParent is for rows that no query may name.
 func (d *draft) readerSeesByParent(ctx context.Context, t *group) (bool, error) {
 	parents, want := map[*foreignKey][]*node{}, map[*foreignKey]int{}
-	listed := map[edge]bool{}
+	isNoted := map[edge]bool{}
 	for _, n := range t.nodes {
 		for _, e := range n.parents {
 			want[e.foreignKey] += n.copies
-			if once := (edge{parent: e.parent, foreignKey: e.foreignKey}); !listed[once] {
-				listed[once], parents[e.foreignKey] = true, append(parents[e.foreignKey], e.parent)
+			if once := (edge{parent: e.parent, foreignKey: e.foreignKey}); !isNoted[once] {
+				isNoted[once], parents[e.foreignKey] = true, append(parents[e.foreignKey], e.parent)
 			}
 		}
 	}

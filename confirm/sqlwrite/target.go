@@ -30,8 +30,8 @@ func (a *author) permit(schema, name string, op Operation) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules, ok := a.rules.rulesFor(a.view, seen.Relation.Name)
-	if !ok || !holdsOne(a.scopes, rules.Roles) {
+	rules, ok := a.rulesOn(seen.Relation.Name)
+	if !ok {
 		return nil, refuse(readonly.CodePolicy, "The table %s may not be written. These may: %s.", seen.Relation.Table, a.writableTables())
 	}
 	if !slices.Contains(rules.Allow, op) {
@@ -53,10 +53,16 @@ func (a *author) targetOf(name engine.Name) (t *target, visible bool) {
 		return t, false
 	}
 	t.Name, t.seen = seen.Relation.Name, seen
-	if rules, ok := a.rules.rulesFor(a.view, t.Name); ok && holdsOne(a.scopes, rules.Roles) {
+	if rules, ok := a.rulesOn(t.Name); ok {
 		t.rules = rules
 	}
 	return t, true
+}
+
+// rulesOn returns false for a table that is not listed, or not for the author's roles.
+func (a *author) rulesOn(name engine.Name) (Table, bool) {
+	rules, ok := a.rules.rulesFor(a.view, name)
+	return rules, ok && holdsOne(a.scopes, rules.Roles)
 }
 
 func (a *author) writableTables() string {

@@ -101,12 +101,16 @@ func wordsOf(e engine.Engine, sql string) (words []string) {
 
 func unquoted(word string) string { return strings.Trim(word, "\"`[]") }
 
-// mentions reports whether a name stands in a text, with or without quotes.
-func mentions(e engine.Engine, sql, name string) bool {
-	return slices.ContainsFunc(wordsOf(e, sql), func(word string) bool { return strings.EqualFold(unquoted(word), name) })
+// namesIn returns the words of a text without their quotes.
+func namesIn(e engine.Engine, sql string) []string {
+	names := wordsOf(e, sql)
+	for i, word := range names {
+		names[i] = unquoted(word)
+	}
+	return names
 }
 
-// readsTable is mentions for a name that does not just qualify a column.
+// readsTable reports whether a text has a table's name, and not just to qualify a column.
 func readsTable(e engine.Engine, sql, name string) bool {
 	words := append(wordsOf(e, sql), "")
 	for i, word := range words {

@@ -80,3 +80,7 @@ func (r *Request) Bind(text string, tokenize func(string) []Token, parameter fun
 	}
 	return Apply(text, edits)
 }
+
+// MaxExactInt is the last integer that no other shares a float64 with. A reply has
+// larger ones as strings.
+const MaxExactInt = 1<<53 - 1
