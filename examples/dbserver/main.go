@@ -6,9 +6,9 @@ package main
 import (
 	"context"
 
-	"github.com/mcpguard/mcpguard/examples/internal/policyserve"
-	"github.com/mcpguard/mcpguard/examples/internal/serve"
 	dbservercli "github.com/mcpguard/mcpguard/internal/cli/dbserver"
+	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
+	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
 
 func main() {

@@ -5,9 +5,9 @@ package main
 import (
 	"context"
 
-	"github.com/mcpguard/mcpguard/examples/internal/policyserve"
-	"github.com/mcpguard/mcpguard/examples/internal/serve"
 	gatewaycli "github.com/mcpguard/mcpguard/internal/cli/gateway"
+	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
+	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
 
 func main() {

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/examples/internal/serve"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
 
 func main() { serve.Main(func(ctx context.Context) error { return run(ctx, protect) }) }

@@ -11,8 +11,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/examples/internal/serve"
 	"github.com/mcpguard/mcpguard/guard/httplimit"
+	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
 
 // newHandler serves HTTP, to the callers in MCP_TOKENS if that is set.

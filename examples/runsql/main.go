@@ -11,9 +11,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/allowlist"
-	"github.com/mcpguard/mcpguard/examples/internal/serve"
 	"github.com/mcpguard/mcpguard/examples/internal/shop"
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/internal/cli/serve"
 	"github.com/mcpguard/mcpguard/readonly/sqlite"
 )
 

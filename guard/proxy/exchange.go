@@ -88,7 +88,7 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	}
 	modern := isModern(req)
 	_ = f.proxy.ready(ctx, !modern) // a call that is canceled meanwhile still gets its audit record
-	if err := f.proxy.makeRoomForList(ctx, method); err != nil {
+	if err := f.proxy.makeRoom(ctx, method, req); err != nil {
 		return nil, err
 	}
 	x := &exchange{request: ctx}

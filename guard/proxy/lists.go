@@ -1,9 +1,6 @@
 package proxy
 
 import (
-	"context"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
@@ -55,23 +52,6 @@ func definitionsOf[T any](items []*item) []*T {
 		found[i] = it.definition.(*T)
 	}
 	return found
-}
-
-// makeRoomForList gives a request for a large list a place among the large results,
-// until ctx ends. Lists of a usual size never wait, since a client needs them to start.
-func (p *Proxy) makeRoomForList(ctx context.Context, method string) error {
-	const usualBytes = 1 << 20
-	size := p.catalog.Load().listBytes[method]
-	if size <= usualBytes {
-		return nil
-	}
-	leave, err := p.room.Enter(ctx, size)
-	if err != nil {
-		p.options.Logger.ErrorContext(ctx, method+" failed", "error", err)
-		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "Too many large results are on their way; try again later."}
-	}
-	context.AfterFunc(ctx, leave)
-	return nil
 }
 
 // encodeList returns nil for a result that is not a list.

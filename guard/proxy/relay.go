@@ -37,7 +37,7 @@ func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 		case event.Method == "":
 			call.Close()
 			if event.Release != nil {
-				context.AfterFunc(x.request, event.Release)
+				r.holdUntilWritten(ctx, event.Release)
 			}
 			return r.finish(ctx, event)
 		case event.ID == nil:

@@ -133,7 +133,7 @@ func (r *route) identify(ctx context.Context) {
 		r.caller = extra.TokenInfo.UserID
 	}
 	// Anonymous clients share a name, but must not get each other's questions.
-	r.Owner = r.caller
+	r.Owner, r.Caller = r.caller, r.caller
 	if r.caller == "" || r.caller == guard.Anonymous {
 		r.Owner = r.session
 	}

@@ -21,6 +21,8 @@ type Request struct {
 	// Owner is the caller, as any comparable value, or nil for the proxy's own
 	// requests. Questions and logs that name no request go to an only owner.
 	Owner any
+	// Caller is the caller's name, which anonymous clients share.
+	Caller string
 	// Progress asks for progress notifications.
 	Progress bool
 	// Capabilities and Header go to a server of the new protocol only.
@@ -148,7 +150,7 @@ func signal(c chan<- struct{}) {
 func (call *Call) end(result json.RawMessage, err error) {
 	last := Event{Body: result, Err: err}
 	if len(result) > smallBytes && call.request.Owner != nil {
-		last = call.conn.config.Room.admit(call.ctx, result)
+		last = call.conn.config.Room.admit(call.ctx, call.request, result)
 	}
 	call.conn.mu.Lock()
 	defer call.conn.mu.Unlock()

@@ -39,7 +39,7 @@ func (r *Room) Enter(ctx context.Context, bytes int) (leave func(), _ error) {
 }
 
 // admit returns the end of a call with this result.
-func (r *Room) admit(ctx context.Context, result json.RawMessage) Event {
+func (r *Room) admit(ctx context.Context, _ Request, result json.RawMessage) Event {
 	leave, err := r.Enter(ctx, len(result))
 	if err != nil {
 		return Event{Err: err}

@@ -56,25 +56,3 @@ type Offer struct {
 	// GetsAnyURI marks the only server with resources, which is also asked for those that it does not list.
 	GetsAnyURI bool
 }
-
-// A Server is one entry of servers, which only the gateway reads. It has either
-// a Command or a URL. Env and Headers may hold secrets.
-type Server struct {
-	Name string
-	// Line is where the entry stands in the file.
-	Line int
-
-	Command []string
-	// Dir is where the command starts: the directory of the file.
-	Dir string
-	Env map[string]string
-
-	URL     string
-	Headers map[string]string
-
-	// Prefix goes before the names of the server's tools.
-	Prefix                    string
-	AllowSampling, AllowRoots bool
-	// Protocol is the generation to speak: "old", "new", or "" for the newest that works.
-	Protocol string
-}

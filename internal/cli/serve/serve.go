@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/mcpguard/mcpguard/guard/httplimit"
 )
 
 // Main calls run with a context that ends on SIGTERM or an interrupt, and exits
@@ -57,7 +55,7 @@ func Run(ctx context.Context, server *mcp.Server, addr string) error {
 	if addr != "" {
 		return HTTP(ctx, Handler(server), addr, server)
 	}
-	return run(ctx, server, &mcp.StdioTransport{})
+	return run(ctx, server, stdio())
 }
 
 func run(ctx context.Context, server *mcp.Server, transport mcp.Transport) error {
@@ -70,21 +68,6 @@ func run(ctx context.Context, server *mcp.Server, transport mcp.Transport) error
 		stop()
 	})()
 	return server.Run(serving, transport)
-}
-
-// Handler serves both protocol generations. The SDK speaks the new one only
-// without sessions, and the old one can ask a person only within a session.
-func Handler(server *mcp.Server) http.Handler {
-	get := func(*http.Request) *mcp.Server { return server }
-	stateless := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
-	stateful := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{SessionTimeout: 30 * time.Minute})
-	return httplimit.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Mcp-Protocol-Version") >= "2026-07-28" {
-			stateless.ServeHTTP(w, r)
-		} else {
-			stateful.ServeHTTP(w, r)
-		}
-	}))
 }
 
 // Resolve takes an address without a host to mean loopback.
@@ -116,7 +99,7 @@ func HTTP(ctx context.Context, handler http.Handler, addr string, servers ...*mc
 		return err
 	}
 	slog.Info("listening on http://" + listener.Addr().String())
-	s := &http.Server{Handler: http.NewCrossOriginProtection().Handler(handler), ReadHeaderTimeout: 10 * time.Second}
+	s := newHTTPServer(handler)
 	defer s.Close()
 	requests := track(servers...)
 	failed := make(chan error, 1)

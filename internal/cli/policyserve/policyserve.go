@@ -12,8 +12,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/examples/internal/serve"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
 
 // Run is [serve.Run] under a policy file, which may be nil. Unless the file has
