@@ -5,12 +5,13 @@ package main
 
 import (
 	"context"
+	"os"
 
+	"github.com/mcpguard/mcpguard/internal/cli"
 	dbservercli "github.com/mcpguard/mcpguard/internal/cli/dbserver"
-	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
 	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
 
 func main() {
-	serve.Main(func(ctx context.Context) error { return dbservercli.Run(ctx, policyserve.Run) })
+	serve.Main(func(ctx context.Context) error { return cli.Execute(ctx, dbservercli.Program(), os.Args[1:]) })
 }

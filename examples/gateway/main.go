@@ -4,12 +4,13 @@ package main
 
 import (
 	"context"
+	"os"
 
+	"github.com/mcpguard/mcpguard/internal/cli"
 	gatewaycli "github.com/mcpguard/mcpguard/internal/cli/gateway"
-	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
 	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
 
 func main() {
-	serve.Main(func(ctx context.Context) error { return gatewaycli.Run(ctx, policyserve.Run) })
+	serve.Main(func(ctx context.Context) error { return cli.Execute(ctx, gatewaycli.Program(), os.Args[1:]) })
 }

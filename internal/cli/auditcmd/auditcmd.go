@@ -4,20 +4,16 @@ package auditcmd
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
 
-	"github.com/mcpguard/mcpguard/guard/audit"
-)
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-// Usage is the command's part of a usage text.
-const Usage = `  verify-audit FILE...      check an audit log, or its rotated files, oldest first
-    [--head SEQ:HASH]       and that it still holds this earlier head
-    [--public-key FILE]     and its signed checkpoints; MCP_AUDIT_KEY is then optional
-    [--all-signed]          and that every record was signed by its writer
-`
+	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/internal/cli"
+)
 
 // FileOptions returns the keys that MCP_AUDIT_KEY holds and
 // MCP_AUDIT_SIGNING_KEY_FILE names. Either may be unset.
@@ -31,33 +27,57 @@ func FileOptions() (*audit.FileOptions, error) {
 
 func hmacKey() []byte { return []byte(os.Getenv("MCP_AUDIT_KEY")) }
 
-// A Verifier is the verify-audit command.
-type Verifier struct {
-	// DefaultKey is the HMAC key while MCP_AUDIT_KEY is unset.
-	DefaultKey []byte
-
-	head      audit.Head
-	publicKey []byte
-	allSigned bool
+// Command returns the verify-audit command. defaultKey gives the HMAC key while
+// MCP_AUDIT_KEY is unset, and may be nil.
+func Command(defaultKey func() []byte) *cobra.Command {
+	v := &verifier{defaultKey: defaultKey}
+	cmd := &cobra.Command{
+		Use: "verify-audit FILE...", Short: "Check an audit log, or its rotated files, oldest first", Args: cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, paths []string) error { return v.run(os.Stdout, paths) },
+	}
+	v.addFlags(cmd.Flags())
+	return cmd
 }
 
-// AddFlags adds the flags of [Usage].
-func (v *Verifier) AddFlags(flags *flag.FlagSet) {
-	flags.TextVar(&v.head, "head", audit.Head{}, "")
-	flags.BoolVar(&v.allSigned, "all-signed", false, "")
-	flags.Func("public-key", "", func(path string) (err error) {
-		if path == "" { // as from an unset variable, which must not turn the check off
-			return errors.New("the path is empty")
+type verifier struct {
+	defaultKey func() []byte
+
+	head, publicKey string
+	allSigned       bool
+}
+
+func (v *verifier) addFlags(flags *pflag.FlagSet) {
+	flags.Var(cli.NotEmpty(&v.head), "head", "check that the log still holds this earlier head, `SEQ:HASH`")
+	flags.Var(cli.NotEmpty(&v.publicKey), "public-key", "check the signed checkpoints with the key in `FILE`; MCP_AUDIT_KEY is then optional")
+	flags.BoolVar(&v.allSigned, "all-signed", false, "check that every record was signed by its writer")
+}
+
+func (v *verifier) options() (opts *audit.VerifyOptions, err error) {
+	opts = &audit.VerifyOptions{Key: hmacKey()}
+	if len(opts.Key) == 0 && v.defaultKey != nil {
+		opts.Key = v.defaultKey()
+	}
+	if v.head != "" {
+		if err := opts.Head.UnmarshalText([]byte(v.head)); err != nil {
+			return nil, fmt.Errorf("--head: %w", err)
 		}
-		v.publicKey, err = audit.LoadPublicKey(path)
-		return err
-	})
+	}
+	if v.publicKey != "" {
+		opts.PublicKey, err = audit.LoadPublicKey(v.publicKey)
+		if err != nil {
+			return nil, fmt.Errorf("--public-key: %w", err)
+		}
+	} else if v.allSigned {
+		return nil, errors.New("--all-signed needs --public-key")
+	}
+	return opts, nil
 }
 
-// Run verifies the files of one log, and prints its summary.
-func (v *Verifier) Run(out io.Writer, paths []string) error {
-	if v.allSigned && v.publicKey == nil {
-		return errors.New("--all-signed needs --public-key")
+// run verifies the files of one log, and prints its summary.
+func (v *verifier) run(out io.Writer, paths []string) error {
+	opts, err := v.options()
+	if err != nil {
+		return err
 	}
 	var files []io.Reader
 	for _, path := range paths {
@@ -68,11 +88,7 @@ func (v *Verifier) Run(out io.Writer, paths []string) error {
 		defer file.Close()
 		files = append(files, file)
 	}
-	key := hmacKey()
-	if len(key) == 0 {
-		key = v.DefaultKey
-	}
-	summary, err := audit.Verify(&audit.VerifyOptions{Key: key, Head: v.head, PublicKey: v.publicKey}, files...)
+	summary, err := audit.Verify(opts, files...)
 	if broken, ok := errors.AsType[*audit.VerifyError](err); ok {
 		return fmt.Errorf("%s: line %d: %s", paths[broken.File-1], broken.Line, broken.Reason)
 	} else if err != nil {

@@ -1,26 +1,26 @@
-package auditcmd_test
+package auditcmd
 
 import (
-	"flag"
 	"io"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/cli/auditcmd"
+	"github.com/spf13/pflag"
+
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
 
 func verifyAudit(arguments string) string {
-	var v auditcmd.Verifier
+	var v verifier
 	var out strings.Builder
-	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	v.AddFlags(flags)
+	v.addFlags(flags)
 	err := flags.Parse(strings.Fields(arguments))
 	if err == nil {
-		err = v.Run(&out, flags.Args())
+		err = v.run(&out, flags.Args())
 	}
 	if err != nil {
 		return "error: " + err.Error()

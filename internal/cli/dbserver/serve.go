@@ -16,13 +16,18 @@ import (
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/internal/cli"
+	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/readonly"
 	"github.com/mcpguard/mcpguard/readonly/config"
 	"github.com/mcpguard/mcpguard/readonly/sqltools"
 )
 
-func serveDatabase(ctx context.Context, f *flags, serve cli.ServeFunc) error {
+func serveDatabase(ctx context.Context, f *flags) error {
+	service, err := policyserve.New(f.serving)
+	if err != nil {
+		return err
+	}
 	cfg, err := loadConfig(f.config)
 	if err != nil {
 		return err
@@ -61,7 +66,7 @@ func serveDatabase(ctx context.Context, f *flags, serve cli.ServeFunc) error {
 		defer file.Close()
 		log = file
 	}
-	guards := ownGuards(tools, log, f.rate)
+	guards := append(service.Observers(), ownGuards(tools, log, f.rate)...)
 	writer, err := cfg.OpenWriter(ctx, reader)
 	if err == nil {
 		defer writer.Close()
@@ -88,7 +93,7 @@ func serveDatabase(ctx context.Context, f *flags, serve cli.ServeFunc) error {
 	defer installed.Close()
 	installation.Store(installed)
 	tuneCollector(reader.Policy())
-	return serve(ctx, server, policy, f.http)
+	return service.Run(ctx, server, policy)
 }
 
 // reindexTools is what guard.Options.FixedTools asks for after a change. Before the
@@ -103,7 +108,7 @@ func reindexTools(ctx context.Context, installed *guard.Installation) {
 }
 
 func newMCPServer() *mcp.Server {
-	return mcp.NewServer(&mcp.Implementation{Name: "dbserver", Version: "1.0.0"}, nil)
+	return mcp.NewServer(&mcp.Implementation{Name: "dbserver", Version: cli.Version()}, nil)
 }
 
 // ownGuards are few: the tools validate their arguments, and the Reader bounds

@@ -1,13 +1,14 @@
 package gateway
 
 import (
+	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/guard/proxy"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
-// connect puts the file's guards in front of the file's servers.
-func connect(file *policyfile.File, oneClient bool) (*proxy.Proxy, error) {
+// connect puts the observers and the file's guards in front of the file's servers.
+func connect(file *policyfile.File, oneClient bool, observers ...guard.Guard) (*proxy.Proxy, error) {
 	var upstreams []proxy.Upstream
 	for _, s := range policyops.Of(file).Servers() {
 		upstreams = append(upstreams, proxy.Upstream{
@@ -15,5 +16,5 @@ func connect(file *policyfile.File, oneClient bool) (*proxy.Proxy, error) {
 			Prefix: s.Prefix, AllowSampling: s.AllowSampling, AllowRoots: s.AllowRoots, Protocol: proxy.Protocol(s.Protocol),
 		})
 	}
-	return proxy.New(upstreams, &proxy.Options{OneClient: oneClient}, file.Guard())
+	return proxy.New(upstreams, &proxy.Options{OneClient: oneClient}, append(observers, file.Guard())...)
 }

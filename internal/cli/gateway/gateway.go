@@ -4,125 +4,128 @@ package gateway
 import (
 	"context"
 	"errors"
-	"flag"
-	"fmt"
-	"os"
-	"slices"
+
+	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/internal/cli"
 	"github.com/mcpguard/mcpguard/internal/cli/auditcmd"
+	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
-const usage = `Usage: gateway [-c FILE] [COMMAND]
-
-Commands:
-  serve [--http ADDR]       serve on stdio, or on HTTP (the default command)
-  init -- COMMAND...        draft the file from a live server, and pin its tools
-    [--env NAME]            and pass it this variable
-  init URL                  the same for a server on HTTP
-    [--header 'NAME: TEXT'] and send it this header; write a secret as ${VAR}
-    [--force]               and replace the file and the pins
-  check                     compare the file and the pins with the servers
-  pin                       show what changed in the definitions, and write the pins
-  explain TOOL [JSON]       say what would happen to that call, without making it
-    [--caller NAME]         for this caller
-    [--scope SCOPE]         with this scope
-  pending                   list the calls in the inbox
-  approve ID, deny ID       decide one of them
-  marks [clear CALLER]      list or clear the marks of private reads
-` + auditcmd.Usage + `
-  -c, --config FILE         the policy, YAML or JSON (default mcpguard.yaml)
-`
-
+// flags hold the values of the commands' flags.
 type flags struct {
-	config, http, caller string
+	config, caller       string
 	env, headers, scopes []string
 	force                bool
-	verifier             auditcmd.Verifier
 }
 
-// commandOf names the one command that takes each flag.
-var commandOf = map[string]string{
-	"http": "serve", "env": "init", "header": "init", "force": "init", "caller": "explain", "scope": "explain",
-	"head": "verify-audit", "public-key": "verify-audit", "all-signed": "verify-audit",
+// Program returns the root command, for [cli.Execute].
+func Program() *cobra.Command {
+	f := &flags{}
+	root := cli.NewProgram("gateway", "Gateway guards any MCP servers from one policy file.")
+	root.PersistentFlags().StringVarP(&f.config, "config", "c", "mcpguard.yaml", "the policy's `FILE`, YAML or JSON")
+	root.AddCommand(
+		f.serveCommand(),
+		f.initCommand(),
+		&cobra.Command{Use: "check", Short: "Compare the file and the pins with the servers", Args: cobra.ExactArgs(0), RunE: f.onFile(check)},
+		&cobra.Command{Use: "pin", Short: "Show what changed in the definitions, and write the pins", Args: cobra.ExactArgs(0), RunE: f.onFile(writePins)},
+		f.explainCommand(),
+		&cobra.Command{Use: "pending", Short: "List the calls in the inbox", Args: cobra.ExactArgs(0), RunE: f.onFile(listPending)},
+		f.decideCommand("approve ID", "Approve a call in the inbox", true),
+		f.decideCommand("deny ID", "Deny a call in the inbox", false),
+		f.marksCommand(),
+		auditcmd.Command(f.auditKey),
+	)
+	return root
 }
 
-// parse returns the words of the command line. Those after -- are the program that init starts.
-func (f *flags) parse(args []string) (words, program []string, err error) {
-	repeated := func(name string, values *[]string) {
-		flag.Func(name, "", func(value string) error { *values = append(*values, value); return nil })
-	}
-	flag.StringVar(&f.config, "config", "mcpguard.yaml", "")
-	flag.StringVar(&f.config, "c", "mcpguard.yaml", "")
-	flag.StringVar(&f.http, "http", "", "")
-	flag.StringVar(&f.caller, "caller", "", "")
-	flag.BoolVar(&f.force, "force", false, "")
-	repeated("env", &f.env)
-	repeated("header", &f.headers)
-	repeated("scope", &f.scopes)
-	f.verifier.AddFlags(flag.CommandLine)
-	flag.Usage = func() { fmt.Fprint(os.Stderr, usage) }
+type runFunc = func(*cobra.Command, []string) error
 
-	if i := slices.Index(args, "--"); i >= 0 {
-		args, program = args[:i], args[i+1:]
-	}
-	words = cli.ParseFlags(args)
-	if len(words) == 0 {
-		words = []string{"serve"}
-	}
-	if words[0] != "init" {
-		words, program = append(words, program...), nil
-	}
-	flag.Visit(func(given *flag.Flag) {
-		if command := commandOf[given.Name]; command != "" && command != words[0] {
-			err = fmt.Errorf("--%s goes with %s, not with %s", given.Name, command, words[0])
+// onFileWithArgs runs a command that serves no calls on the policy file.
+func (f *flags) onFileWithArgs(run func(context.Context, *policyfile.File, []string) error) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		file, err := policyfile.Load(f.config, &policyfile.Options{NoAudit: true})
+		if err != nil {
+			return err
 		}
-	})
-	return words, program, err
+		defer file.Close()
+		return run(cmd.Context(), file, args)
+	}
 }
 
-// Run carries out the command in the program's arguments.
-func Run(ctx context.Context, serve cli.ServeFunc) error {
-	var f flags
-	words, program, err := f.parse(os.Args[1:])
-	if err != nil {
-		return err
+func (f *flags) onFile(run func(context.Context, *policyfile.File) error) runFunc {
+	return f.onFileWithArgs(func(ctx context.Context, file *policyfile.File, _ []string) error { return run(ctx, file) })
+}
+
+func (f *flags) serveCommand() *cobra.Command {
+	var how policyserve.Flags
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Serve on stdio or HTTP (the default command)", Args: cobra.ExactArgs(0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return serveGuarded(cmd.Context(), f.config, how) },
 	}
-	command, args := words[0], words[1:]
-	var do func(*policyfile.File) error
-	switch n := len(args); {
-	case command == "init" && n == 0 && len(program) > 0:
-		return draft(ctx, &f, policyops.Server{Command: program})
-	case command == "init" && n == 1 && len(program) == 0:
-		return draft(ctx, &f, policyops.Server{URL: args[0]})
-	case command == "verify-audit" && n > 0:
-		return verifyAudit(&f, args)
-	case command == "serve" && n == 0:
-		do = func(file *policyfile.File) error { return serveGuarded(ctx, file, f.http, serve) }
-	case command == "check" && n == 0:
-		do = func(file *policyfile.File) error { return check(ctx, file) }
-	case command == "pin" && n == 0:
-		do = func(file *policyfile.File) error { return writePins(ctx, file) }
-	case command == "explain" && (n == 1 || n == 2):
-		do = func(file *policyfile.File) error { return explain(ctx, file, &f, args[0], append(args, "{}")[1]) }
-	case command == "pending" && n == 0:
-		do = func(file *policyfile.File) error { return listPending(ctx, file) }
-	case (command == "approve" || command == "deny") && n == 1:
-		do = func(file *policyfile.File) error { return decide(ctx, file, args[0], command == "approve") }
-	case command == "marks" && n == 0:
-		do = func(file *policyfile.File) error { return listMarks(ctx, file) }
-	case command == "marks" && n == 2 && args[0] == "clear":
-		do = func(file *policyfile.File) error { return clearMarks(ctx, file, args[1]) }
-	default:
-		flag.Usage()
-		return errors.New("unknown command, or the wrong arguments for it")
+	how.Add(cmd.Flags())
+	return cmd
+}
+
+func (f *flags) initCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "init [flags] {URL | -- COMMAND...}", Short: "Draft the file from a live server, and pin its tools",
+		Example: "  gateway init -- npx -y @modelcontextprotocol/server-filesystem /data\n" +
+			"  gateway init https://mcp.example.com/ --header 'Authorization: Bearer ${TOKEN}'",
+		Args: func(cmd *cobra.Command, args []string) error {
+			isCommand, isURL := cmd.ArgsLenAtDash() == 0 && len(args) > 0, len(args) == 1
+			if !isCommand && !isURL {
+				return errors.New("give one URL, or put -- before a command")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() == 0 {
+				return draft(cmd.Context(), f, policyops.Server{Command: args})
+			}
+			return draft(cmd.Context(), f, policyops.Server{URL: args[0]})
+		},
 	}
-	file, err := policyfile.Load(f.config, &policyfile.Options{NoAudit: command != "serve"})
-	if err != nil {
-		return err
+	cmd.Flags().StringArrayVar(&f.env, "env", nil, "pass the command the variable `NAME`")
+	cmd.Flags().StringArrayVar(&f.headers, "header", nil, "send the URL the header `'NAME: TEXT'`; write a secret as ${VAR}")
+	cmd.Flags().BoolVar(&f.force, "force", false, "replace the file and the pins")
+	return cmd
+}
+
+func (f *flags) explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "explain TOOL [JSON]", Short: "Say what would happen to a call, without making it", Args: cobra.RangeArgs(1, 2),
+		RunE: f.onFileWithArgs(func(ctx context.Context, file *policyfile.File, args []string) error {
+			arguments := "{}"
+			if len(args) == 2 {
+				arguments = args[1]
+			}
+			return explain(ctx, file, f, args[0], arguments)
+		}),
 	}
-	defer file.Close()
-	return do(file)
+	cmd.Flags().StringVar(&f.caller, "caller", "", "the caller's `NAME`")
+	cmd.Flags().StringArrayVar(&f.scopes, "scope", nil, "a `SCOPE` that the caller has")
+	return cmd
+}
+
+func (f *flags) decideCommand(use, short string, approved bool) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: cobra.ExactArgs(1),
+		RunE: f.onFileWithArgs(func(ctx context.Context, file *policyfile.File, args []string) error {
+			return decide(ctx, file, args[0], approved)
+		}),
+	}
+}
+
+func (f *flags) marksCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "marks", Short: "List or clear the marks of private reads", Args: cobra.NoArgs, RunE: f.onFile(listMarks)}
+	cmd.AddCommand(&cobra.Command{
+		Use: "clear CALLER", Short: "Clear one caller's marks", Args: cobra.ExactArgs(1),
+		RunE: f.onFileWithArgs(func(ctx context.Context, file *policyfile.File, args []string) error {
+			return clearMarks(ctx, file, args[0])
+		}),
+	})
+	return cmd
 }

@@ -90,15 +90,16 @@ func clearMarks(ctx context.Context, file *policyfile.File, caller string) error
 	return nil
 }
 
-// verifyAudit takes the log's key from the policy. An auditor has no policy, or
+// auditKey takes the log's key from the policy. An auditor has no policy, or
 // not its variables, and gives MCP_AUDIT_KEY or the public key.
-func verifyAudit(f *flags, paths []string) error {
+func (f *flags) auditKey() []byte {
 	file, err := policyfile.Load(f.config, &policyfile.Options{NoAudit: true})
-	if err == nil {
-		defer file.Close()
-		f.verifier.DefaultKey = policyops.Of(file).AuditKey()
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		slog.Warn("verifying without the policy's key", "error", err)
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			slog.Warn("verifying without the policy's key", "error", err)
+		}
+		return nil
 	}
-	return f.verifier.Run(os.Stdout, paths)
+	defer file.Close()
+	return policyops.Of(file).AuditKey()
 }

@@ -6,17 +6,26 @@ import (
 	"runtime/debug"
 
 	"github.com/mcpguard/mcpguard/guard/policyfile"
-	"github.com/mcpguard/mcpguard/internal/cli"
+	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
 )
 
-func serveGuarded(ctx context.Context, file *policyfile.File, addr string, serve cli.ServeFunc) error {
+func serveGuarded(ctx context.Context, config string, how policyserve.Flags) error {
+	service, err := policyserve.New(how)
+	if err != nil {
+		return err
+	}
+	file, err := policyfile.Load(config, nil)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
 	tuneCollector()
-	p, err := connect(file, addr == "")
+	p, err := connect(file, how.HTTP == "", service.Observers()...)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
-	return serve(ctx, p.Server(), file, addr)
+	return service.Run(ctx, p.Server(), file)
 }
 
 // tuneCollector yields to the environment's settings.

@@ -11,15 +11,39 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/pflag"
 
+	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/internal/cli"
 	"github.com/mcpguard/mcpguard/internal/cli/serve"
 )
+
+// Flags are the serve command's flags in both programs.
+type Flags struct {
+	// HTTP is the address to serve at, or "" for stdio.
+	HTTP string
+}
+
+// Add adds the flags to a command's.
+func (f *Flags) Add(flags *pflag.FlagSet) {
+	flags.Var(cli.NotEmpty(&f.HTTP), "http", "serve on HTTP at `ADDR`, not on stdio; :8080 means loopback")
+}
+
+// A Service serves one server as the flags say.
+type Service struct{ flags Flags }
+
+// New checks the flags.
+func New(flags Flags) (*Service, error) { return &Service{flags}, nil }
+
+// Observers returns the guards to install before the server's own.
+func (s *Service) Observers() []guard.Guard { return nil }
 
 // Run is [serve.Run] under a policy file, which may be nil. Unless the file has
 // callers, addr must be a loopback address: any other is refused before a port
 // is opened. Install the guards first.
-func Run(ctx context.Context, server *mcp.Server, file *policyfile.File, addr string) error {
+func (s *Service) Run(ctx context.Context, server *mcp.Server, file *policyfile.File) error {
+	addr := s.flags.HTTP
 	var handler http.Handler
 	if addr != "" {
 		resolved, err := serve.Resolve(addr)

@@ -23,6 +23,13 @@ func TestAnOpenAddressIsRefusedBeforeAPortIsBound(t *testing.T) {
 	defer taken.Close()
 	port := fmt.Sprint(taken.Addr().(*net.TCPAddr).Port)
 	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, nil)
+	run := func(file *policyfile.File, addr string) error {
+		service, err := New(Flags{HTTP: addr})
+		if err != nil {
+			return err
+		}
+		return service.Run(t.Context(), server, file)
+	}
 
 	for name, file := range map[string]*policyfile.File{
 		"no file":    nil,
@@ -30,12 +37,12 @@ func TestAnOpenAddressIsRefusedBeforeAPortIsBound(t *testing.T) {
 		"an inbox":   load(t, "inbox: {listen: '127.0.0.1:"+port+"', approvers: {ann: a-token-for-this-test-only}}"),
 	} {
 		for _, host := range []string{"0.0.0.0:", "[::]:"} {
-			if err := Run(t.Context(), server, file, host+port); !strings.Contains(fmt.Sprint(err), "anyone could connect") {
+			if err := run(file, host+port); !strings.Contains(fmt.Sprint(err), "anyone could connect") {
 				t.Errorf("%s, at %q: got %v, want a refusal", name, host, err)
 			}
 		}
 		for _, host := range []string{"", ":", "127.0.0.1:"} {
-			err := Run(t.Context(), server, file, host+port)
+			err := run(file, host+port)
 			if bind, ok := errors.AsType[*net.OpError](err); !ok || fmt.Sprint(bind.Addr) != taken.Addr().String() {
 				t.Errorf("%s, at %q: got %v, want an attempt to bind %s", name, host, err, taken.Addr())
 			}

@@ -31,10 +31,21 @@ func Main(run func(context.Context) error) {
 		slog.Error("exiting with work that did not stop when it was canceled")
 		os.Exit(1)
 	})
-	if err := run(ctx); err != nil && !errors.Is(err, context.Canceled) {
-		slog.Error(err.Error())
-		os.Exit(1)
+	err := run(ctx)
+	if err == nil || errors.Is(err, context.Canceled) {
+		return
 	}
+	slog.Error(err.Error())
+	if own, ok := errors.AsType[statusError](err); ok {
+		os.Exit(own.ExitStatus())
+	}
+	os.Exit(1)
+}
+
+// A statusError ends the program with a status of its own.
+type statusError interface {
+	error
+	ExitStatus() int
 }
 
 // ParseFlags is flag.Parse, but ends the program on a word that is no flag: a
