@@ -30,6 +30,7 @@ func (f *File) Authenticate(addr net.Addr, next http.Handler) (http.Handler, err
 	if tcp, ok := addr.(*net.TCPAddr); f.current().callers == nil && (!ok || !tcp.IP.IsLoopback()) {
 		return nil, fmt.Errorf("%s: the file has no callers, so anyone could connect to %v; add callers, or listen on a loopback address", f.path, addr)
 	}
+	refusals := &refusalLog{logger: f.logger}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := f.current()
 		c := v.callers
@@ -42,6 +43,16 @@ func (f *File) Authenticate(addr net.Addr, next http.Handler) (http.Handler, err
 			v.serveMetadata(w, r, path)
 			return
 		}
+		// The SDK's verifier has no way to answer 503, so the token is judged first.
+		info, err := f.callerOf(r, c)
+		if errors.Is(err, errIssuerDown) {
+			w.Header().Set("Retry-After", "5")
+			http.Error(w, errIssuerDown.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		if err != nil {
+			refusals.note(err)
+		}
 		opts := &auth.RequireBearerTokenOptions{AllowMissingExpiration: true}
 		if c.oidc.issuer != "" {
 			metadata := c.address(r, r.URL.Path)
@@ -50,7 +61,7 @@ func (f *File) Authenticate(addr net.Addr, next http.Handler) (http.Handler, err
 		} else {
 			w.Header().Set("WWW-Authenticate", "Bearer") // the SDK sends none without metadata
 		}
-		auth.RequireBearerToken(f.verifier(c), opts)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		auth.RequireBearerToken(verdict(info), opts)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Del("WWW-Authenticate")
 			next.ServeHTTP(w, r)
 		})).ServeHTTP(w, r)
@@ -82,25 +93,33 @@ func (v *version) serveMetadata(w http.ResponseWriter, r *http.Request, path str
 	auth.ProtectedResourceMetadataHandler(metadata).ServeHTTP(w, r)
 }
 
-// verifier gives errors that are fit to send: the SDK puts them in the response.
-func (f *File) verifier(c *callers) auth.TokenVerifier {
-	return func(ctx context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
-		if static := c.withToken(token); static != nil {
-			return static.info(), nil
-		}
-		if c.oidc.issuer == "" {
-			return nil, auth.ErrInvalidToken
-		}
-		info, err := f.issuers.verify(ctx, c.oidc, token)
-		if errors.Is(err, errIssuerDown) {
-			return nil, errIssuerDown
-		}
-		// Limits, approvals and sessions go by name, so one name is one caller.
-		if err == nil && c.named(info.UserID) != nil {
-			err = errors.New("its subject is also a name under callers.tokens")
-		}
-		if err != nil {
-			f.logger.DebugContext(ctx, "token refused", "error", err)
+// callerOf returns nil and no error for a request without a token, which is how a sign-in begins.
+func (f *File) callerOf(r *http.Request, c *callers) (*auth.TokenInfo, error) {
+	words := strings.Fields(r.Header.Get("Authorization"))
+	if len(words) == 0 {
+		return nil, nil
+	}
+	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
+		return nil, errors.New("the Authorization header is not the word Bearer and one token")
+	}
+	if static := c.withToken(words[1]); static != nil {
+		return static.info(), nil
+	}
+	if c.oidc.issuer == "" {
+		return nil, errors.New("it is no token of callers.tokens")
+	}
+	info, err := f.issuers.verify(r.Context(), c.oidc, words[1])
+	// Limits, approvals and sessions go by name, so one name is one caller.
+	if err == nil && c.named(info.UserID) != nil {
+		return nil, errors.New("its subject is also a name under callers.tokens")
+	}
+	return info, err
+}
+
+// verdict keeps the reason from the SDK, which would put it in the response.
+func verdict(info *auth.TokenInfo) auth.TokenVerifier {
+	return func(context.Context, string, *http.Request) (*auth.TokenInfo, error) {
+		if info == nil {
 			return nil, auth.ErrInvalidToken
 		}
 		return info, nil

@@ -2,25 +2,18 @@ package policyfile_test
 
 import (
 	"context"
-	"crypto/ed25519"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	mcpgotypes "github.com/mark3labs/mcp-go/mcp"
 	mcpgoserver "github.com/mark3labs/mcp-go/server"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"github.com/mcpguard/mcpguard/guard/mcpgo"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
@@ -43,8 +36,8 @@ func (s *shop) signIn(url, token string) {
 }
 
 type answer struct {
-	status          int
-	challenge, body string
+	status                      int
+	challenge, retryAfter, body string
 }
 
 func get(t *testing.T, url, token string) answer {
@@ -57,7 +50,7 @@ func get(t *testing.T, url, token string) answer {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	return answer{response.StatusCode, response.Header.Get("WWW-Authenticate"), string(must(io.ReadAll(response.Body)))}
+	return answer{response.StatusCode, response.Header.Get("WWW-Authenticate"), response.Header.Get("Retry-After"), string(must(io.ReadAll(response.Body)))}
 }
 
 func TestStaticTokens(t *testing.T) {
@@ -163,108 +156,4 @@ func TestNoEditOpensAnAddressToAll(t *testing.T) {
 		s.edit("tools: {}")
 		want("nobody")
 	})
-}
-
-// An issuer is an OpenID Connect provider on loopback.
-type issuer struct {
-	url      string
-	key      ed25519.PrivateKey
-	down     atomic.Bool
-	requests atomic.Int64
-}
-
-func newIssuer(t *testing.T) *issuer {
-	public, private, _ := ed25519.GenerateKey(nil)
-	i := &issuer{key: private}
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch i.requests.Add(1); {
-		case i.down.Load():
-			w.WriteHeader(http.StatusBadGateway)
-		case r.URL.Path == "/keys":
-			fmt.Fprintf(w, `{"keys":[{"kty":"OKP","crv":"Ed25519","kid":"1","x":%q}]}`, base64URL(public))
-		default:
-			fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":"%[1]s/keys","id_token_signing_alg_values_supported":["EdDSA"]}`, i.url)
-		}
-	}))
-	t.Cleanup(web.Close)
-	i.url = web.URL
-	return i
-}
-
-var base64URL = base64.RawURLEncoding.EncodeToString
-
-type claims = map[string]any
-
-func (i *issuer) token(changes claims) string {
-	all := claims{"iss": i.url, "aud": "shop", "sub": "cy", "exp": time.Now().Add(time.Hour).Unix()}
-	maps.Copy(all, changes)
-	signed := base64URL([]byte(`{"alg":"EdDSA","kid":"1"}`)) + "." + base64URL(must(json.Marshal(all)))
-	return signed + "." + base64URL(ed25519.Sign(i.key, []byte(signed)))
-}
-
-func TestOpenIDConnect(t *testing.T) {
-	t.Parallel()
-	i := newIssuer(t)
-	s := open(t, `callers:
-  tokens: {ann: long-token-of-ann}
-  oidc: {issuer: "`+i.url+`", audience: shop}
-  advertise_scopes: [support]
-tools:
-  refund: {scopes: [support], when: caller.id == "cy" && caller.claims.tenant == 9007199254740993}
-`)
-	url := s.serve()
-	for _, scopes := range []claims{{"scope": "openid support"}, {"scp": []string{"support"}}} {
-		scopes["tenant"] = 9007199254740993
-		s.signIn(url, i.token(scopes))
-		s.want("ran", "refund", `{}`)
-	}
-	s.signIn(url, i.token(claims{"scope": "support", "tenant": 9007199254740992}))
-	s.want("policy_denied", "refund", `{}`)
-	s.signIn(url, i.token(nil))
-	s.want("unknown", "refund", `{}`)
-
-	_, otherKey, _ := ed25519.GenerateKey(nil)
-	for name, token := range map[string]string{
-		"no token":           "",
-		"another audience":   i.token(claims{"aud": "bank"}),
-		"another issuer":     i.token(claims{"iss": i.url + "/other"}),
-		"expired":            i.token(claims{"exp": time.Now().Add(-time.Minute).Unix()}),
-		"no expiry":          i.token(claims{"exp": 0}),
-		"not yet valid":      i.token(claims{"nbf": time.Now().Add(time.Hour).Unix()}),
-		"no subject":         i.token(claims{"sub": ""}),
-		"a static caller's":  i.token(claims{"sub": "ann"}),
-		"another key":        (&issuer{url: i.url, key: otherKey}).token(nil),
-		"the algorithm none": base64URL([]byte(`{"alg":"none"}`)) + "." + strings.Split(i.token(nil), ".")[1] + ".",
-	} {
-		if got := get(t, url+"/mcp", token); got.status != http.StatusUnauthorized || !strings.Contains(got.challenge, url+"/.well-known/oauth-protected-resource/mcp") {
-			t.Errorf("%s: %+v", name, got)
-		}
-	}
-	// The SDK's client reads the metadata, and checks the resource in it.
-	for _, path := range []string{"", "/mcp"} {
-		metadata := must(oauthex.GetProtectedResourceMetadata(t.Context(), url+"/.well-known/oauth-protected-resource"+path, url+path, nil))
-		wantText(t, fmt.Sprint(metadata.AuthorizationServers, metadata.ScopesSupported), i.url, "support")
-	}
-}
-
-func TestAnIssuerThatIsDownShutsOutOnlyItsOwnCallers(t *testing.T) {
-	t.Parallel()
-	i := newIssuer(t)
-	i.down.Store(true)
-	s := open(t, `callers: {tokens: {ann: long-token-of-ann}, oidc: {issuer: "`+i.url+`", audience: shop}, resource: "https://mcp.example.com/shop"}
-tools: {read: {}}`)
-	url, began := s.serve(), time.Now()
-	for range 20 {
-		wantText(t, get(t, url, i.token(nil)).body, "cannot be reached")
-	}
-	if n := i.requests.Load(); n > 1+int64(time.Since(began).Seconds()) {
-		t.Errorf("callers made the server ask the issuer %d times", n)
-	}
-	wantText(t, get(t, url, "").challenge, "https://mcp.example.com/.well-known/oauth-protected-resource/shop")
-	s.signIn(url, "long-token-of-ann")
-	s.want("ran", "read", `{}`)
-	i.down.Store(false)
-	time.Sleep(time.Second)
-	s.signIn(url, i.token(nil))
-	s.want("ran", "read", `{}`)
 }

@@ -1,122 +1,86 @@
 package policyfile
 
+// This file verifies a token of the issuer.
+
 import (
 	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net/http"
+	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
 	"github.com/modelcontextprotocol/go-sdk/auth"
 
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
-const (
-	issuerTimeout = 5 * time.Second
-	// Anyone can send a token, and so must not set the pace of requests to the issuer.
-	issuerPause = time.Second
-	// Keys are fetched when a token has an unknown one. Only starting anew forgets one that was withdrawn.
-	issuerLifetime = time.Hour
-	maxIssuerBytes = 1 << 20
-)
-
-var errIssuerDown = errors.New("the token's issuer cannot be reached; try again later")
-
-// issuers finds the OpenID Connect issuer when the first token arrives, so that
-// a server can start while the issuer is down. It outlives edits of the file.
-type issuers struct {
-	logger *slog.Logger
-
-	mu       sync.Mutex
-	url      string
-	provider *oidc.Provider // nil while it cannot be reached
-	until    time.Time
+// algorithms have a public key. RFC 8414 metadata does not say which of them an issuer uses.
+var algorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
 }
 
-func (i *issuers) find(issuer string) *oidc.Provider {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if issuer == i.url && time.Now().Before(i.until) {
-		return i.provider
-	}
-	// The provider keeps this client for fetching keys.
-	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), issuerClient()), issuer)
-	i.url, i.provider, i.until = issuer, provider, time.Now().Add(issuerLifetime)
-	if err != nil {
-		i.logger.Error("cannot use the OpenID Connect issuer", "error", err)
-		i.until = time.Now().Add(issuerPause)
-	}
-	return provider
-}
-
-func issuerClient() *http.Client {
-	return &http.Client{Timeout: issuerTimeout, Transport: &issuerTransport{}}
-}
-
-// tryIssuer fails if no token of the issuer could be verified now.
-func tryIssuer(ctx context.Context, issuer string) error {
-	client := issuerClient()
-	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, client), issuer)
-	if err != nil {
-		return fmt.Errorf("the issuer cannot be used: %s", text.OneLine(text.Clip(err.Error(), 400)))
-	}
-	var metadata struct {
-		KeysURL string `json:"jwks_uri"`
-	}
-	if err := provider.Claims(&metadata); err != nil {
-		return err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, metadata.KeysURL, nil)
-	if err != nil {
-		return err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return fmt.Errorf("the issuer's keys cannot be fetched: %w", err)
-	}
-	defer response.Body.Close()
-	var set struct{ Keys []json.RawMessage }
-	if json.NewDecoder(response.Body).Decode(&set) != nil || len(set.Keys) == 0 {
-		return fmt.Errorf("the issuer's jwks_uri gives no keys, and the status %d", response.StatusCode)
-	}
-	return nil
-}
-
+// verify fails with errIssuerDown, or with a reason for the log. Until the signature is
+// verified, a reason is a constant, so that made-up tokens cannot crowd out the others.
 func (i *issuers) verify(ctx context.Context, rules oidcRules, raw string) (*auth.TokenInfo, error) {
-	if strings.Count(raw, ".") != 2 {
-		return nil, errors.New("it is not a JWT")
+	signed, err := jose.ParseSignedCompact(raw, algorithms)
+	if err != nil { // which may quote the token
+		return nil, errors.New("it is neither a token of callers.tokens nor a JWT that a public key can verify")
 	}
-	provider := i.find(rules.issuer)
-	if provider == nil {
-		return nil, errIssuerDown
-	}
-	token, err := provider.Verifier(&oidc.Config{ClientID: rules.audience}).Verify(ctx, raw)
+	payload, err := i.keysOf(rules.issuer).verify(ctx, signed)
 	if err != nil {
 		return nil, err
 	}
-	var payload json.RawMessage
-	if err := token.Claims(&payload); err != nil {
-		return nil, err
+	header := signed.Signatures[0].Header
+	config := &oidc.Config{SkipClientIDCheck: true, SupportedSigningAlgs: []string{header.Algorithm}}
+	token, err := oidc.NewVerifier(rules.issuer, verifiedPayload(payload), config).Verify(ctx, raw)
+	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
+		return nil, errors.New("it has expired, or has no exp")
 	}
-	info := &auth.TokenInfo{Expiration: token.Expiry}
+	if err != nil {
+		// The library takes every JWT for an ID token.
+		return nil, errors.New(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "oidc: "), "id "))
+	}
+
+	var claims tokenClaims
 	decoder := json.NewDecoder(bytes.NewReader(payload))
 	decoder.UseNumber() // a tenant's id keeps all its digits
-	if err := decoder.Decode(&info.Extra); err != nil {
+	if err := decoder.Decode(&claims); err != nil {
 		return nil, err
 	}
-	info.UserID, _ = info.Extra[rules.callerClaim].(string)
-	if info.UserID == "" {
+	mediaType, _ := header.ExtraHeaders[jose.HeaderType].(string)
+	if err := rules.checkKind(mediaType, claims); err != nil {
+		return nil, err
+	}
+	if err := rules.checkAudience(token.Audience, claims); err != nil {
+		return nil, err
+	}
+	caller := claims.text(rules.callerClaim)
+	if caller == "" {
 		return nil, fmt.Errorf("it has no text in the claim %q", rules.callerClaim)
 	}
-	info.Scopes = append(scopesIn(info.Extra["scope"]), scopesIn(info.Extra["scp"])...)
-	return info, nil
+	scopes := append(scopesIn(claims["scope"]), scopesIn(claims["scp"])...)
+	return &auth.TokenInfo{UserID: caller, Scopes: scopes, Expiration: token.Expiry, Extra: claims}, nil
+}
+
+// A verifiedPayload leaves go-oidc to check the issuer and the times. With keys of its
+// own, it would report an issuer that is down as a bad signature.
+type verifiedPayload []byte
+
+func (p verifiedPayload) VerifySignature(context.Context, string) ([]byte, error) { return p, nil }
+
+func (r oidcRules) checkAudience(audiences []string, claims tokenClaims) error {
+	// Cognito's access tokens name only the client, unless it asked for a resource.
+	if len(audiences) == 0 && claims.text("token_use") == "access" {
+		audiences = []string{claims.text("client_id")}
+	}
+	if !slices.Contains(audiences, r.audience) {
+		return fmt.Errorf("it is for %s, and callers.oidc.audience is %q", text.Name(strings.Join(audiences, " ")), r.audience)
+	}
+	return nil
 }
 
 // scopesIn reads a list, or text with spaces between the scopes. Issuers differ.
@@ -132,28 +96,4 @@ func scopesIn(claim any) (scopes []string) {
 		}
 	}
 	return scopes
-}
-
-// An issuerTransport bounds the requests to an issuer and its answers.
-type issuerTransport struct {
-	mu      sync.Mutex
-	lastURL string
-	last    time.Time
-}
-
-func (t *issuerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !isProtected(r.URL) {
-		return nil, errors.New("the issuer's keys must come over https")
-	}
-	t.mu.Lock()
-	if r.URL.String() == t.lastURL {
-		time.Sleep(issuerPause - time.Since(t.last))
-	}
-	t.lastURL, t.last = r.URL.String(), time.Now()
-	t.mu.Unlock()
-	response, err := http.DefaultTransport.RoundTrip(r)
-	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxIssuerBytes)
-	}
-	return response, err
 }

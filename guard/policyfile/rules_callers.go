@@ -29,7 +29,11 @@ type staticToken struct {
 	claims map[string]any
 }
 
-type oidcRules struct{ issuer, audience, callerClaim string }
+type oidcRules struct {
+	issuer, audience, callerClaim string
+	// idTokens lets ID tokens count as well as access tokens.
+	idTokens bool
+}
 
 func (r *reader) readCallers(v document.Value) *callers {
 	if !v.Given() {
@@ -55,12 +59,17 @@ func (r *reader) readCallers(v document.Value) *callers {
 		c.tokens = append(c.tokens, t)
 	})
 	if v := s.Get("oidc"); v.Given() {
-		oidc := v.Section("issuer", "audience", "caller_claim")
+		oidc := v.Section("issuer", "audience", "caller_claim", "unsafe_id_tokens")
 		issuer := required(oidc, "issuer")
 		if u := webURL(issuer); !isProtected(u) || u.User != nil {
 			issuer.Fail("must start with https://, unless it is on loopback, and hold no password")
 		}
-		c.oidc = oidcRules{strings.TrimSpace(issuer.Text()), required(oidc, "audience").Name(), cmp.Or(oidc.Get("caller_claim").Name(), "sub")}
+		c.oidc = oidcRules{
+			issuer:      strings.TrimSpace(issuer.Text()),
+			audience:    required(oidc, "audience").Name(),
+			callerClaim: cmp.Or(oidc.Get("caller_claim").Name(), "sub"),
+			idTokens:    oidc.Get("unsafe_id_tokens").Flag(false),
+		}
 	}
 	for _, scope := range s.Get("advertise_scopes").Items() {
 		c.advertised = append(c.advertised, readScope(scope))
