@@ -17,6 +17,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mcpguard/mcpguard/guard/redisstore"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
@@ -74,7 +75,7 @@ func TestVersion1Opens(t *testing.T) {
 			{Name: "github", Line: 10, Dir: beside(""), URL: "https://mcp.example.com/", Env: map[string]string{}, Headers: map[string]string{"Authorization": "Bearer hush-hush-GITHUB_TOKEN"}, Prefix: "gh_"},
 		}},
 		{r.audit, auditRules{Path: beside("audit.jsonl"), Key: []byte("hush-hush-AUDIT_KEY"), SigningKey: beside("audit.pem"), CheckpointInterval: 30 * time.Second, Sync: true}},
-		{r.state, stateAddress{redisURL: "redis://127.0.0.1:6379/0", service: "shop"}},
+		{r.state, stateAddress{redis: redisstore.Address{URL: "redis://127.0.0.1:6379/0"}, service: "shop"}},
 		{r.pins, beside("tools.lock")},
 		{r.callers.withToken("hush-hush-ANN_TOKEN").claims, map[string]any{"tenant": json.Number("7")}},
 		{r.inbox, inboxRules{map[string]string{"ann": "hush-hush-ANN_INBOX_TOKEN"}, "https://chat.example.com/hush", "https://inbox.example.com/", 2 * time.Second}},
@@ -187,6 +188,8 @@ func TestTheSchemaHasTheLoadersKeys(t *testing.T) {
 			}
 		}
 	}
+	visit(root, data)
+	data = asJSON(t, []byte("{version: 1, tools: {}, state: {url: 'redis://a', sentinel: {master: m}}}"))
 	visit(root, data)
 	if all := strings.Count(string(sample(t, "schema.json")), `"properties"`); len(compared) != all {
 		t.Errorf("the sample reaches %d of the schema's %d mappings", len(compared), all)

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/mcpguard/mcpguard/guard/redisstore"
 	"github.com/mcpguard/mcpguard/guard/sqlitestore"
 	"github.com/mcpguard/mcpguard/guard/state"
@@ -106,27 +104,15 @@ func (a stateAddress) open() (state.Store, io.Closer, error) {
 	case a.path != "":
 		store, err := a.file().Open()
 		return store, store, err
-	case a.redisURL != "":
-		return a.dial(nil)
+	case a.redis.URL != "":
+		store, err := redisstore.Open(a.redis, a.service, nil)
+		return store, store, err
 	}
 	return &state.Memory{}, nil, nil
 }
 
 func (a stateAddress) file() sqlitestore.File {
 	return sqlitestore.File{Path: a.path, Earlier: a.earlier}
-}
-
-func (a stateAddress) dial(storeOptions *redisstore.Options) (*redisstore.Store, io.Closer, error) {
-	opts, err := redis.ParseURL(a.redisURL)
-	if err != nil {
-		return nil, nil, errors.New("the URL is not valid") // its own message may hold the password
-	}
-	client := redis.NewClient(opts)
-	store, err := redisstore.New(client, a.service, storeOptions)
-	if err != nil {
-		return nil, nil, errors.Join(err, client.Close())
-	}
-	return store, client, nil
 }
 
 // needsState reports whether a rule keeps anything in the state.
@@ -138,7 +124,7 @@ func (f *File) checkState(ctx context.Context) error {
 	switch address := f.store.address; {
 	case address.path != "":
 		return address.file().Check(ctx)
-	case address.redisURL != "":
+	case address.redis.URL != "":
 		return address.checkRedis(ctx, f.current().rules.redisNeeds())
 	}
 	return nil
@@ -146,11 +132,11 @@ func (f *File) checkState(ctx context.Context) error {
 
 func (a stateAddress) checkRedis(ctx context.Context, needs redisstore.Needs) error {
 	// The client dials several times before it gives the cause, which a call does not wait for.
-	store, client, err := a.dial(&redisstore.Options{Timeout: 5 * time.Second})
+	store, err := redisstore.Open(a.redis, a.service, &redisstore.Options{Timeout: 5 * time.Second})
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer store.Close()
 	return store.Check(ctx, needs)
 }
 

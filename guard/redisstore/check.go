@@ -3,6 +3,9 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Needs says what a service keeps in Redis besides rate limits.
@@ -41,22 +44,43 @@ return 'ok'
 `)
 
 // Check fails unless Redis answers and can keep what is needed: it must not evict
-// keys, be full or read-only, or withhold a command. Check leaves no key behind.
+// keys, be full or read-only, or withhold a command. In a cluster that goes for each
+// master. There and under Sentinel, no replica that answers may be set to evict keys.
+// Check leaves no key behind.
 func (s *Store) Check(ctx context.Context, needs Needs) error {
-	keys := []string{s.key("check", rand.Text())}
+	newKeys := []func() string{func() string { return s.key("check", rand.Text()) }}
 	if needs.Records {
-		keys = append(keys, s.recordKeys(rand.Text())[0]) // whose names begin differently
+		newKeys = append(newKeys, func() string { return s.recordKeys(rand.Text())[0] }) // whose names begin differently
 	}
-	// Under a hash that Redis lacks, it takes both EVALSHA and EVAL, as after a restart.
-	unloaded := script{source: probe.source, hash: "0000000000000000000000000000000000000000"}
-	for _, key := range keys {
-		outcome, err := replyAs[string](s.run(ctx, unloaded, []string{key}, needs.Tickets, needs.Records))
-		switch {
-		case err != nil:
+	for _, newKey := range newKeys {
+		keys, err := replyAs[map[string]string](s.withClient(ctx, func(ctx context.Context, client redis.UniversalClient) (any, error) {
+			return keyOnEachMaster(ctx, client, newKey)
+		}))
+		if err != nil {
 			return err
-		case outcome == "evicts":
-			return errEvicts
+		}
+		for master, key := range keys {
+			err := s.probe(ctx, key, needs)
+			if err != nil && master != "" {
+				err = fmt.Errorf("%w, on the node %s", err, master)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	_, err := s.withClient(ctx, func(ctx context.Context, client redis.UniversalClient) (any, error) {
+		return nil, s.link.checkReplicas(ctx, client)
+	})
+	return err
+}
+
+func (s *Store) probe(ctx context.Context, key string, needs Needs) error {
+	// Under a hash that Redis lacks, it takes both EVALSHA and EVAL, as after a restart.
+	unloaded := script{source: probe.source, hash: "0000000000000000000000000000000000000000"}
+	outcome, err := replyAs[string](s.run(ctx, unloaded, []string{key}, needs.Tickets, needs.Records))
+	if outcome == "evicts" {
+		return fmt.Errorf("redisstore: %w", errEvicts)
+	}
+	return err
 }

@@ -2,9 +2,7 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
-	"strconv"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/internal/stores"
@@ -13,27 +11,41 @@ import (
 // stepLifetime outlasts the tickets from before a step. When it ends, those from after it are void.
 const stepLifetime = 30 * 24 * time.Hour
 
-// The key holds the time at which a replica last found that the clock had gone back. It
-// has a script of its own because it lies in another cluster slot than the tickets.
-var followClock = newScript(`
-local earliest, lifetime = tonumber(ARGV[1]), ARGV[2]
-if now < earliest then redis.call('SET', KEYS[1], integer(now), 'PX', lifetime) end
-return integer(now) .. ' ' .. (redis.call('GET', KEYS[1]) or '')
-`)
+// The key holds the time at which a replica last found that a server's clock had gone back.
+// It has scripts of its own because it lies in another cluster slot than the tickets.
+var (
+	getStep = newScript(`return redis.call('GET', KEYS[1]) or ''`)
+	setStep = newScript(`return redis.call('SET', KEYS[1], integer(now), 'PX', ARGV[1])`)
+)
 
-// lastStepBack returns a text that changes whenever Redis's clock has gone back,
+// lastStepBack returns a text that changes whenever a clock has gone back,
 // which would make tickets last longer. It is empty if that has not happened.
 func (s *Store) lastStepBack(ctx context.Context) (string, error) {
-	earliest := s.clock.Earliest() - stores.ClockSlack.Microseconds()
-	reply, err := replyAs[string](s.run(ctx, followClock, []string{s.key("clock-v1")}, earliest, stepLifetime.Milliseconds()))
-	if err != nil {
-		return "", err
+	return replyAs[string](s.run(ctx, getStep, []string{s.key("clock-v1")}))
+}
+
+func (s *Store) noteStepBack(ctx context.Context) error {
+	_, err := s.run(ctx, setStep, []string{s.key("clock-v1")}, stepLifetime.Milliseconds())
+	return err
+}
+
+// maxClocks is more than a cluster has nodes. Each restart of one adds a clock.
+const maxClocks = 4096
+
+// clocks follows each Redis process by itself, since those of a cluster need not agree.
+type clocks struct {
+	mu        sync.Mutex
+	byProcess map[string]*stores.ClockWitness
+}
+
+func (c *clocks) of(process string) *stores.ClockWitness {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byProcess[process] == nil {
+		if c.byProcess == nil || len(c.byProcess) >= maxClocks {
+			c.byProcess = map[string]*stores.ClockWitness{}
+		}
+		c.byProcess[process] = &stores.ClockWitness{}
 	}
-	reading, step, _ := strings.Cut(reply, " ")
-	now, err := strconv.ParseInt(reading, 10, 64)
-	if err != nil {
-		return "", fmt.Errorf("redisstore: unexpected time in a reply: %w", err)
-	}
-	s.clock.Saw(now)
-	return step, nil
+	return c.byProcess[process]
 }

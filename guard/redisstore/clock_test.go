@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
@@ -44,11 +46,15 @@ func TestATicketFromTheFutureIsVoid(t *testing.T) {
 	wantTicket(t, newStore(t, admin, patient), "a", "k", absent)
 }
 
+func runID(t *testing.T, node *redis.Client) string {
+	return node.InfoMap(t.Context(), "server").Item("Server", "run_id")
+}
+
 func TestAStepThatOneReplicaSeesVoidsTicketsForAll(t *testing.T) {
 	server := testdb.Redis(t)
 	witness, replica := newStore(t, dial(t, server), patient), newStore(t, dial(t, server), patient)
 	put(t, replica, "a", "old", "v")
-	witness.StepBack(step)
+	witness.StepBack(runID(t, dial(t, server)), step)
 	put(t, witness, "b", "new", "v")
 	put(t, witness, "b", "newer", "v")
 	wantTicket(t, replica, "a", "old", absent)

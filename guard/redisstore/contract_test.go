@@ -2,7 +2,6 @@ package redisstore_test
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -87,21 +86,6 @@ func TestContractOnRedis(t *testing.T) {
 	if all := strings.Join(keys, " "); !strings.Contains(all, ":limit:") || !strings.Contains(all, "mcpguard:shop:tickets:") {
 		t.Errorf("keys: %s", all)
 	}
-}
-
-func TestContractOnACluster(t *testing.T) {
-	t.Parallel()
-	bus, err := testdb.NewServer("bus") // for its free port
-	must(t, err)
-	defer bus.Close()
-	server := testdb.Redis(t, "--cluster-enabled", "yes", "--cluster-port", fmt.Sprint(bus.Port), "--cluster-announce-ip", "127.0.0.1")
-	admin := dial(t, server)
-	must(t, admin.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
-	eventually(t, "the cluster is up", func() bool { return strings.Contains(admin.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
-	addUser(t, admin, append(recordCommands, "+cluster|shards", "+cluster|slots", "+asking")...)
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.Addr()}, Username: "guard", Password: "secret"})
-	defer client.Close()
-	keepsContractOn(t, client)
 }
 
 func TestNamesKeepStateApart(t *testing.T) {

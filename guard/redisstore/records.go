@@ -53,7 +53,7 @@ local function mayEvict()
 end
 `
 
-var errEvicts = errors.New("redisstore: Redis may evict keys, which would forget budgets and marks; set maxmemory-policy to noeviction")
+var errEvicts = errors.New("Redis may evict keys, which would forget budgets and marks; set maxmemory-policy to noeviction")
 
 var swapRecord = newScript(recordFunctions + evictionFunctions + `
 local id, old, entry, expiry = ARGV[1], ARGV[2], ARGV[3], now + tonumber(ARGV[4])
@@ -106,7 +106,7 @@ func (s *Store) Swap(ctx context.Context, key state.Key, old, next []byte, ttl t
 	case "full":
 		return false, state.ErrFull
 	case "evicts":
-		return false, errEvicts
+		return false, fmt.Errorf("redisstore: %w", errEvicts)
 	}
 	return outcome == "swapped", err
 }

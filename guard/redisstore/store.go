@@ -1,5 +1,6 @@
 // Package redisstore keeps the guards' state in Redis or Valkey, so that the
-// replicas of a server share it.
+// replicas of a server share it. [Open] takes the URL of a lone server, a cluster
+// or sentinels, and [New] a client of your own.
 //
 // Each operation is one script in one cluster slot, timed by the Redis server's
 // clock, and every key expires. If Redis is down or slow the call is refused.
@@ -14,15 +15,16 @@
 // after either, wait out the confirmation time-out before you serve calls.
 //
 // Limits and records have no such protection: they are as the data has them. So
-// turn on persistence. Records are refused by a Redis that is set to evict keys.
+// turn on persistence. A failover loses what the replica had not yet received.
+// Records are refused by a Redis that is set to evict keys.
 //
 // # Permissions
 //
 // The Redis user needs the keys "mcpguard:*" and the commands EVAL, EVALSHA,
 // TIME, INFO, GET, SET, HGET, HGETALL, HSET, HDEL and PEXPIREAT. Records and the
 // cache also need HINCRBY, ZADD, ZREM, ZSCORE, ZRANGE and ZREMRANGEBYRANK. A
-// database other than 0 needs SELECT, a ring PING, and a cluster CLUSTER SHARDS,
-// CLUSTER SLOTS and ASKING.
+// database other than 0 needs SELECT, a ring PING, and a cluster CLUSTER SLOTS
+// and ASKING.
 package redisstore
 
 import (
@@ -35,7 +37,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mcpguard/mcpguard/guard/internal/stores"
 	"github.com/mcpguard/mcpguard/guard/state"
 )
 
@@ -50,10 +51,10 @@ var _ state.Store = (*Store)(nil)
 
 // A Store is a [state.Store], and so a confirm.Store.
 type Store struct {
-	client  redis.UniversalClient
+	link    *link
 	service string
 	timeout time.Duration
-	clock   stores.ClockWitness
+	clocks  clocks
 }
 
 // New returns the store of one service. Replicas give the same name, and
@@ -70,7 +71,7 @@ func New(client redis.UniversalClient, service string, opts *Options) (*Store, e
 	case timeout < 0:
 		return nil, errors.New("redisstore: the time-out is negative")
 	}
-	return &Store{client: client, service: service, timeout: timeout}, nil
+	return &Store{link: &link{client: client}, service: service, timeout: timeout}, nil
 }
 
 // key hashes what tells keys apart, so that no caller's name can pick a cluster
@@ -101,10 +102,34 @@ func microseconds(d time.Duration) int64 {
 	return d.Microseconds()
 }
 
-// run returns within the time-out. By default go-redis ignores a context while
+func (s *Store) run(ctx context.Context, script script, keys []string, args ...any) (any, error) {
+	return s.withClient(ctx, func(ctx context.Context, client redis.UniversalClient) (any, error) {
+		// Each of these replies means that the script has not run.
+		for {
+			value, err := send(ctx, client, "evalsha", script.hash, keys, args)
+			if redis.HasErrorPrefix(err, "NOSCRIPT") {
+				value, err = send(ctx, client, "eval", script.source, keys, args)
+			}
+			if cluster := s.link.redirected(client, err); cluster != nil && cluster != client {
+				client = cluster
+				continue
+			}
+			if !redis.HasErrorPrefix(err, "TRYAGAIN") { // the keys' slot is on its way to another node
+				return value, err
+			}
+			select {
+			case <-ctx.Done():
+				return nil, err
+			case <-time.After(10 * time.Millisecond):
+			}
+		}
+	})
+}
+
+// withClient returns within the time-out. By default go-redis ignores a context while
 // it reads, so the command waits on a goroutine, which ends with the client's
 // own read time-out or Close. Only those that hold a connection wait that long.
-func (s *Store) run(ctx context.Context, script script, keys []string, args ...any) (any, error) {
+func (s *Store) withClient(ctx context.Context, use func(context.Context, redis.UniversalClient) (any, error)) (any, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	var value any
@@ -115,13 +140,12 @@ func (s *Store) run(ctx context.Context, script script, keys []string, args ...a
 				done <- fmt.Errorf("panic: %v", p)
 			}
 		}()
-		var err error
-		value, err = s.send(ctx, "evalsha", script.hash, keys, args)
-		if redis.HasErrorPrefix(err, "NOSCRIPT") {
-			value, err = s.send(ctx, "eval", script.source, keys, args)
+		client, err := s.link.current(ctx)
+		if err == nil {
+			value, err = use(ctx, client)
 		}
 		// A cluster client looks for a failed node's successor only when it retries.
-		if cluster, ok := s.client.(*redis.ClusterClient); ok && err != nil {
+		if cluster, ok := client.(*redis.ClusterClient); ok && err != nil {
 			cluster.ReloadState(ctx)
 		}
 		done <- err
@@ -129,7 +153,7 @@ func (s *Store) run(ctx context.Context, script script, keys []string, args ...a
 	select {
 	case err := <-done:
 		if err != nil {
-			return nil, fmt.Errorf("redisstore: %w", err)
+			return nil, fmt.Errorf("redisstore: %w", s.link.explain(err))
 		}
 		return value, nil
 	case <-ctx.Done():
@@ -137,14 +161,16 @@ func (s *Store) run(ctx context.Context, script script, keys []string, args ...a
 	}
 }
 
-func (s *Store) send(ctx context.Context, command, script string, keys []string, args []any) (any, error) {
+func send(ctx context.Context, client redis.UniversalClient, command, script string, keys []string, args []any) (any, error) {
 	words := []any{command, script, len(keys)}
 	for _, key := range keys {
 		words = append(words, key)
 	}
 	cmd := redis.NewCmd(ctx, append(words, args...)...)
+	// Without these a cluster client sends COMMAND, and again for each script if the user may not.
 	cmd.SetFirstKeyPos(3)
-	if err := s.client.Process(ctx, sentOnce{cmd}); err != nil {
+	cmd.SetStepCount(1)
+	if err := client.Process(ctx, sentOnce{cmd}); err != nil {
 		return nil, err
 	}
 	return cmd.Val(), nil

@@ -2,8 +2,10 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/mcpguard/mcpguard/guard/internal/stores"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
@@ -16,8 +18,9 @@ import (
 // is primary again, and the counters change when data is loaded in place. Its last
 // part is the script's last argument, which changes when the clock goes back.
 const ticketFunctions = `
+local process
 local function era()
-	local process = string.match(redis.call('INFO', 'server'), '\nrun_id:(%x+)')
+	process = string.match(redis.call('INFO', 'server'), '\nrun_id:(%x+)')
 	local history = string.match(redis.call('INFO', 'replication'), '\nmaster_replid:(%x+)')
 	if not process or not history then
 		error('INFO has no run_id or master_replid, so restored tickets could not be told from new ones')
@@ -54,25 +57,48 @@ for i = 1, #entries, 2 do
 end
 if count >= limit then redis.call('HDEL', KEYS[1], oldestKey) end
 redis.call('HSET', KEYS[1], key, table.concat({integer(expiry), integer(math.max(newest + 1, now)), current, value}, ' '))
-return redis.call('PEXPIREAT', KEYS[1], milliseconds(last))
+redis.call('PEXPIREAT', KEYS[1], milliseconds(last))
+return {0, process, now}
 `)
 
 var takeTicket = newScript(ticketFunctions + `
-local entry = redis.call('HGET', KEYS[1], ARGV[1])
-if not entry then return 0 end
+local current, entry = era(), redis.call('HGET', KEYS[1], ARGV[1])
+if not entry then return {0, process, now} end
 redis.call('HDEL', KEYS[1], ARGV[1])
-local ticket = live(entry, era())
-return ticket and string.sub(entry, ticket.start) or 0
+local ticket = live(entry, current)
+return {ticket and string.sub(entry, ticket.start) or 0, process, now}
 `)
 
+// runOnTickets also follows the clock of the server that holds them. If that has gone
+// back, it voids all tickets and runs the script again, in the new era.
 func (s *Store) runOnTickets(ctx context.Context, script script, caller string, args ...any) (any, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout) // for both scripts together
+	ctx, cancel := context.WithTimeout(ctx, s.timeout) // for all scripts together
 	defer cancel()
-	step, err := s.lastStepBack(ctx)
-	if err != nil {
-		return nil, err
+	for {
+		step, err := s.lastStepBack(ctx)
+		if err != nil {
+			return nil, err
+		}
+		sent := time.Now()
+		reply, err := replyAs[[]any](s.run(ctx, script, []string{s.key("tickets", caller)}, append(args, step)...))
+		if err != nil {
+			return nil, err
+		}
+		if len(reply) != 3 {
+			return nil, errors.New("redisstore: unexpected reply about tickets")
+		}
+		process, _ := reply[1].(string)
+		now, _ := reply[2].(int64)
+		clock := s.clocks.of(process)
+		if now >= clock.EarliestAt(sent)-stores.ClockSlack.Microseconds() {
+			clock.Saw(now)
+			return reply[0], nil
+		}
+		if err := s.noteStepBack(ctx); err != nil {
+			return nil, err
+		}
+		clock.Saw(now)
 	}
-	return s.run(ctx, script, []string{s.key("tickets", caller)}, append(args, step)...)
 }
 
 // Put implements confirm.Store.

@@ -24,13 +24,16 @@ func (w *ClockWitness) Saw(now int64) {
 }
 
 // Earliest returns the least that the store's clock reads now, unless it went back.
-func (w *ClockWitness) Earliest() int64 {
+func (w *ClockWitness) Earliest() int64 { return w.EarliestAt(time.Now()) }
+
+// EarliestAt is [ClockWitness.Earliest] for a moment of this process, such as when it sent a request.
+func (w *ClockWitness) EarliestAt(moment time.Time) int64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.at.IsZero() {
 		return 0
 	}
-	elapsed := time.Since(w.at)
-	drift := elapsed / 1000 // between the clocks of two machines
+	elapsed := moment.Sub(w.at)
+	drift := elapsed.Abs() / 1000 // between the clocks of two machines
 	return w.read + (elapsed - drift).Microseconds()
 }
