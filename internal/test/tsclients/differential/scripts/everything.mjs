@@ -28,6 +28,7 @@ async function tools(run) {
 async function resources(run) {
   await readSteps(run, [document, 'demo://resource/dynamic/text/7', 'demo://resource/dynamic/blob/7', 'demo://resource/dynamic/text/0', 'demo://nothing']);
   await run.step('a new resource', () => callAndWait(run, gzip, { data, name: 'new.gz' }, 'notifications/resources/list_changed'));
+  await run.step('list resources again', () => run.client.listResources());
   await readSteps(run, ['demo://resource/session/new.gz']);
 }
 
@@ -64,8 +65,8 @@ export const everything = {
   async all(run) {
     await begin(run);
     await listResources(run);
-    await tools(run);
     await resources(run);
+    await tools(run);
     await prompts(run);
     await notifications(run);
     await run.step('cancel a call', async () => {

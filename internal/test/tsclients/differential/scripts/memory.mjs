@@ -22,9 +22,15 @@ export const memory = {
     await callStep(run, 'open_nodes', { names: ['Zürich'] });
     await generatedCalls(run);
     await readSteps(run, [graph, 'memory://nothing']);
+    let unsubscribe;
     await run.step('an update', async () => {
-      await run.subscribe(graph);
+      unsubscribe = await run.subscribe(graph);
       return callAndWait(run, 'delete_entities', { entityNames: ['Oslo'] }, 'notifications/resources/updated');
+    });
+    await run.step('no more updates', async () => {
+      await unsubscribe();
+      await run.until('server', 'resources/unsubscribe');
+      return run.call('delete_entities', { entityNames: ['Zürich'] });
     });
     await run.step('the store afterwards', () => readFileSync(store(run.site), 'utf8'));
   },

@@ -7,8 +7,10 @@ const folder = 'notes://folder';
 const updated = 'notifications/resources/updated';
 const scripted = ['log', 'hang', 'add-tool', 'ask', 'ask-url', 'require-url', 'finish-url'];
 
-async function capabilities(run) {
-  await begin(run);
+const streamOpen = (run) => run.until('server', 'GET');
+
+async function capabilities(run, settle) {
+  await begin(run, settle);
   for (const name of ['capabilities', 'ask', 'sample-with-tools']) await callStep(run, name, {});
 }
 
@@ -24,9 +26,9 @@ async function cancelAtProgress(run) {
   return [progress, error, await run.call('every-kind', {})];
 }
 
-async function shared(run) {
+async function shared(run, settle) {
   run.roots = [{ uri: 'file:///projects/a', name: 'A' }];
-  await begin(run);
+  await begin(run, settle);
   await listResources(run);
   await generatedCalls(run, { skip: scripted });
   await callStep(run, 'every-kind', undefined, { _meta: { 'example.test/trace': { id: 7 } } });
@@ -72,6 +74,7 @@ async function forgottenSession(run, status) {
     }
     const result = await run.call('every-kind', {});
     await run.until('server', 'resources/subscribe');
+    await streamOpen(run);
     return result;
   });
   await run.step(`an update after ${status}`, () => callAndWait(run, 'touch', { uri: folder }, updated));
@@ -82,10 +85,10 @@ export const sdk1 = {
   transport: 'http',
   launch: () => ({ args: [own('sdk1.mjs')] }),
   neverSucceed: ['fail', 'hang', 'require-url'],
-  capabilities,
+  capabilities: (run) => capabilities(run, () => streamOpen(run)),
 
   async all(run) {
-    await shared(run);
+    await shared(run, () => streamOpen(run));
     await run.step('an update below a subscribed URI', () => callAndWait(run, 'touch', { uri: `${folder}/Oslo` }, updated));
     await callStep(run, 'require-url', {});
     await run.step('completed URL questions', () => (run.speaksNew ? run.call('finish-url', {}) : callAndWait(run, 'finish-url', {}, 'notifications/elicitation/complete', 2)));

@@ -102,5 +102,7 @@ serve('/mcp', async (request, response, body) => {
     return response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify({ jsonrpc: '2.0', error, id: null }));
   }
   if (body) record(body);
+  // What the server says while no stream is open is lost, so scripts wait for this.
+  if (request.method === 'GET') record({ method: 'GET' });
   await transport.handleRequest(request, response, body);
 });
