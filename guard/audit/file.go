@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/internal/pending"
 	"github.com/mcpguard/mcpguard/internal/file/abspath"
+	"github.com/mcpguard/mcpguard/internal/file/auditpath"
 )
 
 // FileOptions configures [Open].
@@ -44,6 +46,7 @@ type File struct {
 
 	mu      sync.Mutex
 	closed  bool
+	stream  io.Writer // if set, it stands for log and heads, which are not open
 	log     heldFile
 	heads   headFile
 	sealer  sealer
@@ -57,6 +60,8 @@ type File struct {
 // Open opens the log at path, or creates it with mode 0600, and goes on with its
 // chain. It keeps a small file ".NAME.head" in the same directory. It fails if
 // the last record was changed or has another key. opts may be nil.
+//
+// The path "stderr" means standard error, where each process begins a chain of its own.
 func Open(path string, opts *FileOptions) (*File, error) {
 	opts = cmp.Or(opts, &FileOptions{})
 	f := &File{sync: opts.Sync, sealer: newSealer(opts.Key), tail: tail{size: -1}}
@@ -75,6 +80,11 @@ func (f *File) open(path string, opts *FileOptions) (err error) {
 	if f.signer != nil {
 		f.sealer.signingKey = f.signer.key
 	}
+	if isStderr, err := auditpath.IsStderr(path, "."); err != nil {
+		return err
+	} else if isStderr {
+		return f.openStream(os.Stderr)
+	}
 	path, err = realPath(path)
 	if err != nil {
 		return err
@@ -83,7 +93,7 @@ func (f *File) open(path string, opts *FileOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	f.heads.heldFile, err = hold(headFilePath(path), 0)
+	f.heads.heldFile, err = hold(auditpath.HeadOf(path), 0)
 	if err != nil {
 		return err
 	}
@@ -172,7 +182,12 @@ func (f *File) Close() error {
 	return errors.Join(err, f.named(f.closeFiles()))
 }
 
-func (f *File) closeFiles() error { return errors.Join(f.log.Close(), f.heads.Close()) }
+func (f *File) closeFiles() error {
+	if f.stream != nil {
+		return nil
+	}
+	return errors.Join(f.log.Close(), f.heads.Close())
+}
 
 func (f *File) named(err error) error {
 	if err == nil {
@@ -183,6 +198,9 @@ func (f *File) named(err error) error {
 
 // atEnd runs do with other processes locked out, and f at the log's true end.
 func (f *File) atEnd(ctx context.Context, deadline time.Time, do func() error) (err error) {
+	if f.stream != nil && !f.closed {
+		return do()
+	}
 	if f.closed || f.log.File == nil {
 		return os.ErrClosed
 	}
@@ -289,19 +307,33 @@ func (f *File) append(fields []byte, c *checkpoint) error {
 	if f.signer != nil {
 		grown = f.signer.span.clone()
 		grown.add(bytes.Trim(f.line, "\n"), l)
-		if err := f.signer.saved.store(f.heads.File, grown, next.Seq); err != nil {
-			return err
-		}
 	}
-	if n, err := f.log.Write(f.line); err != nil {
-		if n > 0 {
-			_ = f.log.Truncate(f.tail.size) // or else the next record covers the torn line
-		}
+	if err := f.writeLine(grown, next.Seq); err != nil {
 		return err
 	}
 	if f.signer != nil {
 		f.signer.span, f.signer.last = grown, next.Seq
 	}
 	f.head, f.tail = next, tail{size: f.tail.size + int64(len(f.line)), last: next}
+	if f.stream != nil {
+		return nil
+	}
 	return f.heads.store(next)
+}
+
+// writeLine writes f.line, which is record number seq and ends the signer's span grown.
+func (f *File) writeLine(grown span, seq uint64) error {
+	if f.stream != nil {
+		return f.writeToStream()
+	}
+	if f.signer != nil {
+		if err := f.signer.saved.store(f.heads.File, grown, seq); err != nil {
+			return err
+		}
+	}
+	n, err := f.log.Write(f.line)
+	if err != nil && n > 0 {
+		_ = f.log.Truncate(f.tail.size) // or else the next record covers the torn line
+	}
+	return err
 }

@@ -62,11 +62,6 @@ func (h *heldFile) reopen(flag int) error {
 // lock, and it carries the chain from one file of the log to the next.
 type headFile struct{ heldFile }
 
-// headFilePath is a dot file, so that patterns for the log's files miss it.
-func headFilePath(log string) string {
-	return filepath.Join(filepath.Dir(log), "."+filepath.Base(log)+".head")
-}
-
 // headFileBytes is fixed, so that an update needs no room on the disk.
 const headFileBytes = 96
 

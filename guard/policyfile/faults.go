@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/audit"
+	"github.com/mcpguard/mcpguard/internal/file/auditpath"
 )
 
 func (f operatorView) Faults(ctx context.Context) (faults []string) {
@@ -65,6 +66,9 @@ func (r *rules) deadEnd(ctx context.Context, t *tool) error {
 func (a auditRules) try() error {
 	if _, err := audit.LoadSigningKey(a.SigningKey); err != nil {
 		return err
+	}
+	if a.Path == auditpath.Stderr {
+		return nil
 	}
 	if _, err := os.Stat(a.Path); errors.Is(err, fs.ErrNotExist) {
 		return tryWriting(filepath.Dir(a.Path))

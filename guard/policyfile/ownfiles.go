@@ -13,6 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/policy"
 	"github.com/mcpguard/mcpguard/internal/authz"
 	"github.com/mcpguard/mcpguard/internal/file/abspath"
+	"github.com/mcpguard/mcpguard/internal/file/auditpath"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/internal/upstream/cmdline"
@@ -38,7 +39,11 @@ func (r *rules) ownFiles(path string, s startup) (files []ownFile) {
 	}
 	add("the policy", path, false)
 	add("the lock file", r.pins, false)
-	add("the audit log", s.audit.Path, false)
+	log := s.audit.Path
+	if log == auditpath.Stderr {
+		log = ""
+	}
+	add("the audit log", log, false)
 	add("the audit log's signing key", s.audit.SigningKey, false)
 	add("the state", s.state.path, false)
 	if s.state.path != "" {
@@ -52,9 +57,8 @@ func (r *rules) ownFiles(path string, s startup) (files []ownFile) {
 			add("the earlier state", s.state.earlier+suffix, true)
 		}
 	}
-	if s.audit.Path != "" {
-		dir, name := filepath.Split(s.audit.Path)
-		add("the audit log's head", dir+"."+name+".head", true)
+	if log != "" {
+		add("the audit log's head", auditpath.HeadOf(log), true)
 	}
 	return files
 }

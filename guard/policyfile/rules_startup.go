@@ -4,13 +4,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/file/auditpath"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
 // auditRules are the file's audit section.
 type auditRules struct {
-	// Path is absolute, or empty if there is no log.
+	// Path is absolute, auditpath.Stderr, or empty if there is no log.
 	Path string
 	// Key is the HMAC key of the hash chain, if it has one.
 	Key []byte
@@ -38,8 +39,11 @@ func (r *reader) readStartup(top document.Section) {
 		r.lines["audit"] = v.Line()
 		path, s := longForm(v, "path", "key", "signing_key", "checkpoint_interval", "sync")
 		r.audit = auditRules{
-			Path: r.path(path), Sync: s.Get("sync").Flag(false),
+			Path: r.auditPath(path), Sync: s.Get("sync").Flag(false),
 			SigningKey: r.path(s.Get("signing_key")), CheckpointInterval: s.Get("checkpoint_interval").Duration(),
+		}
+		if r.audit.Sync && r.audit.Path == auditpath.Stderr {
+			s.Get("sync").Fail("needs a file: standard error cannot be synced")
 		}
 		if strings.Contains(r.audit.SigningKey, "-----BEGIN") {
 			s.Get("signing_key").Fail("must be the path of a key file, not the key")
@@ -53,4 +57,15 @@ func (r *reader) readStartup(top document.Section) {
 			r.secret(key.Name())
 		}
 	}
+}
+
+func (r *reader) auditPath(v document.Value) string {
+	isStderr, err := auditpath.IsStderr(v.Name(), r.dir)
+	if err != nil {
+		v.Fail("%v", err)
+	}
+	if isStderr {
+		return auditpath.Stderr
+	}
+	return r.path(v)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/file/auditpath"
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/readonly"
 )
@@ -32,7 +33,7 @@ func parse(data []byte, isJSON bool, lookup func(string) (string, bool)) (*Confi
 	c.State = readState(top.Get("state"))
 	c.readTools(top.Get("tools"), top.Get("writes"))
 	c.readWrites(top.Get("writes"), ssl)
-	auditPath := top.Get("audit").Section("path").Get("path").Name()
+	auditPath := readAuditPath(top.Get("audit").Section("path").Get("path"))
 	c.AuditPath, c.AuditPathIsDefault = cmp.Or(auditPath, "safedb-audit.jsonl"), auditPath == ""
 	if root.Err() != nil {
 		return nil, root.Err()
@@ -99,4 +100,15 @@ func (c *Config) names(v document.Value) (names []string) {
 		names = append(names, name)
 	}
 	return names
+}
+
+func readAuditPath(v document.Value) string {
+	isStderr, err := auditpath.IsStderr(v.Name(), ".")
+	if err != nil {
+		v.Fail("%v", err)
+	}
+	if isStderr {
+		return auditpath.Stderr
+	}
+	return v.Name()
 }

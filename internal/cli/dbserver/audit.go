@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/internal/cli/auditcmd"
+	"github.com/mcpguard/mcpguard/internal/file/auditpath"
 	"github.com/mcpguard/mcpguard/readonly/config"
 )
 
@@ -22,6 +23,9 @@ func openAudit(cfg *config.Config, configFile string) (*audit.File, error) {
 	keys, err := auditcmd.FileOptions()
 	if err != nil {
 		return nil, err
+	}
+	if cfg.AuditPath == auditpath.Stderr {
+		return audit.Open(cfg.AuditPath, keys)
 	}
 	log, err := openAuditAt(cfg.AuditPath, keys)
 	if _, unwritable := errors.AsType[*fs.PathError](err); !unwritable || !cfg.AuditPathIsDefault {
