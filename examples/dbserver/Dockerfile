@@ -8,7 +8,8 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/dbserver ./examples/dbserver && mkdir /out/audit
+ARG VERSION
+RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -X github.com/mcpguard/mcpguard/internal/cli.version=$VERSION" -o /out/dbserver ./examples/dbserver && mkdir /out/audit
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -40,8 +40,7 @@ const scope = "github.com/mcpguard/mcpguard/guard/otelguard"
 // Observe returns a guard that reports every call, wherever it is listed. The
 // span continues the trace in the request's _meta, and is in the handler's
 // context. An error in the telemetry goes to otel.Handle and refuses no call.
-// List it inside [guard.Resources] and [guard.Prompts] as well to report those.
-// opts may be nil.
+// Reads of resources and prompts are reported too. opts may be nil.
 func Observe(opts *Options) guard.Guard {
 	opts = cmp.Or(opts, &Options{})
 	o := &observer{propagator: opts.Propagator, versions: mcp.SupportedProtocolVersions()}

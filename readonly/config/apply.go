@@ -2,6 +2,7 @@ package config
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/mcpguard/mcpguard/guard"
@@ -23,6 +24,10 @@ func (f *follower) reload(ctx context.Context, e *edit) error {
 			f.logger.Warn("changes to database, audit, state and writes.url take effect only at a restart")
 		}
 		return nil
+	}
+	wasReplaced := errors.Is(ctx.Err(), context.Canceled)
+	if f.started.ReloadFailed != nil && !wasReplaced {
+		f.started.ReloadFailed(err)
 	}
 	if ctx.Err() != nil {
 		f.logger.Warn("an edit was replaced, or timed out, before the database had answered", "error", err)

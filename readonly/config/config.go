@@ -42,7 +42,8 @@ type Config struct {
 	Setup sqltools.Setup
 	// Writes holds the writes section and the declared tools that write. See [Config.OpenWriter].
 	Writes sqlwrite.Rules
-	// AuditPath is where the file wants the audit log. Opening that is up to you.
+	// AuditPath is where the file wants the audit log, with "/dev/stderr" for standard
+	// error. Opening that is up to you, and audit.Open takes either.
 	AuditPath string
 	// AuditPathIsDefault says that the file names none.
 	AuditPathIsDefault bool
@@ -56,6 +57,8 @@ type Config struct {
 	// Reloaded, if set, is called when [Config.Follow] has applied an edit, before any
 	// call runs under it.
 	Reloaded func()
+	// ReloadFailed, if set, is called when it could not, and so refuses every call.
+	ReloadFailed func(error)
 
 	open func(address string, opts *readonly.Options) (*readonly.DB, error)
 	// Behind a pointer, fmt cannot print the address.

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/internal/cli"
+	"github.com/mcpguard/mcpguard/internal/cli/admin"
 	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/readonly"
@@ -78,7 +79,10 @@ func serveDatabase(ctx context.Context, f *flags) error {
 		return err
 	}
 	var installation atomic.Pointer[guard.Installation]
+	var edits editStatus
+	cfg.ReloadFailed = edits.set
 	cfg.Reloaded = func() {
+		defer edits.set(nil)
 		tuneCollector(reader.Policy())
 		reindexTools(ctx, installation.Load())
 	}
@@ -93,7 +97,22 @@ func serveDatabase(ctx context.Context, f *flags) error {
 	defer installed.Close()
 	installation.Store(installed)
 	tuneCollector(reader.Policy())
-	return service.Run(ctx, server, policy)
+	return service.Run(ctx, server, policy,
+		admin.Check{Cause: "the configuration is broken", Try: edits.get},
+		admin.Check{Cause: "the state is unreachable", Try: store.probe},
+	)
+}
+
+// An editStatus holds why the configuration's last edit is not in force.
+type editStatus struct{ err atomic.Pointer[error] }
+
+func (s *editStatus) set(err error) { s.err.Store(&err) }
+
+func (s *editStatus) get(context.Context) error {
+	if err := s.err.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // reindexTools is what guard.Options.FixedTools asks for after a change. Before the
@@ -133,7 +152,7 @@ func policyKeepsTheLog(policy *policyfile.File, cfg *config.Config) bool {
 	}
 	policyLog := policyops.Of(policy).AuditPath()
 	own, _ := filepath.Abs(cfg.AuditPath) // opening it will report the error
-	return policyLog != "" && (cfg.AuditPathIsDefault || own == policyLog)
+	return policyLog != "" && (cfg.AuditPathIsDefault || cfg.AuditPath == policyLog || own == policyLog)
 }
 
 // tuneCollector yields to the environment's settings.

@@ -1,6 +1,7 @@
 package dbserver
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/guard/sqlitestore"
 	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/file/auditpath"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/readonly/config"
 )
@@ -49,6 +51,16 @@ func (b *budgetStore) open() (state.Records, error) {
 	}
 	b.file.Store(file)
 	return file, nil
+}
+
+// probe tries the file, if one is open. A policy file's state has a probe of its own.
+func (b *budgetStore) probe(ctx context.Context) error {
+	file := b.file.Load()
+	if file == nil {
+		return nil
+	}
+	_, err := file.Get(ctx, state.Key{Kind: "probe"})
+	return err
 }
 
 func (b *budgetStore) close() {
@@ -91,7 +103,10 @@ func (b *budgetStore) defaultPlaces() (places []string, err error) {
 	if policyKeepsTheLog(b.policy, b.cfg) {
 		log = policyops.Of(b.policy).AuditPath()
 	}
-	besideLog := filepath.Join(filepath.Dir(log), name)
+	besideLog := name
+	if log != auditpath.Stderr {
+		besideLog = filepath.Join(filepath.Dir(log), name)
+	}
 	if filepath.IsAbs(besideLog) {
 		return []string{besideLog}, nil
 	}

@@ -1,11 +1,15 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/guard/proxy"
+	"github.com/mcpguard/mcpguard/internal/cli/admin"
 	"github.com/mcpguard/mcpguard/internal/cli/policyserve"
 )
 
@@ -25,7 +29,27 @@ func serveGuarded(ctx context.Context, config string, how policyserve.Flags) err
 		return err
 	}
 	defer p.Close()
-	return service.Run(ctx, p.Server(), file)
+	if how.HTTP == "" {
+		return service.Run(ctx, p.Server(), file) // the servers wait for the client, whose capabilities they get
+	}
+	return service.Run(ctx, p.Server(), file, serversTried(p))
+}
+
+// serversTried keeps calls from a new replica that lacks its tools yet. A server that is
+// down does not count, or it would take the tools of all the others away too.
+func serversTried(p *proxy.Proxy) admin.Check {
+	var tried atomic.Bool
+	return admin.Check{Cause: "the servers are starting", Try: func(ctx context.Context) error {
+		if tried.Load() {
+			return nil
+		}
+		_, err := p.Definitions(ctx)
+		if ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
+		}
+		tried.Store(true)
+		return nil
+	}}
 }
 
 // tuneCollector yields to the environment's settings.

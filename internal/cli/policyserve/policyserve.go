@@ -1,5 +1,5 @@
-// Package policyserve runs an example server as its policy file says: for the
-// file's callers, and with the inbox's page beside it.
+// Package policyserve runs a program's server as its flags and its policy file say:
+// for the file's callers, and with the inbox's page and the probes beside it.
 package policyserve
 
 import (
@@ -11,62 +11,96 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/spf13/pflag"
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/internal/cli"
+	"github.com/mcpguard/mcpguard/internal/cli/admin"
 	"github.com/mcpguard/mcpguard/internal/cli/serve"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
-// Flags are the serve command's flags in both programs.
-type Flags struct {
-	// HTTP is the address to serve at, or "" for stdio.
-	HTTP string
+// A Service serves one server.
+type Service struct {
+	flags   Flags
+	options serve.Options
+	admin   *admin.Admin // nil without --admin
 }
 
-// Add adds the flags to a command's.
-func (f *Flags) Add(flags *pflag.FlagSet) {
-	flags.Var(cli.NotEmpty(&f.HTTP), "http", "serve on HTTP at `ADDR`, not on stdio; :8080 means loopback")
+// New checks the flags and reads the certificate. It opens no port.
+func New(flags Flags) (_ *Service, err error) {
+	if err := flags.check(); err != nil {
+		return nil, err
+	}
+	s := &Service{flags: flags, options: serve.Options{Drain: flags.drain}}
+	if flags.tlsCert != "" {
+		s.options.TLS, err = followCertificate(flags.tlsCert, flags.tlsKey)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if flags.admin != "" {
+		s.admin, err = admin.New()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
 }
-
-// A Service serves one server as the flags say.
-type Service struct{ flags Flags }
-
-// New checks the flags.
-func New(flags Flags) (*Service, error) { return &Service{flags}, nil }
 
 // Observers returns the guards to install before the server's own.
-func (s *Service) Observers() []guard.Guard { return nil }
+func (s *Service) Observers() []guard.Guard {
+	if s.admin == nil {
+		return nil
+	}
+	return []guard.Guard{s.admin.Observer()}
+}
 
 // Run is [serve.Run] under a policy file, which may be nil. Unless the file has
-// callers, addr must be a loopback address: any other is refused before a port
-// is opened. Install the guards first.
-func (s *Service) Run(ctx context.Context, server *mcp.Server, file *policyfile.File) error {
-	addr := s.flags.HTTP
-	var handler http.Handler
-	if addr != "" {
-		resolved, err := serve.Resolve(addr)
+// callers, --http must be a loopback address: any other is refused before a port
+// is opened. checks are the program's own conditions of readiness. Install the guards first.
+func (s *Service) Run(ctx context.Context, server *mcp.Server, file *policyfile.File, checks ...admin.Check) error {
+	run := func() error { return s.options.Stdio(ctx, server) }
+	if s.flags.HTTP != "" {
+		// This port opens first, so that nothing is told "ready" before it can connect.
+		listener, handler, err := s.listen(server, file)
 		if err != nil {
 			return err
 		}
-		handler, err = authenticate(file, resolved, serve.Handler(server))
-		if err != nil {
-			return err
-		}
-		addr = resolved.String() // a second lookup could give another address
+		defer listener.Close()
+		run = func() error { return s.options.HTTP(ctx, listener, handler, server) }
 	}
 	if file != nil && file.InboxAddress() != "" {
-		page, err := serveInbox(file)
+		page, err := servePage("the inbox is", file.InboxAddress(), file.InboxHandler())
 		if err != nil {
 			return fmt.Errorf("inbox.listen: %w", err)
 		}
 		defer page.Close()
 	}
-	if addr == "" {
-		return serve.Run(ctx, server, "")
+	if s.admin != nil {
+		page, err := servePage("probes and metrics are", s.flags.admin, s.admin.Handler(ctx, append(checksOf(file), checks...)))
+		if err != nil {
+			return fmt.Errorf("--admin: %w", err)
+		}
+		defer page.Close()
 	}
-	return serve.HTTP(ctx, handler, addr, server)
+	return run()
+}
+
+func (s *Service) listen(server *mcp.Server, file *policyfile.File) (net.Listener, http.Handler, error) {
+	addr, err := serve.Resolve(s.flags.HTTP)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--http: %w", err)
+	}
+	handler, err := authenticate(file, addr, serve.Handler(server))
+	if err != nil {
+		return nil, nil, err
+	}
+	listener, err := serve.Listen(addr.String()) // a second lookup of the name could give another address
+	if err != nil {
+		return nil, nil, fmt.Errorf("--http: %w", err)
+	}
+	return listener, handler, nil
 }
 
 func authenticate(file *policyfile.File, addr *net.TCPAddr, next http.Handler) (http.Handler, error) {
@@ -79,13 +113,28 @@ func authenticate(file *policyfile.File, addr *net.TCPAddr, next http.Handler) (
 	return next, nil
 }
 
-func serveInbox(file *policyfile.File) (*http.Server, error) {
-	listener, err := serve.Listen(file.InboxAddress())
+func checksOf(file *policyfile.File) []admin.Check {
+	if file == nil {
+		return nil
+	}
+	ops := policyops.Of(file)
+	return []admin.Check{
+		{Cause: "the policy is broken", Try: func(context.Context) error { return ops.Broken() }},
+		{Cause: "the state is unreachable", Try: ops.ProbeState},
+	}
+}
+
+// servePage serves beside the MCP server, until Close.
+func servePage(what, addr string, handler http.Handler) (*http.Server, error) {
+	listener, err := serve.Listen(addr)
 	if err != nil {
 		return nil, err
 	}
-	slog.Info("the inbox is at http://" + listener.Addr().String())
-	page := &http.Server{Handler: file.InboxHandler(), ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = page.Serve(listener) }() // until Close
+	slog.Info(what + " at http://" + listener.Addr().String())
+	page := &http.Server{
+		Handler: handler, ErrorLog: cli.Warnings(),
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
+	go func() { _ = page.Serve(listener) }()
 	return page, nil
 }

@@ -10,13 +10,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// The times of a shutdown.
-const (
-	finishWithin = 2 * time.Second         // for calls under way, before they are canceled
-	flushWithin  = 500 * time.Millisecond  // for HTTP responses, after the last reply
-	exitWithin   = 4500 * time.Millisecond // for everything
-)
-
 var errShuttingDown = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The server is shutting down and did not start this request; it is safe to send it again."}
 
 // A tracker knows which requests still lack their reply.
@@ -76,7 +69,8 @@ func (t *tracker) end() {
 }
 
 // drain turns new requests away, and returns when all others have their reply.
-func (t *tracker) drain() {
+// It cancels those that take longer than finishWithin.
+func (t *tracker) drain(finishWithin time.Duration) {
 	defer time.AfterFunc(finishWithin, t.cancel).Stop()
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -14,7 +15,7 @@ import (
 )
 
 func TestShutdownAnswersEveryCall(t *testing.T) {
-	for _, link := range []mcptest.Link{mcptest.Old, mcptest.New} {
+	for link, drain := range map[mcptest.Link]time.Duration{mcptest.Old: DefaultDrain, mcptest.New: 30 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			server := mcptest.NewServer(nil)
 			mcp.AddTool(server, &mcp.Tool{Name: "wait"}, func(ctx context.Context, _ *mcp.CallToolRequest, in struct{ Wait time.Duration }) (*mcp.CallToolResult, any, error) {
@@ -28,12 +29,12 @@ func TestShutdownAnswersEveryCall(t *testing.T) {
 			ctx, signal := context.WithCancel(t.Context())
 			clientEnd, serverEnd := mcp.NewInMemoryTransports()
 			var all sync.WaitGroup
-			all.Go(func() { _ = run(ctx, server, serverEnd) })
+			all.Go(func() { _ = Options{Drain: drain}.run(ctx, server, serverEnd) })
 			// On the new protocol this handler opens a subscription, which never ends by itself.
 			client := mcptest.Dial(t, link, clientEnd, &mcptest.Options{ClientOptions: mcp.ClientOptions{
 				ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
 			}})
-			for arguments, want := range map[string]string{`{"Wait":1}`: "finished", `{"Wait":60}`: "context canceled"} {
+			for arguments, want := range map[string]string{fmt.Sprintf(`{"Wait":%d}`, drain/time.Second-1): "finished", `{"Wait":60}`: "context canceled"} {
 				all.Go(func() {
 					if result, err := client.Try("wait", arguments); err != nil || mcptest.Text(result) != want {
 						t.Errorf("%s: got %+v, %v; want %q", arguments, result, err, want)
@@ -48,7 +49,7 @@ func TestShutdownAnswersEveryCall(t *testing.T) {
 				t.Errorf("a call after the signal gave %v", err)
 			}
 			all.Wait()
-			if took := time.Since(signaled); took != finishWithin {
+			if took := time.Since(signaled); took != drain {
 				t.Errorf("the shutdown took %v", took)
 			}
 		})

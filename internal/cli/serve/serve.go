@@ -4,6 +4,7 @@ package serve
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
@@ -20,18 +21,13 @@ import (
 )
 
 // Main calls run with a context that ends on SIGTERM or an interrupt, and exits
-// with its error. After a signal the process ends within five seconds, whatever
-// run does, and a second signal ends it at once. The heap gets a soft limit.
+// with its error. After a signal the process ends within three seconds of its drain,
+// whatever run does, and a second signal ends it at once. The heap gets a soft limit.
 func Main(run func(context.Context) error) {
 	limitMemory()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, func() {
-		stop()
-		time.Sleep(exitWithin)
-		slog.Error("exiting with work that did not stop when it was canceled")
-		os.Exit(1)
-	})
-	err := run(ctx)
+	context.AfterFunc(ctx, stop)
+	err := run(withExitDeadline(ctx))
 	if err == nil || errors.Is(err, context.Canceled) {
 		return
 	}
@@ -59,6 +55,16 @@ func ParseFlags() {
 	}
 }
 
+// Options say how a server is served.
+type Options struct {
+	// Drain is how long calls get to finish once the context has ended.
+	Drain time.Duration
+	// TLS is nil for plain HTTP.
+	TLS *tls.Config
+}
+
+var defaults = Options{Drain: DefaultDrain}
+
 // Run serves on stdio, or over HTTP if addr is not empty. When ctx ends, calls
 // under way get two seconds to finish and are then canceled. Run returns once
 // each has had its reply. Install the guards first.
@@ -66,16 +72,22 @@ func Run(ctx context.Context, server *mcp.Server, addr string) error {
 	if addr != "" {
 		return HTTP(ctx, Handler(server), addr, server)
 	}
-	return run(ctx, server, stdio())
+	return defaults.Stdio(ctx, server)
 }
 
-func run(ctx context.Context, server *mcp.Server, transport mcp.Transport) error {
+// Stdio is [Run] on stdio, with these options.
+func (o Options) Stdio(ctx context.Context, server *mcp.Server) error {
+	return o.run(ctx, server, stdio())
+}
+
+func (o Options) run(ctx context.Context, server *mcp.Server, transport mcp.Transport) error {
+	o.moveExitDeadline(ctx)
 	requests := track(server)
 	// The SDK drops every reply once the context of its Run has ended.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	defer context.AfterFunc(ctx, func() {
-		requests.drain()
+		requests.drain(o.Drain)
 		stop()
 	})()
 	return server.Run(serving, transport)
@@ -109,8 +121,19 @@ func HTTP(ctx context.Context, handler http.Handler, addr string, servers ...*mc
 	if err != nil {
 		return err
 	}
-	slog.Info("listening on http://" + listener.Addr().String())
-	s := newHTTPServer(handler)
+	return defaults.HTTP(ctx, listener, handler, servers...)
+}
+
+// HTTP is the function [HTTP] on a listener, with these options.
+func (o Options) HTTP(ctx context.Context, listener net.Listener, handler http.Handler, servers ...*mcp.Server) error {
+	o.moveExitDeadline(ctx)
+	scheme := "http"
+	if o.TLS != nil {
+		scheme, listener = "https", tls.NewListener(listener, o.TLS)
+	}
+	slog.Info("listening on " + scheme + "://" + listener.Addr().String())
+	s := newHTTPServer(sendClientsOn(ctx, handler))
+	s.ErrorLog = slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)
 	defer s.Close()
 	requests := track(servers...)
 	failed := make(chan error, 1)
@@ -121,8 +144,14 @@ func HTTP(ctx context.Context, handler http.Handler, addr string, servers ...*mc
 	case <-ctx.Done():
 	}
 
+	linger := o.linger()
+	if linger > 0 {
+		slog.Info("draining", "new_calls_for", linger.String(), "at_most", o.Drain.String())
+		time.Sleep(linger)
+		s.SetKeepAlivesEnabled(false) // closes the idle connections, whose next call would be turned away
+	}
 	// The listener stays open meanwhile, for the answers to open questions.
-	requests.drain()
+	requests.drain(o.Drain - linger)
 	for _, server := range servers {
 		for session := range server.Sessions() {
 			_ = session.Close() // ends the stream that a client keeps open for notifications

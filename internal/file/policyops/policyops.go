@@ -26,7 +26,7 @@ type File interface {
 	// NameOwnServer says which server this process is, so that its approvals hold for no
 	// other under the same file. Call it before serving. The address may hold a password.
 	NameOwnServer(name, address string)
-	// AuditPath is absolute, or "" if there is no log.
+	// AuditPath is absolute, auditpath.Stderr, or "" if there is no log.
 	AuditPath() string
 	// AuditKey is the HMAC key of the log's hash chain, if it has one.
 	AuditKey() []byte
@@ -43,6 +43,10 @@ type File interface {
 	Explain(ctx context.Context, server *mcp.Server, trial TrialCall) (Decision, error)
 	// Faults says what would stop a server under this file from starting, or all its calls.
 	Faults(ctx context.Context) []string
+	// Broken says why the file, or its lock file, now enables nothing.
+	Broken() error
+	// ProbeState asks the state that is in use whether it answers. It is cheap.
+	ProbeState(ctx context.Context) error
 	// WaysRound says where a server gives by one way what the file rules on by another.
 	WaysRound(server Offer) []string
 }
