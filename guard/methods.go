@@ -54,7 +54,7 @@ func handleAs[R mcp.Request](ctx context.Context, req mcp.Request, handle func(c
 
 func (in *Installation) callTool(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
 	// Over HTTP the server may be built for this call, with its one tool alone.
-	if req.Extra == nil {
+	if req.Extra == nil || req.Extra.Header == nil && req.Extra.TokenInfo == nil {
 		in.reviewNamesOnce(ctx)
 	}
 	return in.planner.serve(ctx, request{host.CallTool, req, req, in.host}, target{find: in.findTool, handle: in.forwardCall})

@@ -20,9 +20,12 @@ const (
 	smallBody = 16 << 10 // up to here, a request does not wait
 	maxBody   = 4 << 20  // the SDK's default limit
 
-	allBodies = 48 << 20
-	maxMemory = 100 << 20 // of one request; well above any that the guards admit by default
-	maxWait   = 30 * time.Second
+	allBodies  = 48 << 20
+	allAnswers = 8 << 20
+	maxMemory  = 100 << 20 // of one request; well above any that the guards admit by default
+	// maxAnswerMemory is what an answer may take without a share: the longest text, or an image.
+	maxAnswerMemory = 3 * maxBody
+	maxWait         = 30 * time.Second
 )
 
 var errTooCostly = errors.New("the body is too costly to decode")
@@ -31,9 +34,9 @@ var errTooCostly = errors.New("the body is too costly to decode")
 // that a process's large requests have. The guards behind it use that share. After
 // 30 seconds of waiting a request gets status 503, and one that would take more
 // than 100 MiB to decode gets status 413. Put it behind authentication, so that
-// strangers cannot use up the shares.
+// strangers cannot use up the shares, and no caller all of them.
 func Handler(next http.Handler) http.Handler {
-	return &limiter{next: next, bodies: memory.NewAllowance(allBodies)}
+	return &limiter{next: next, bodies: memory.NewAllowance(allBodies), answers: memory.NewAllowance(allAnswers)}
 }
 
 type limiter struct {
@@ -41,6 +44,9 @@ type limiter struct {
 	// bodies counts each large body until it is answered. So a client that is slow
 	// to send or to read holds a place here, but no share.
 	bodies *memory.Allowance
+	// answers does the same for the answers to a server's questions. They must not
+	// wait behind calls, which may be waiting for them.
+	answers *memory.Allowance
 }
 
 // admittedKey marks a request that an enclosing Handler has admitted.
@@ -70,7 +76,13 @@ func (l *limiter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // serveLarge serves a request of whose body start has been read.
 func (l *limiter) serveLarge(w http.ResponseWriter, r *http.Request, start []byte) {
 	deadline := time.Now().Add(maxWait)
-	place, err := l.bodies.Reserve(r.Context(), bytesToRead(r), maxWait)
+	places := l.bodies
+	if beginsAsAnswer(start) {
+		places = l.answers
+	}
+	// A server's ReadTimeout must not count the time that the body is kept waiting.
+	_ = http.NewResponseController(w).SetReadDeadline(deadline.Add(maxWait))
+	place, err := places.Reserve(r.Context(), memory.CallerOf(r.Context(), nil), bytesToRead(r), maxWait)
 	if err != nil {
 		refuse(w, err)
 		return
@@ -89,6 +101,10 @@ func (l *limiter) serveLarge(w http.ResponseWriter, r *http.Request, start []byt
 		return
 	}
 	r = r.WithContext(context.WithValue(r.Context(), admittedKey{}, true))
+	if places == l.answers && needed <= maxAnswerMemory && !hasMethod(body) {
+		l.next.ServeHTTP(w, withBody(r, body))
+		return
+	}
 	admitted, answered, err := memory.Admit(r, needed, time.Until(deadline))
 	if err != nil {
 		refuse(w, err)

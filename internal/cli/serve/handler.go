@@ -2,29 +2,15 @@ package serve
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpguard/mcpguard/guard/httplimit"
+	"github.com/mcpguard/mcpguard/internal/cli/clients"
 )
 
-// Handler serves both protocol generations. The SDK speaks the new one only
-// without sessions, and the old one can ask a person only within a session.
-func Handler(server *mcp.Server) http.Handler {
-	get := func(*http.Request) *mcp.Server { return server }
-	stateless := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
-	stateful := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{SessionTimeout: 30 * time.Minute})
-	return httplimit.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Mcp-Protocol-Version") >= "2026-07-28" {
-			stateless.ServeHTTP(w, r)
-		} else {
-			stateful.ServeHTTP(w, r)
-		}
-	}))
-}
+// Handler serves both protocol generations, within limits for each caller. Call it
+// once for a server, after the guards are installed.
+func Handler(server *mcp.Server) http.Handler { return clients.Handler(server) }
 
 // newHTTPServer returns the server for a handler that speaks MCP.
-func newHTTPServer(handler http.Handler) *http.Server {
-	return &http.Server{Handler: http.NewCrossOriginProtection().Handler(handler), ReadHeaderTimeout: 10 * time.Second}
-}
+func newHTTPServer(handler http.Handler) *http.Server { return clients.NewServer(handler) }

@@ -56,7 +56,7 @@ func DecodeArguments(ctx context.Context, raw []byte, opts strictjson.Options) (
 	}
 
 	replace(&r.own, nil) // a round that parses again must not wait for itself
-	share, err := process.Reserve(ctx, whileDecoding, Patience)
+	share, err := process.Reserve(ctx, r.caller, whileDecoding, Patience)
 	if err != nil {
 		return nil, false, err
 	}

@@ -37,7 +37,7 @@ var admissions = struct {
 // Admit reserves a share for an HTTP request before the SDK reads it, and returns
 // the request to hand on. Call answered once that has been served.
 func Admit(r *http.Request, bytes int64, patience time.Duration) (_ *http.Request, answered func(), err error) {
-	share, err := process.Reserve(r.Context(), bytes, patience)
+	share, err := process.Reserve(r.Context(), CallerOf(r.Context(), nil), bytes, patience)
 	if err != nil {
 		return nil, nil, err
 	}

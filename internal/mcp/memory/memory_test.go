@@ -37,11 +37,11 @@ func must(t *testing.T, err error) {
 }
 
 func allIsFree() bool {
-	if !process.free.TryAcquire(processBytes) {
-		return false
+	done, ok := process.lend(processBytes)
+	if ok {
+		done()
 	}
-	process.free.Release(processBytes)
-	return true
+	return ok
 }
 
 // inBubble runs a test on a false clock, and checks that it leaves nothing reserved.
@@ -116,7 +116,7 @@ func TestRoundsThatWantMoreAllGetItWithinTheBound(t *testing.T) {
 		for range 200 {
 			held, wanted := random.Int64N(24<<20), []int64{smallBytes + 1 + random.Int64N(15<<20), smallBytes + 1 + random.Int64N(31<<20)}
 			rounds.Go(func() {
-				share, err := process.Reserve(t.Context(), held, Patience)
+				share, err := process.Reserve(t.Context(), "", held, Patience)
 				if err != nil {
 					t.Error(err)
 					return

@@ -19,7 +19,7 @@ func ReserveForQuotedJSON(ctx context.Context, arguments map[string]any) error {
 		return nil
 	}
 	replace(&r.quoted, nil) // a round that parses again must not wait for itself
-	share, err := quoted.Reserve(ctx, bytes, Patience)
+	share, err := quoted.Reserve(ctx, r.caller, bytes, Patience)
 	replace(&r.quoted, share)
 	return err
 }

@@ -26,6 +26,7 @@ var (
 
 // A round is one pass of a request through the guards.
 type round struct {
+	caller    string
 	admitted  bool                  // its HTTP request holds the share
 	own       atomic.Pointer[Share] // otherwise, once its arguments need one
 	quoted    atomic.Pointer[Share]
@@ -36,7 +37,7 @@ type roundKey struct{}
 
 // Begin starts one round of a request. release gives back all that it reserved.
 func Begin(ctx context.Context, req mcp.Request) (_ context.Context, release func()) {
-	r := &round{}
+	r := &round{caller: CallerOf(ctx, req)}
 	ctx = context.WithValue(ctx, roundKey{}, r)
 	a := join(req)
 	r.admitted = a != nil
@@ -77,8 +78,8 @@ func Borrow(ctx context.Context, bytes int64) (done func(), err error) {
 	if r.overdrawn.Load() {
 		return func() {}, nil
 	}
-	if process.free.TryAcquire(bytes) {
-		return func() { process.free.Release(bytes) }, nil
+	if done, ok := process.lend(bytes); ok {
+		return done, nil
 	}
 	if err := overdraft.Acquire(ctx, 1); err != nil {
 		return nil, err
