@@ -57,7 +57,7 @@ func (cs *calls) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		}
 		caller := memory.CallerOf(ctx, req)
 		full := places.take(caller, 1)
-		if full != nil && cs.cancelOrphan(caller, full.own) {
+		if full != nil && places == cs.running && cs.cancelOrphan(caller) {
 			full = places.take(caller, 1)
 		}
 		if full != nil {
@@ -95,8 +95,8 @@ func (cs *calls) end(c *call, places *quota) {
 
 // cancelOrphan reports whether it made room. A client that has crashed and come
 // back is not locked out by the calls that it left hanging.
-func (cs *calls) cancelOrphan(caller string, onlyOwn bool) bool {
-	c := cs.takeOrphan(caller, onlyOwn)
+func (cs *calls) cancelOrphan(caller string) bool {
+	c := cs.takeOrphan(caller)
 	if c == nil {
 		return false
 	}
@@ -109,11 +109,11 @@ func (cs *calls) cancelOrphan(caller string, onlyOwn bool) bool {
 	}
 }
 
-func (cs *calls) takeOrphan(caller string, onlyOwn bool) *call {
+func (cs *calls) takeOrphan(caller string) *call {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for c := range cs.orphans {
-		if c.caller == caller || !onlyOwn {
+		if c.caller == caller {
 			delete(cs.orphans, c)
 			return c
 		}

@@ -23,8 +23,8 @@ import (
 
 // A job is the arguments of the tool "work".
 type job struct {
-	Seconds time.Duration // to take
-	Bytes   int           // to answer with, for which it holds a place
+	Seconds int // to take
+	Bytes   int // to answer with, for which it holds a place
 	Ask     bool
 	Fail    bool
 }
@@ -57,7 +57,7 @@ func (w *workshop) work(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Cal
 		}
 	}
 	select {
-	case <-time.After(j.Seconds * time.Second):
+	case <-time.After(time.Duration(j.Seconds) * time.Second):
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -46,16 +46,27 @@ type response struct {
 // newResponse also returns the request to hand on. Call end when that is served.
 func newResponse(w http.ResponseWriter, r *http.Request, caller string, unread *quota) (*response, *http.Request) {
 	resp := &response{to: w, header: http.Header{}, caller: caller, unread: unread}
-	connection := http.NewResponseController(w)
-	resp.out = delivery.NewWriter(flushing{resp, connection}, writePatience, func() {
-		slog.Warn("cut off a client that does not read its reply", "address", r.RemoteAddr)
-		_ = connection.SetWriteDeadline(time.Unix(1, 0))
+	conn, _ := r.Context().Value(connectionKey{}).(*connection)
+	resp.out = delivery.NewWriter(flushing{resp, http.NewResponseController(w)}, writePatience, func() {
+		slog.Warn("cut off a client that does not read its reply", "caller", caller)
+		resp.cutOff(conn)
 	})
 	resp.reply, r = delivery.OpenHTTP(r, resp.out)
 	resp.mu.Lock()
 	defer resp.mu.Unlock()
 	resp.keepAlive = time.AfterFunc(keepAliveEvery, resp.sendKeepAlive)
 	return resp, r
+}
+
+// cutOff makes the write under way fail. conn is nil on another server than [NewServer]'s.
+func (r *response) cutOff(conn *connection) {
+	_ = http.NewResponseController(r.to).SetWriteDeadline(time.Unix(1, 0))
+	// HTTP/2 ends a stream by writing, which it cannot if the whole connection has stalled.
+	time.AfterFunc(time.Second, func() {
+		if writing, _ := r.out.Pace(); writing > 0 && conn != nil {
+			_ = conn.Close()
+		}
+	})
 }
 
 // flushing sends each piece of a stream at once, so that all waiting for the client

@@ -2,7 +2,9 @@ package clients
 
 import (
 	"bufio"
+	"context"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpguard/mcpguard/internal/mcp/delivery"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
@@ -107,5 +110,40 @@ func TestUnreadRepliesPastACallersPartAreNotKeptLong(t *testing.T) {
 		s.equal(s.places.Load(), 5)
 		time.Sleep(shortPatience + time.Second)
 		s.equal(s.places.Load(), 3)
+	})
+}
+
+// A deafConn stops reading after that many bytes.
+type deafConn struct {
+	net.Conn
+	left   int
+	closed <-chan struct{}
+}
+
+func (c *deafConn) Read(p []byte) (int, error) {
+	if c.left <= 0 {
+		<-c.closed
+		return 0, io.EOF
+	}
+	n, err := c.Conn.Read(p)
+	c.left -= n
+	return n, err
+}
+
+func TestACutOffWorksWhenTheWholeConnectionHasStalled(t *testing.T) {
+	onEachHTTP(t, func(s *site) {
+		s.transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := s.listener.dial(ctx, "", "")
+			return &deafConn{conn, 100_000, s.Context().Done()}, err
+		}
+		p := s.modern("ann")
+		p.send(s.Context(), http.MethodPost, work(1, job{Bytes: 1 << 20}, p.meta))
+		synctest.Wait()
+		s.equal(s.places.Load(), 1)
+		for _, client := range delivery.Holders {
+			client.CutOff()
+		}
+		time.Sleep(2 * time.Second)
+		s.equal(s.places.Load(), 0)
 	})
 }
