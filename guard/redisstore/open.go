@@ -14,8 +14,8 @@ import (
 // It does not connect. Call [Store.Close] when you are done.
 func Open(address Address, service string, opts *Options) (*Store, error) {
 	options, hosts, err := address.parse()
-	if err == nil && options.TLSConfig != nil {
-		options.Dialer, err = tlsDialer(options, hosts, address.CAFile)
+	if err == nil {
+		options.Dialer, err = newDialer(options, hosts, address.CAFile)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("redisstore: %w", err)

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -17,10 +19,44 @@ import (
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
+func newDialer(options *redis.Options, named []string, caFile string) (dialFunc, error) {
+	plain := &net.Dialer{Timeout: max(cmp.Or(options.DialTimeout, 5*time.Second), 0)}
+	if options.TLSConfig != nil {
+		return tlsDialer(plain, options.TLSConfig.Clone(), named, caFile)
+	}
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := plain.DialContext(ctx, network, address)
+		if raw, ok := conn.(syscall.Conn); ok {
+			return &closableConn{Conn: conn, raw: raw}, nil
+		}
+		return conn, err
+	}, nil
+}
+
+// A closableConn lets a client close while a server hangs. go-redis first peeks at each
+// socket, which lifts the deadline of a read that is under way and then waits for that read.
+type closableConn struct {
+	net.Conn
+	raw     syscall.Conn
+	reading atomic.Bool
+}
+
+func (c *closableConn) Read(p []byte) (int, error) {
+	c.reading.Store(true)
+	defer c.reading.Store(false)
+	return c.Conn.Read(p)
+}
+
+func (c *closableConn) SyscallConn() (syscall.RawConn, error) {
+	if c.reading.Load() {
+		return nil, errors.New("the connection is being read")
+	}
+	return c.raw.SyscallConn()
+}
+
 // tlsDialer wants a certificate for the host that it dials, or for one that the URL names.
 // Clusters and sentinels often give out IP addresses, while the certificate has only a name.
-func tlsDialer(options *redis.Options, named []string, caFile string) (dialFunc, error) {
-	shared := options.TLSConfig.Clone()
+func tlsDialer(plain *net.Dialer, shared *tls.Config, named []string, caFile string) (dialFunc, error) {
 	if caFile != "" {
 		certificates, err := os.ReadFile(caFile)
 		if err != nil {
@@ -31,7 +67,6 @@ func tlsDialer(options *redis.Options, named []string, caFile string) (dialFunc,
 			return nil, fmt.Errorf("%s holds no certificate in PEM", caFile)
 		}
 	}
-	plain := &net.Dialer{Timeout: max(cmp.Or(options.DialTimeout, 5*time.Second), 0)}
 	dialAs := func(ctx context.Context, network, address, name string) (net.Conn, error) {
 		config := shared.Clone()
 		config.ServerName = name
