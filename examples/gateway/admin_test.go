@@ -20,9 +20,9 @@ import (
 )
 
 // serveOnStdio starts a gateway with flags, and connects to it.
-func (s *site) serveOnStdio(flags ...string) (*exec.Cmd, *mcptest.Client) {
+func (s *site) serveOnStdio(flags ...string) *mcptest.Client {
 	cmd := s.log.Capture(s.command(flags...))
-	return cmd, mcptest.Dial(s, mcptest.New, &mcp.CommandTransport{Command: cmd}, nil)
+	return mcptest.Dial(s, mcptest.New, &mcp.CommandTransport{Command: cmd}, nil)
 }
 
 // serveBeside starts a gateway with flags and a log of its own.
@@ -50,7 +50,7 @@ func (s *site) allJSON(log string) {
 func TestMetrics(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, oneOffice+"tools: {read: {}, refund: {when: args.cents < 100}}")
-	_, c := s.serveOnStdio("--admin", ":0")
+	c := s.serveOnStdio("--admin", ":0")
 	c.OK("read", `{}`)
 	c.Call("refund", `{"cents":500}`)
 	for i := range 20 {
@@ -76,7 +76,7 @@ func TestNotReadyWhileAFileIsBroken(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, oneOffice+"pins: tools.lock\ntools: {read: {rate: 100/minute}}")
 	s.run(0, "pin")
-	_, c := s.serveOnStdio("--admin", ":0")
+	c := s.serveOnStdio("--admin", ":0")
 	admin := s.log.AdminURL()
 	for _, name := range []string{"mcpguard.yaml", "tools.lock"} {
 		sound := s.read(name)
@@ -111,7 +111,7 @@ func deadRedis(t *testing.T) string {
 func TestNotReadyWithoutRedis(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, oneOffice+"state: redis://:a-test-password@"+deadRedis(t)+"\ntools: {read: {rate: 100/minute}}")
-	s.serveOnStdio("--admin", ":0", "--log-format", "json")
+	s.serveOnStdio("--admin", ":0", "--log-format", "json", "--log-level", "debug")
 	s.equal(exampletest.Get(s.log.AdminURL()+"/readyz"), "503 not ready: the state is unreachable")
 	s.eventually("the log says why", func() bool { return strings.Contains(s.log.String(), `the state is unreachable","error":`) })
 	s.equal(strings.Contains(s.log.String(), "a-test-password"), false)
@@ -123,10 +123,20 @@ func TestARedisThatMayEvictIsReadyOnlyForRates(t *testing.T) {
 	addr := testdb.Redis(t, "--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru").Addr()
 	for rule, want := range map[string]string{"private: true": "503 not ready: the state is unreachable", "rate: 100/minute": "200 ok"} {
 		s := newSite(t, oneOffice+"state: redis://"+addr+"\ntools: {read: {"+rule+"}}")
-		_, c := s.serveOnStdio("--admin", ":0")
+		c := s.serveOnStdio("--admin", ":0")
 		exampletest.AwaitPage(t, s.log.AdminURL()+"/readyz", want)
 		s.equal(c.Call("read", `{}`).IsError, want != "200 ok")
 	}
+}
+
+func TestNotReadyWithoutOneNodeOfACluster(t *testing.T) {
+	t.Parallel()
+	nodes := testdb.RedisSetup{}.Cluster(t, 2, 0)
+	s := newSite(t, oneOffice+"state: redis://"+nodes[0].Addr()+"\ntools: {read: {rate: 100/minute}}")
+	s.serveOnStdio("--admin", ":0")
+	exampletest.AwaitPage(t, s.log.AdminURL()+"/readyz", "200 ok")
+	nodes[1].Crash()
+	exampletest.AwaitPage(t, s.log.AdminURL()+"/readyz", "503 not ready: the state is unreachable")
 }
 
 func TestReadyOnceEachServerWasTried(t *testing.T) {

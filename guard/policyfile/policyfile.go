@@ -26,6 +26,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/audit"
@@ -71,6 +72,7 @@ type File struct {
 	log              *audit.File // nil if there is none
 	store            lazyStore
 	issuers          issuers
+	soundProbes      atomic.Uint64 // of Redis
 
 	versions *follow.Follower[*version]
 }

@@ -4,6 +4,8 @@ package policyfile
 
 import (
 	"context"
+	"crypto/rand"
+	"strconv"
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/pin"
@@ -29,15 +31,26 @@ func (f operatorView) ProbeState(ctx context.Context) error {
 	if err != nil || store == nil {
 		return err
 	}
-	redis, isRedis := store.(*redisstore.Store)
-	switch needs := f.current().rules.redisNeeds(); {
-	case !isRedis:
-		_, err = store.Get(ctx, state.Key{Kind: "probe"})
-	case needs.Records:
-		err = redis.Check(ctx, needs)
-	default:
-		// Without records, calls work on a Redis that may evict, and with no right to read them.
-		_, err = redis.Per("probe", 1000, time.Second).Take(ctx, "probe")
+	if _, isRedis := store.(*redisstore.Store); isRedis {
+		return f.probeRedis(ctx, store)
 	}
+	_, err = store.Get(ctx, state.Key{Kind: "probe"})
 	return err
+}
+
+// probeRedis does what a call does. Store.Check asks for more, and would take every
+// replica out for a fault that no call meets.
+func (f *File) probeRedis(ctx context.Context, store state.Store) error {
+	// The key moves on only after a success, so it comes to a cluster's dead node and stays there.
+	key := strconv.FormatUint(f.soundProbes.Load(), 10)
+	if _, err := store.Per("probe", 1, time.Second).Take(ctx, key); err != nil {
+		return err
+	}
+	if f.current().rules.redisNeeds().Records {
+		if _, err := store.Swap(ctx, state.Key{Kind: "probe", Name: rand.Text()}, nil, []byte{1}, time.Second); err != nil {
+			return err
+		}
+	}
+	f.soundProbes.Add(1)
+	return nil
 }

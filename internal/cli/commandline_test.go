@@ -110,7 +110,7 @@ func TestMistakenLines(t *testing.T) {
 		"gateway marks ann":             "Usage: gateway marks",
 		"gateway --log-format xml":      "text or json",
 		"gateway --log-level loud":      "debug, info, warn or error",
-		"dbserver init -ouput=f":        `unknown flag "--ouput"`,
+		"dbserver init -outfile=f":      `unknown flag "--outfile"`,
 		"dbserver --rate many":          "--rate",
 	} {
 		if got := parse(t, line); !strings.HasPrefix(got, "error: ") || !strings.Contains(got, want) {

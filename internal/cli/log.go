@@ -42,13 +42,16 @@ func startLog(format, levelName string) error {
 	if !isLevel {
 		return fmt.Errorf("--%s is debug, info, warn or error, not %q", logLevelFlag, levelName)
 	}
-	redis.SetLogger(redisLog{Warnings()})
+	redis.SetLogger(redisLog{})
 	return nil
 }
 
 // Warnings returns a logger for a library that would write to standard error in a format of its own.
 func Warnings() *log.Logger { return slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn) }
 
-type redisLog struct{ to *log.Logger }
+// A redisLog takes the client's notes on each attempt to dial. A call that fails logs the cause itself.
+type redisLog struct{}
 
-func (l redisLog) Printf(_ context.Context, format string, args ...any) { l.to.Printf(format, args...) }
+func (redisLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, fmt.Sprintf(format, args...))
+}
