@@ -110,7 +110,7 @@ func (s *keyServer) want(signed signedBy, want string, within time.Duration) {
 }
 
 func TestKnownKeysOutlastAnOutageAndDoNotQueue(t *testing.T) {
-	withKeyServer(t, func(t *testing.T, s *keyServer) {
+	withKeyServer(t, func(_ *testing.T, s *keyServer) {
 		old, next := s.newKey("old"), s.newKey("next")
 		s.set("", old)
 		s.want(old, verified, 0)

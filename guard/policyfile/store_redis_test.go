@@ -54,6 +54,18 @@ func TestThePasswordsOfRedisAreHidden(t *testing.T) {
 	wantText(t, s.want("ran", "read", arguments), "[REDACTED:credential] and [REDACTED:credential]")
 }
 
+func TestThePasswordInAWholeURLIsHidden(t *testing.T) {
+	for _, hosts := range []string{"127.0.0.1:1", "127.0.0.1:1,127.0.0.1:2", "[::1]:1,[::1]:2"} {
+		url := "redis://:q7Zk2m%2FXw9vRb4TnJ8cLp@" + hosts
+		t.Setenv("V1", url)
+		s := open(t, "state: ${V1}\ntools: {read: {}}")
+		arguments := fmt.Sprintf(`{"path":%q}`, write(t, s.beside("notes"), url+" q7Zk2m/Xw9vRb4TnJ8cLp"))
+		if got := s.want("ran", "read", arguments); strings.Contains(got, "Xw9v") {
+			t.Errorf("%s: got %s", hosts, got)
+		}
+	}
+}
+
 func TestMistakesInTheAddressOfRedis(t *testing.T) {
 	for state, want := range map[string]string{
 		`redis+sentinel://:hush@a,b/mymaster`:                           "sentinel: {master: NAME}",

@@ -64,7 +64,7 @@ func (l *link) current(ctx context.Context) (redis.UniversalClient, error) {
 	if !undecided {
 		return client, nil
 	}
-	slots, err := l.seed.ClusterSlots(ctx).Result()
+	slots, err := l.seed.ClusterSlots(ctx).Result() //nolint:staticcheck // the cluster's client sends it too, so the user needs no further right
 	// A lone server refuses the command, and so may a proxy or the user's rights.
 	_, refused := errors.AsType[redis.Error](err)
 	if err != nil && (!refused || redis.IsAuthError(err) || redis.IsLoadingError(err)) {

@@ -53,7 +53,7 @@ local function mayEvict()
 end
 `
 
-var errEvicts = errors.New("Redis may evict keys, which would forget budgets and marks; set maxmemory-policy to noeviction")
+var errEvicts = errors.New("the server may evict keys, which would forget budgets and marks; set maxmemory-policy to noeviction")
 
 var swapRecord = newScript(recordFunctions + evictionFunctions + `
 local id, old, entry, expiry = ARGV[1], ARGV[2], ARGV[3], now + tonumber(ARGV[4])
