@@ -55,7 +55,11 @@ func (p *plan) hideUnnamed(opener string) *step {
 		})
 		return nil, nil
 	}
-	return &step{name: core.name, hooks: hooks{view: view}}
+	hiding := &step{name: core.name, hooks: hooks{view: view}}
+	if len(p.unguarded) == 0 {
+		hiding.traits = hidesAll
+	}
+	return hiding
 }
 
 // refuseMethod returns nil for a method that may pass without a guard.

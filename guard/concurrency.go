@@ -14,7 +14,8 @@ type ConcurrencyOptions struct {
 }
 
 // MaxConcurrent refuses a call while limit others are running. It does not
-// queue them. opts may be nil.
+// queue them. Behind a proxy, a call that was canceled or timed out counts for as
+// long as its server may still run it. opts may be nil.
 func MaxConcurrent(limit int, opts *ConcurrencyOptions) Guard {
 	const name = "MaxConcurrent"
 	if limit <= 0 {
@@ -30,7 +31,7 @@ func MaxConcurrent(limit int, opts *ConcurrencyOptions) Guard {
 		if !s.acquire(key) {
 			return nil, &Refusal{Code: CodeBusy, Message: "Too many calls are running; retry when one has finished."}
 		}
-		defer s.release(key)
+		defer func() { s.releaseAfter(key, r.trail.Facts().Running) }()
 		return next(ctx, req)
 	}
 	return newGuard(name, step{scope: allRequests, hooks: hooks{wrap: wrap}})
@@ -50,6 +51,15 @@ func (s *slots) acquire(key string) bool {
 	}
 	s.running[key]++
 	return true
+}
+
+// releaseAfter waits for the end of running, which may be nil.
+func (s *slots) releaseAfter(key string, running context.Context) {
+	if running == nil {
+		s.release(key)
+		return
+	}
+	context.AfterFunc(running, func() { s.release(key) })
 }
 
 func (s *slots) release(key string) {

@@ -78,6 +78,9 @@ func marked(m setup.Marked) []step {
 		if m.ClosesNothing {
 			s.traits |= closesNothing
 		}
+		if m.HidesAll {
+			s.traits |= hidesAll
+		}
 		if m.YieldsToPreview {
 			s.traits |= yieldsToPreview
 		}

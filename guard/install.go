@@ -57,7 +57,7 @@ func Install(server *mcp.Server, guards ...Guard) (*Installation, error) {
 		sdk.FixedTools = p.settings().FixedTools
 	}
 	if proxy, ok := in.host.(host.Proxy); ok {
-		proxy.Prefer(in.ownerOf)
+		proxy.Follow(host.Rules{Owner: in.ownerOf, Shows: in.shows})
 	}
 	in.host.Intercept(in.handle, in.judgeOutgoing)
 	return in, p.err

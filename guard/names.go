@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 )
 
 // toolNames are the tools that a guard refers to by name.
@@ -49,9 +51,21 @@ func (in *Installation) reviewNamesOnce(ctx context.Context) {
 	if !isFirst || !slices.ContainsFunc(now.plan.names, (*toolNames).unsettled) {
 		return
 	}
-	if offered, err := in.host.Inventory(ctx); err == nil && len(offered.Tools) > 0 {
-		_ = now.plan.reviewNames(offered.Tools) // logged; the tool may yet be added
+	if offered := in.toolsAtHand(ctx); len(offered) > 0 {
+		_ = now.plan.reviewNames(offered) // logged; the tool may yet be added
 	}
+}
+
+// toolsAtHand returns none if they cannot be had now.
+func (in *Installation) toolsAtHand(ctx context.Context) []*mcp.Tool {
+	if proxy, ok := in.host.(host.Proxy); ok {
+		return proxy.Tools()
+	}
+	offered, err := in.host.Inventory(ctx)
+	if err != nil {
+		return nil
+	}
+	return offered.Tools
 }
 
 // reviewNames logs each name that matches no tool, and returns those that matter.

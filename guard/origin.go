@@ -25,6 +25,15 @@ func (in *Installation) ownerOf(kind host.Kind, name string) string {
 	return ""
 }
 
+// shows reports whether some caller may see something of a list.
+func (in *Installation) shows(kind host.Kind) bool {
+	about := resources
+	if kind == host.Prompts.Kind {
+		about = prompts
+	}
+	return !in.planner.current().routeFor(about, "").has(func(s *step) bool { return s.is(hidesAll) && !s.shadow })
+}
+
 // withPromptLookup asks the host only if a guard wants a definition.
 func (in *Installation) withPromptLookup(ctx context.Context, req mcp.Request) context.Context {
 	return host.WithPrompts(ctx, func(name string) (*mcp.Prompt, error) { return in.host.LookupPrompt(ctx, req, name) })

@@ -108,6 +108,8 @@ const (
 	ofTool
 	// opens: with it, the resources or prompts that it covers exist.
 	opens
+	// hidesAll: its view hides whatever it is shown.
+	hidesAll
 	// onlyWarns: what its check finds fails Installation.Check, but leaves the tool in use.
 	onlyWarns
 	// editsInstructions: it changes what a client is told when it connects.

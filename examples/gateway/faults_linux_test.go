@@ -45,7 +45,7 @@ audit: {path: audit.jsonl}
 redact: {secrets: true}
 tools: {office_read: {}, junk_say: {}, hang_say: {}, pages_say: {}, flood_say: {}, dying_die: {}, big_say: {}, bigger_say: {}, loop: {}}`)
 	gateway, c := s.connect(mcptest.HTTP, nil)
-	s.equal(c.Names(), "big_say bigger_say dying_die flood_say junk_say office_read")
+	s.equal(c.Names(), "office_read junk_say flood_say dying_die big_say bigger_say")
 
 	s.equal(c.OK("junk_say", saying(1))+c.OK("flood_say", saying(1)), "xx")
 	s.equal(codeOf(c.Call("dying_die", `{"note":"died"}`)), "upstream_failed")

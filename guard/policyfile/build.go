@@ -19,6 +19,7 @@ import (
 	"github.com/mcpguard/mcpguard/guard/pin"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/window"
+	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
 // A builder turns rules into guards.
@@ -176,12 +177,16 @@ func shadowedIf(shadow bool, guards ...guard.Guard) guard.Guard {
 
 // only hides all but the named tools, resources or prompts.
 func only(rule string, names []string) guard.Guard {
-	return view(rule, func(_ context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
+	named := view(rule, func(_ context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {
 		if !slices.Contains(names, tool.Name) {
 			return nil, nil
 		}
 		return tool, nil
 	})
+	if len(names) == 0 {
+		return setup.HidingAll(named)
+	}
+	return named
 }
 
 func withinTask(ctx context.Context, _ string, tool *mcp.Tool) (*mcp.Tool, error) {

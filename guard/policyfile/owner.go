@@ -53,7 +53,7 @@ func targetOf(server policyops.Server) string {
 		if isCredential(name, value) {
 			return ""
 		}
-		return withoutCredentials(tokens.Replace(relativeTo(server.Dir, value)))
+		return withoutCredentials(tokens.Replace(relativeTo(server.FileDir, value)))
 	}
 	command := make([]string, len(server.Command))
 	for i, word := range server.Command {
@@ -69,7 +69,11 @@ func targetOf(server policyops.Server) string {
 	for name, value := range server.Headers {
 		headers[strings.ToLower(name)] = steady(name, value)
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", command, env, steady("", server.URL), headers)))
+	target := fmt.Appendf(nil, "%q %q %q %q", command, env, steady("", server.URL), headers)
+	if server.Dir != server.FileDir {
+		target = fmt.Appendf(target, " %q", relativeTo(server.FileDir, server.Dir))
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(target))
 }
 
 var machineVariables = []string{"HOME", "HOSTNAME", "LANG", "PATH", "TMPDIR", "USER"}

@@ -71,8 +71,8 @@ func TestVersion1Opens(t *testing.T) {
 	for i, pair := range [][2]any{
 		{r.toolNames(nil), []string{"read_text_file", "search_contacts", "gh_add_issue_comment", "refund"}},
 		{r.servers, []policyops.Server{
-			{Name: "files", Line: 5, Dir: beside(""), Command: []string{"mcp-server-filesystem", "/data"}, Env: map[string]string{"LANG": "C"}, Headers: map[string]string{}, AllowSampling: true, AllowRoots: true, Protocol: "old"},
-			{Name: "github", Line: 10, Dir: beside(""), URL: "https://mcp.example.com/", Env: map[string]string{}, Headers: map[string]string{"Authorization": "Bearer hush-hush-GITHUB_TOKEN"}, Prefix: "gh_"},
+			{Name: "files", Line: 5, Dir: beside(""), FileDir: beside(""), Command: []string{"mcp-server-filesystem", "/data"}, Env: map[string]string{"LANG": "C"}, Headers: map[string]string{}, AllowSampling: true, AllowRoots: true, Protocol: "old"},
+			{Name: "github", Line: 10, Dir: beside(""), FileDir: beside(""), URL: "https://mcp.example.com/", Env: map[string]string{}, Headers: map[string]string{"Authorization": "Bearer hush-hush-GITHUB_TOKEN"}, Prefix: "gh_"},
 		}},
 		{r.audit, auditRules{Path: beside("audit.jsonl"), Key: []byte("hush-hush-AUDIT_KEY"), SigningKey: beside("audit.pem"), CheckpointInterval: 30 * time.Second, Sync: true}},
 		{r.state, stateAddress{redis: redisstore.Address{URL: "redis://127.0.0.1:6379/0"}, service: "shop"}},

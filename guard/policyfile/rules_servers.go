@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/file/document"
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
+	"github.com/mcpguard/mcpguard/internal/upstream/child"
 )
 
 var (
@@ -62,6 +63,10 @@ func (r *reader) readServer(name string, v document.Value) policyops.Server {
 		return headerName.MatchString(name) && !strings.ContainsAny(value, "\r\n\x00")
 	})
 	r.secretsOfServer(server)
+	if server.Command != nil {
+		// The address of a company's proxy may hold a password, which a server could repeat.
+		r.secretsOfServer(policyops.Server{Env: child.Inherited()})
+	}
 	return server
 }
 

@@ -2,10 +2,10 @@ package proxy
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/upstream"
 )
 
 // A catalog is all the servers' listings as one. It never changes.
@@ -15,7 +15,7 @@ type catalog struct {
 	owners host.Owners
 	// byName holds more than one item for a name that is used twice.
 	byName map[host.Kind]map[string][]*item
-	// up is those items whose server is up, sorted by name.
+	// up is those items whose server is up, in the order of the servers and their lists.
 	up map[host.Kind][]*item
 	// listBytes is the size of those, by the method that lists them.
 	listBytes    map[string]int
@@ -64,16 +64,6 @@ func newCatalog(backends []*backend, owners host.Owners) *catalog {
 			c.instructions = append(c.instructions, fmt.Sprintf("From the server %q:\n%s", b.Name, l.instructions))
 		}
 	}
-	for kind, items := range c.byName {
-		for _, name := range slices.Sorted(maps.Keys(items)) {
-			for _, it := range items[name] {
-				if it.isUp() {
-					c.up[kind] = append(c.up[kind], it)
-					c.listBytes[kind.Method] += it.size
-				}
-			}
-		}
-	}
 	return c
 }
 
@@ -95,6 +85,10 @@ func (c *catalog) add(kind host.Kind, it *item) {
 	if !ruledOut {
 		c.byName[kind][it.name] = append(rivals, it)
 	}
+	if !ruledOut && it.isUp() {
+		c.up[kind] = append(c.up[kind], it)
+		c.listBytes[kind.Method] += it.size
+	}
 }
 
 func (c *catalog) addClash(kind host.Kind, found clash) {
@@ -102,22 +96,20 @@ func (c *catalog) addClash(kind host.Kind, found clash) {
 	c.leftOut = append(c.leftOut, found.problem)
 }
 
-// find returns an item whose server is up, or nil.
-func (c *catalog) find(kind host.Kind, name string) *item {
-	if it := c.holder(kind, name); it != nil && it.isUp() {
-		return it
-	}
-	return nil
-}
-
-// offered returns the items of a list, sorted by name.
+// offered returns the items of a list.
 func (c *catalog) offered(kind host.Kind) []*item {
 	if len(c.clashes[kind]) == 0 {
 		return c.up[kind]
 	}
-	held := slices.DeleteFunc(slices.Clone(c.up[kind]), func(it *item) bool { return c.holder(kind, it.name) != it })
-	// An edit of the pins in the meantime could have left a name in twice.
-	return slices.CompactFunc(held, func(a, b *item) bool { return a.name == b.name })
+	var held []*item
+	// An edit of the pins in the meantime could leave a name in twice.
+	taken := map[string]bool{}
+	for _, it := range c.up[kind] {
+		if !taken[it.name] && c.holder(kind, it.name) == it {
+			held, taken[it.name] = append(held, it), true
+		}
+	}
+	return held
 }
 
 // names returns those of the items that are offered in some lists.
@@ -145,12 +137,12 @@ func (c *catalog) servers() map[any]string {
 const maxLoggedProblems = 20
 
 // refresh takes in a server's new lists, and tells clients of those that differ or were announced.
-func (p *Proxy) refresh(b *backend, announced host.Features) {
+func (p *Proxy) refresh(b *backend, change upstream.Change) {
 	offer, _ := b.Offer()
-	b.takeOffer(offer)
+	b.takeOffer(offer, change.Kind)
 	p.rebuilding.Lock()
 	defer p.rebuilding.Unlock()
-	now := newCatalog(p.backends, p.owners)
+	now := newCatalog(p.backends, p.rules.Owner)
 	before := p.catalog.Swap(now)
 
 	logged := map[string]bool{}
@@ -162,16 +154,17 @@ func (p *Proxy) refresh(b *backend, announced host.Features) {
 		p.options.Logger.Error(problem.Error())
 	}
 
-	select {
-	case <-p.started:
-	default:
-		return // no client has seen a list yet
-	}
-	changed := announced
+	var changed host.Features
 	for _, kind := range host.Kinds {
-		if !slices.Equal(before.up[kind], now.up[kind]) {
+		// A list that differs at each reading would otherwise have clients read it for ever.
+		isAnswer := change.Requested && kind == change.Kind
+		if !isAnswer && !slices.Equal(before.up[kind], now.up[kind]) {
 			changed |= kind.Feature
 		}
+	}
+	changed &= host.Features(p.seen.Load())
+	if change.Announced {
+		changed |= change.Kind.Feature
 	}
 	p.front.announce(changed)
 }

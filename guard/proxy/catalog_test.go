@@ -33,7 +33,7 @@ func TestRepeatingANameRulesOutOnlyThatServer(t *testing.T) {
 	if kept := len(c.byName[host.Prompts.Kind]["a"]); kept != 3 {
 		t.Errorf("each lookup goes through %d items", kept)
 	}
-	if it := newCatalog(backends, ownedBy("noisy")).find(host.Prompts.Kind, "a"); it != nil {
+	if it := newCatalog(backends, ownedBy("noisy")).holder(host.Prompts.Kind, "a"); it != nil {
 		t.Error("one of a server's own twins was picked")
 	}
 }
@@ -41,7 +41,7 @@ func TestRepeatingANameRulesOutOnlyThatServer(t *testing.T) {
 func TestAPromptThatMovedAfterItWasJudgedIsRefused(t *testing.T) {
 	before := newCatalog([]*backend{listingPrompt("owner", 1)}, ownedBy(""))
 	after := newCatalog([]*backend{listingPrompt("other", 1)}, ownedBy(""))
-	judged := before.find(host.Prompts.Kind, "a")
+	judged := before.holder(host.Prompts.Kind, "a")
 	if _, err := new(route).toPrompt(before, "a", judged); err != nil {
 		t.Error(err)
 	}
@@ -53,10 +53,10 @@ func TestAPromptThatMovedAfterItWasJudgedIsRefused(t *testing.T) {
 
 func TestAServerThatHadResourcesStillCounts(t *testing.T) {
 	b := &backend{}
-	b.takeOffer(&upstream.Offer{HasResources: true})
-	b.takeOffer(&upstream.Offer{})
+	b.takeOffer(&upstream.Offer{HasResources: true}, host.Tools.Kind)
+	b.takeOffer(&upstream.Offer{}, host.Tools.Kind)
 	other := &backend{}
-	other.takeOffer(&upstream.Offer{HasResources: true})
+	other.takeOffer(&upstream.Offer{HasResources: true}, host.Tools.Kind)
 	if owner, err := newCatalog([]*backend{b, other}, ownedBy("")).resourceOwner("repo://plans"); err == nil {
 		t.Errorf("the URI went to %v", owner)
 	}

@@ -70,8 +70,14 @@ func (b *backend) decodeResult(method string, object rawjson.Object) (result mcp
 		result = r
 	default:
 		r := &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{}}}
-		d.note(json.Unmarshal(f.take("completion"), &r.Completion))
-		result, d.dropped = r, true
+		value(f, "completion", &r.Completion)
+		if other := f.take("completion"); other != nil {
+			// It has fields that the guards would not see.
+			d.note(json.Unmarshal(other, &r.Completion))
+			d.dropped = true
+		}
+		d.dropped = d.dropped || len(object.Get("completion")) == 0
+		result = r
 	}
 	result.SetMeta(f.meta())
 	return result, !d.dropped && !wire.Unfinished(result), d.err

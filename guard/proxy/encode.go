@@ -43,7 +43,7 @@ func (r *rawResult) MarshalJSON() ([]byte, error) {
 
 // encodeResult returns a result with its unknown fields back in place, or nil
 // for a kind of result that has none.
-func encodeResult(result mcp.Result) (rawjson.Object, error) {
+func (x *exchange) encodeResult(result mcp.Result) (rawjson.Object, error) {
 	var e encoder
 	var object rawjson.Object
 	switch r := result.(type) {
@@ -67,12 +67,27 @@ func encodeResult(result mcp.Result) (rawjson.Object, error) {
 	case *mcp.CompleteResult:
 		object = e.marshal(r)
 	default:
-		object = e.encodeList(result)
+		object = e.encodeList(x, result)
 		if object == nil {
 			return nil, nil
 		}
 	}
+	if asked := object.Get("inputRequests"); asked != nil {
+		object = object.With("inputRequests", e.questions(asked))
+	}
 	return e.restore(object), e.err
+}
+
+// questions puts back the unknown fields of input requests.
+func (e *encoder) questions(asked json.RawMessage) json.RawMessage {
+	byID := e.parse(asked)
+	for i, m := range byID {
+		request := e.parse(m.Value)
+		if params := request.Get("params"); params != nil {
+			byID[i].Value = request.With("params", e.restore(e.parse(params)).JSON()).JSON()
+		}
+	}
+	return byID.JSON()
 }
 
 func each[T comparable](items []T, encode func(T) rawjson.Object) json.RawMessage {

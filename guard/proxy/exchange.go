@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -21,10 +20,14 @@ import (
 type exchange struct {
 	// request ends once the reply has been written.
 	request context.Context
+	// client is the request as it arrived.
+	client mcp.Request
+	// onlyAsks marks a subscription that is not to be made: it only asks the guards.
+	onlyAsks bool
 	// judged is the tool or prompt whose definition the guards saw.
 	judged atomic.Pointer[item]
-	// listed is the list that the guards got, sorted by name.
-	listed atomic.Pointer[[]*item]
+	// listed is the list that the guards got, by name.
+	listed atomic.Pointer[map[string]*item]
 	// original is the server's last result, if its bytes may go out.
 	original atomic.Pointer[original]
 	// waiting is a call that was left open for the answer to its question.
@@ -54,17 +57,28 @@ func (x *exchange) server() string {
 	return ""
 }
 
-// serverOfListed goes by the list that the guards got, since the catalog may have changed.
-func (x *exchange) serverOfListed(name string) string {
+// listedItem goes by the list that the guards got, since the catalog may have changed.
+func (x *exchange) listedItem(name string) *item {
 	listed := x.listed.Load()
 	if listed == nil {
-		return ""
+		return nil
 	}
-	i, found := slices.BinarySearchFunc(*listed, name, func(it *item, name string) int { return strings.Compare(it.name, name) })
-	if !found {
-		return ""
+	return (*listed)[name]
+}
+
+func (x *exchange) noteListed(items []*item) {
+	byName := make(map[string]*item, len(items))
+	for _, it := range items {
+		byName[it.name] = it
 	}
-	return (*listed)[i].backend.Name
+	x.listed.Store(&byName)
+}
+
+func (x *exchange) serverOfListed(name string) string {
+	if it := x.listedItem(name); it != nil {
+		return it.backend.Name
+	}
+	return ""
 }
 
 // metaOf returns a request's _meta. The SDK's getter panics without parameters.
@@ -87,11 +101,11 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 		return guards(ctx, method, req)
 	}
 	modern := isModern(req)
-	_ = f.proxy.ready(ctx, !modern) // a call that is canceled meanwhile still gets its audit record
+	f.proxy.startFor(req)
 	if err := f.proxy.makeRoom(ctx, method, req); err != nil {
 		return nil, err
 	}
-	x := &exchange{request: ctx}
+	x := &exchange{request: ctx, client: req}
 	ctx = host.WithServer(context.WithValue(ctx, exchangeKey{}, x), x.server)
 	ctx = host.WithListed(ctx, x.serverOfListed)
 	result, err := guards(ctx, method, req)
@@ -105,9 +119,12 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	if list, ok := result.(*mcp.ListToolsResult); ok && modern && !f.proxy.options.OneClient {
 		f.mirror(list.Tools)
 	}
+	if list, ok := result.(*mcp.ListToolsResult); ok && !modern {
+		result = x.listForOldClient(list)
+	}
 	fields := x.unedited(result)
 	if fields == nil {
-		fields, err = encodeResult(result)
+		fields, err = x.encodeResult(result)
 		if err != nil {
 			f.proxy.options.Logger.ErrorContext(ctx, "cannot encode a result", "method", method, "error", err)
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The result could not be sent." + mayHaveHappened}
@@ -115,6 +132,9 @@ func (f *front) serve(ctx context.Context, method string, req mcp.Request, guard
 	}
 	if fields == nil {
 		return result, nil
+	}
+	if tool := x.judged.Load(); tool != nil && method == host.CallTool && !modern {
+		fields = tool.resultForOldClient(fields)
 	}
 	return newRawResult(fields, result, modern), nil
 }

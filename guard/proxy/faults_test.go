@@ -63,7 +63,7 @@ func TestServerThatCannotStartLosesOnlyItsTools(t *testing.T) {
 		t.Run(faulty.Name, func(t *testing.T) {
 			t.Parallel()
 			p, c := besideGoodServer(t, faulty)
-			if got := c.Names(); got != "good_die good_lists good_say" {
+			if got := c.Names(); got != "good_say good_die good_lists" {
 				t.Errorf("listed %s", got)
 			}
 			p.logged(t, logged)
@@ -123,7 +123,7 @@ func TestInvalidDefinitionCostsOnlyItself(t *testing.T) {
 		`,{"name":"header","inputSchema":{"type":"object","properties":{"a":{"type":"string","x-mcp-header":"a\r\nb"}}}}` +
 		`,{"name":"output","inputSchema":{"type":"object"},"outputSchema":{"type":"object","properties":{"a":{"type":"word"}}}}`
 	p, c := besideGoodServer(t, raw)
-	if got := c.Names(); got != "die good_die good_lists good_say lists output say" {
+	if got := c.Names(); got != "say die lists output good_say good_die good_lists" {
 		t.Errorf("listed %s", got)
 	}
 	c.Unknown("loop")
@@ -179,10 +179,6 @@ func TestFaultsOverHTTP(t *testing.T) {
 		{body("text/event-stream", `data: "`, 100), guard.CodeOutputTooLarge, "more than 16 MiB"},
 		{body("text/event-stream", ": nothing\n\n", 0), proxy.CodeFailed, "ended before the reply"},
 		{body("text/html", "<html>", 0), proxy.CodeFailed, "holds no reply"},
-		{func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }, proxy.CodeFailed, "401"},
-		{func(w http.ResponseWriter, r *http.Request) {
-			http.Redirect(w, r, "/moved", http.StatusTemporaryRedirect)
-		}, proxy.CodeFailed, "redirects are not followed"},
 		{func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, proxy.CodeFailed, "tools/call failed"},
 	} {
 		var calls atomic.Int64
@@ -195,20 +191,6 @@ func TestFaultsOverHTTP(t *testing.T) {
 	fault.Store(nil)
 	contains(t, c.OK("counts", `{}`), "writes 0")
 	lacks(t, p.log.String(), "hunter2")
-}
-
-func TestForgottenSessionIsRenewed(t *testing.T) {
-	t.Parallel()
-	web, fault := faultyHTTP(t, stateful)
-	_, c := besideGoodServer(t, web)
-	fault.Store(new(http.HandlerFunc(http.NotFoundHandler().ServeHTTP)))
-	if r := guard.RefusalOf(c.Call("write", `{}`)); r == nil || r.Code != proxy.CodeUnavailable {
-		t.Errorf("got %v", r)
-	}
-	eventually(t, "its tools are gone", func() bool { return !strings.Contains(c.Names(), "write") })
-	fault.Store(nil)
-	eventually(t, "its tools are back", func() bool { return strings.Contains(c.Names(), "write") })
-	contains(t, c.OK("counts", `{}`), "writes 0")
 }
 
 func TestClosedStreamIsResumed(t *testing.T) {

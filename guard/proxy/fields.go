@@ -77,6 +77,12 @@ func (f *fields) take(key string) json.RawMessage {
 	return value
 }
 
+// drop leaves out a field that is null, which strict clients reject.
+func (f *fields) drop(key string) {
+	rest := f.rest.Without(key)
+	f.rest, f.dropped = rest, f.dropped || len(rest) < len(f.rest)
+}
+
 // text takes a string. An empty one stays, since the SDK would leave it out.
 func (f *fields) text(key string) string {
 	s, _ := rawjson.String(f.peek(key))

@@ -21,6 +21,8 @@ import (
 type front struct {
 	*gosdk.Host
 	proxy *Proxy
+	// guards is where a request enters them, and send is the SDK's way to a client past them.
+	guards, send mcp.MethodHandler
 
 	mu       sync.Mutex
 	mirrored map[string]bool
@@ -29,13 +31,21 @@ type front struct {
 var _ host.Proxy = (*front)(nil)
 
 func (f *front) Intercept(requests mcp.MethodHandler, outgoing host.Outgoing) {
+	f.guards = requests
 	f.Host.Intercept(func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		return f.serve(ctx, method, req, requests)
 	}, outgoing)
 }
 
+// Lookup also finds the tool of a server that is down, which may be back in a moment.
+// A model that hears of an unknown tool does not try it again.
 func (f *front) Lookup(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool, error) {
-	it := f.proxy.catalog.Load().find(host.Tools.Kind, req.Params.Name)
+	p := f.proxy
+	it := p.catalog.Load().holder(host.Tools.Kind, req.Params.Name)
+	if it == nil {
+		p.awaitTools(ctx)
+		it = p.catalog.Load().holder(host.Tools.Kind, req.Params.Name)
+	}
 	if it == nil {
 		return nil, nil
 	}
@@ -44,7 +54,8 @@ func (f *front) Lookup(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Tool
 }
 
 func (f *front) LookupPrompt(ctx context.Context, _ mcp.Request, name string) (*mcp.Prompt, error) {
-	it := f.proxy.catalog.Load().find(host.Prompts.Kind, name)
+	f.proxy.awaitLists(ctx, routingAge, host.Prompts.Kind)
+	it := f.proxy.catalog.Load().holder(host.Prompts.Kind, name)
 	if it == nil {
 		return nil, nil
 	}
@@ -52,12 +63,25 @@ func (f *front) LookupPrompt(ctx context.Context, _ mcp.Request, name string) (*
 	return it.definition.(*mcp.Prompt), nil
 }
 
-func (f *front) Prefer(owners host.Owners) { f.proxy.owners = owners }
+func (f *front) Follow(rules host.Rules) { f.proxy.rules = rules }
+
+func (f *front) Tools() []*mcp.Tool {
+	select {
+	case <-f.proxy.tried:
+		return definitions(f.proxy.catalog.Load(), host.Tools)
+	default:
+		return nil
+	}
+}
 
 func (f *front) Inventory(ctx context.Context) (host.Inventory, error) {
-	if err := f.proxy.ready(ctx, false); err != nil {
-		return host.Inventory{}, err
+	f.proxy.start(anyClient)
+	select {
+	case <-f.proxy.tried:
+	case <-ctx.Done():
+		return host.Inventory{}, ctx.Err()
 	}
+	f.proxy.readAllLists(ctx)
 	c := f.proxy.catalog.Load()
 	return host.Inventory{
 		Tools:     definitions(c, host.Tools),
@@ -67,30 +91,55 @@ func (f *front) Inventory(ctx context.Context) (host.Inventory, error) {
 }
 
 func (f *front) Forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-	c := f.proxy.catalog.Load()
+	p := f.proxy
 	for _, l := range lists {
 		if l.Method == method {
-			items := c.offered(l.Kind)
-			exchangeOf(ctx).listed.Store(&items)
+			items := p.listed(ctx, l.Kind)
+			exchangeOf(ctx).noteListed(items)
 			return l.result(items), nil
 		}
 	}
 	switch method {
 	case host.CallTool, host.ReadResource, host.GetPrompt, host.Complete:
-		r, err := c.route(ctx, method, req)
-		if err != nil {
-			return nil, err
+		return p.forward(ctx, method, req)
+	case host.Initialize, host.Discover:
+		return f.greet(ctx, method, req)
+	case host.Subscribe:
+		if exchangeOf(ctx).onlyAsks {
+			return &mcp.ResultBase{}, nil
 		}
-		return f.proxy.relay(ctx, r)
 	}
+	result, err := f.Host.Forward(ctx, method, req)
+	if err == nil && method == methodSetLevel {
+		p.levelChanged(ctx, req)
+	}
+	return result, err
+}
+
+func (f *front) greet(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+	f.proxy.awaitStart(ctx, greetingPatience)
+	f.proxy.seen.Or(uint32(host.ToolsFeature))
+	instructions := strings.Join(f.proxy.catalog.Load().instructions, "\n\n")
 	result, err := f.Host.Forward(ctx, method, req)
 	switch result := result.(type) {
 	case *mcp.InitializeResult:
-		result.Instructions = strings.Join(c.instructions, "\n\n")
+		result.Instructions = instructions
+		f.letAllLogsPass(ctx, req)
 	case *mcp.DiscoverResult:
-		result.Instructions, result.Cacheable = strings.Join(c.instructions, "\n\n"), host.Private
+		result.Instructions, result.Cacheable = instructions, host.Private
 	}
 	return result, err
+}
+
+// sending is the innermost middleware for what goes to a client.
+func (f *front) sending(next mcp.MethodHandler) mcp.MethodHandler {
+	f.send = next
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if method == methodUpdated {
+			return nil, f.sendUpdate(ctx, req)
+		}
+		return next(ctx, method, req)
+	}
 }
 
 // Announce follows a change of the guards, which may show or hide anything.

@@ -56,7 +56,7 @@ func FuzzServerResult(f *testing.F) {
 			}
 			out := fields
 			if !exact || !decoded.Matches(reply.Result) {
-				if out, err = encodeResult(reply.Result); err != nil {
+				if out, err = new(exchange).encodeResult(reply.Result); err != nil {
 					continue
 				}
 			}

@@ -24,11 +24,14 @@ type item struct {
 	backend    *backend
 	name       string // as callers know it: with the prefix, or a URI
 	definition any    // of its list's type, such as *mcp.Tool
-	digest     [sha256.Size]byte
-	size       int   // as the server listed it
-	problem    error // why it is left out
+	// original is what the server listed, if definition holds all of it.
+	original rawjson.Object
+	digest   [sha256.Size]byte
+	size     int   // as the server listed it
+	problem  error // why it is left out
 
 	headers upstream.ParamHeaders // of a tool
+	wrapped bool                  // of a tool: its output is no object, so the old protocol has it inside one
 	matches *regexp.Regexp        // of a template
 }
 
@@ -47,8 +50,8 @@ type listing struct {
 	items        map[host.Kind][]*item
 }
 
-// takeOffer updates the listing. offer is nil while the server is down.
-func (b *backend) takeOffer(offer *upstream.Offer) {
+// takeOffer updates one list of the listing. offer is nil while the server is down.
+func (b *backend) takeOffer(offer *upstream.Offer, changed host.Kind) {
 	var before listing
 	last := b.listing.Load()
 	if last != nil {
@@ -65,7 +68,12 @@ func (b *backend) takeOffer(offer *upstream.Offer) {
 	// Coming back without resources must not make another server the only one with any.
 	next.hasResources = offer.HasResources || before.hasResources
 	for _, l := range lists {
-		next.items[l.Kind] = b.decodeItems(l, offer.Items[l.Kind], before.items[l.Kind])
+		listed, read := offer.Items[l.Kind]
+		if read && l.Kind == changed {
+			next.items[l.Kind] = b.decodeItems(l, listed, before.items[l.Kind])
+		} else {
+			next.items[l.Kind] = before.items[l.Kind]
+		}
 	}
 	b.listing.Store(next)
 }
@@ -118,7 +126,7 @@ func (f *fields) caption(key string) string {
 func optional[T any](f *fields, key string, target *T) {
 	data := f.peek(key)
 	if data == nil {
-		f.rest = f.rest.Without(key)
+		f.drop(key)
 	} else if err := json.Unmarshal(data, new(T)); err != nil {
 		f.note(fmt.Errorf("its %s is malformed: %w", key, err))
 	}
@@ -138,17 +146,18 @@ func decodeTool(it *item, f *fields) *mcp.Tool {
 	}
 	if output := f.take("outputSchema"); output != nil {
 		// Clients compile these as they list, and one error fails the whole list.
-		parsed, err := objectSchema(output)
+		parsed, isObject, err := outputSchema(output)
 		if err == nil {
 			_, err = parsed.Compile()
 		}
 		if err == nil {
-			tool.OutputSchema = output
+			tool.OutputSchema, it.wrapped = output, !isObject
 		} else {
+			f.dropped = true
 			it.backend.logger.Warn("offering a tool without its output schema", "tool", text.Name(tool.Name), "error", text.Clip(err.Error(), 300))
 		}
 	}
-	f.rest = f.rest.Without("outputSchema")
+	f.drop("outputSchema")
 	optional(f, "annotations", &tool.Annotations)
 	optional(f, "icons", &tool.Icons)
 	tool.Meta = f.meta()
@@ -177,6 +186,17 @@ func objectSchema(data json.RawMessage) (*schema.Schema, error) {
 		}
 	}
 	return schema.Parse(data)
+}
+
+// outputSchema also takes what only the new protocol allows: a root of any type.
+func outputSchema(data json.RawMessage) (_ *schema.Schema, isObject bool, _ error) {
+	keywords, err := rawjson.Parse(data)
+	if err != nil || len(data) > maxSchemaBytes || keywords.Text("type") == "object" {
+		parsed, err := objectSchema(data)
+		return parsed, true, err
+	}
+	parsed, err := schema.Parse(data)
+	return parsed, false, err
 }
 
 func decodePrompt(it *item, f *fields) *mcp.Prompt {

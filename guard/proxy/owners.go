@@ -61,6 +61,9 @@ func (c *catalog) holder(kind host.Kind, name string) *item {
 // template for it, or else is the only one with resources. It never picks
 // between two.
 func (c *catalog) resourceOwner(uri string) (*backend, error) {
+	if c.oneHasResources() {
+		return c.withResources[0], nil
+	}
 	for _, kind := range []host.Kind{host.Resources.Kind, host.Templates.Kind} {
 		switch listing := c.byName[kind][uri]; {
 		case len(listing) == 1:
@@ -69,16 +72,12 @@ func (c *catalog) resourceOwner(uri string) (*backend, error) {
 			return nil, mcp.ResourceNotFoundError(uri)
 		}
 	}
-	// A server that has never answered may have resources too.
-	if len(c.withResources) == 1 && len(c.neverUp) == 0 {
-		return c.withResources[0], nil
-	}
 	owners := slices.DeleteFunc(slices.Clone(c.withResources), func(b *backend) bool { return !b.hasTemplateFor(uri) })
 	switch {
 	case len(owners) == 1:
 		return owners[0], nil
 	case len(owners) == 0 && len(c.neverUp) > 0:
-		return nil, c.neverUp[0].unavailable()
+		return nil, c.neverUp[0].refusal(nil)
 	}
 	return nil, mcp.ResourceNotFoundError(uri)
 }
@@ -88,3 +87,6 @@ func (b *backend) hasTemplateFor(uri string) bool {
 		return t.matches != nil && t.matches.MatchString(uri)
 	})
 }
+
+// oneHasResources is false while a server has never answered, since it may have some too.
+func (c *catalog) oneHasResources() bool { return len(c.withResources) == 1 && len(c.neverUp) == 0 }

@@ -1,11 +1,12 @@
 package proxy
 
 import (
-	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -57,33 +58,55 @@ func (b *backend) decodeQuestion(method string, params json.RawMessage) (mcp.Inp
 	}
 	d := &decoder{}
 	f := d.object(params)
-	meta := mcp.Meta{serverKey: b.Name}
-	for key, value := range d.object(params).knownMeta() {
-		meta[key] = value
+	var question interface {
+		mcp.InputRequest
+		mcp.Params
 	}
 	switch {
 	case method == upstream.MethodElicit:
-		question := &mcp.ElicitParams{Meta: meta, Message: b.mark(f.text("message")), Mode: "form"}
-		if f.text("mode") == "url" {
-			question.Mode, question.URL, question.ElicitationID = "url", f.text("url"), f.text("elicitationId")
-		} else if schema := f.take("requestedSchema"); schema != nil {
-			question.RequestedSchema = schema
-		}
-		return question, d.err
+		question = b.decodeElicitation(f)
 	case method == upstream.MethodSample && b.AllowSampling:
-		question := &mcp.CreateMessageWithToolsParams{}
-		d.note(json.Unmarshal(params, question))
-		for _, message := range question.Messages {
-			if message == nil {
-				d.note(fmt.Errorf("a message of %s is null", method))
-			}
-		}
-		question.Meta = meta
-		return question, d.err
+		question = decodeSampling(f)
 	case method == upstream.MethodRoots && b.AllowRoots:
-		return &mcp.ListRootsParams{Meta: meta}, d.err
+		question = &mcp.ListRootsParams{}
+	default:
+		return nil, fmt.Errorf("%.100q is not allowed for this server", method)
 	}
-	return nil, fmt.Errorf("%.100q is not allowed for this server", method)
+	f.rest = f.rest.Without("task") // tasks are not relayed
+	meta := mcp.Meta{serverKey: b.Name}
+	maps.Copy(meta, f.meta())
+	question.SetMeta(meta)
+	return question, d.err
+}
+
+func (b *backend) decodeElicitation(f *fields) *mcp.ElicitParams {
+	question := &mcp.ElicitParams{Message: b.mark(f.text("message")), Mode: "form"}
+	mode, url, id, form := f.text("mode"), f.text("url"), f.text("elicitationId"), f.take("requestedSchema")
+	if mode == "url" {
+		question.Mode, question.URL, question.ElicitationID = mode, url, id
+	} else if form != nil {
+		question.RequestedSchema = form
+	}
+	return question
+}
+
+// decodeSampling leaves the model's settings among the unknown fields. The SDK's
+// type would lose a temperature of 0.
+//
+//nolint:staticcheck // sampling is deprecated, but servers still use it
+func decodeSampling(f *fields) *mcp.CreateMessageWithToolsParams {
+	var known rawjson.Object
+	for _, key := range []string{"messages", "systemPrompt", "maxTokens", "tools", "toolChoice"} {
+		if data := f.take(key); data != nil {
+			known = known.With(key, data)
+		}
+	}
+	question := &mcp.CreateMessageWithToolsParams{}
+	f.note(json.Unmarshal(known.JSON(), question))
+	if slices.Contains(question.Messages, nil) {
+		f.note(errors.New("a message to sample from is null"))
+	}
+	return question
 }
 
 // mark keeps a server's question from passing for a guard's.
@@ -92,19 +115,21 @@ func (b *backend) mark(message string) string {
 }
 
 // markError marks the questions of an error that sends the person to a URL.
-func (b *backend) markError(err *jsonrpc.Error) *jsonrpc.Error {
+func (p *Proxy) markError(r *route, err *jsonrpc.Error) *jsonrpc.Error {
 	if err.Code != mcp.CodeURLElicitationRequired {
 		return err
 	}
-	questions := []mcp.InputRequest{}
+	var e encoder
+	var questions []json.RawMessage
 	data, _ := rawjson.Parse(err.Data)
 	elicitations, _ := rawjson.Elements(data.Get("elicitations"))
 	for _, params := range elicitations {
-		if question, err := b.decodeQuestion(upstream.MethodElicit, params); err == nil {
-			questions = append(questions, question)
+		if question, err := r.backend.decodeQuestion(upstream.MethodElicit, params); err == nil {
+			p.visits.note(r, question)
+			questions = append(questions, e.restore(e.marshal(question)).JSON())
 		}
 	}
-	marked, _ := json.Marshal(map[string][]mcp.InputRequest{"elicitations": questions})
+	marked := data.With("elicitations", rawjson.Array(questions)).JSON()
 	return &jsonrpc.Error{Code: err.Code, Message: err.Message, Data: marked}
 }
 
@@ -122,8 +147,7 @@ func answersForServer(answers mcp.InputResponseMap) mcp.InputResponseMap {
 // canAnswer reports whether the client declared what a question needs.
 //
 //nolint:staticcheck // sampling and roots are deprecated, but servers still use them
-func (r *route) canAnswer(question mcp.InputRequest) bool {
-	has := r.capabilities
+func canAnswer(has *mcp.ClientCapabilities, question mcp.InputRequest) bool {
 	if has == nil {
 		return false
 	}
@@ -135,56 +159,10 @@ func (r *route) canAnswer(question mcp.InputRequest) bool {
 		return has.Elicitation != nil && (has.Elicitation.Form != nil || has.Elicitation.URL == nil)
 	case *mcp.ListRootsParams:
 		return has.RootsV2 != nil
+	case *mcp.CreateMessageWithToolsParams:
+		usesTools := len(question.Tools) > 0 || question.ToolChoice != nil
+		return has.Sampling != nil && (!usesTools || has.Sampling.Tools != nil)
 	default:
-		return has.Sampling != nil
-	}
-}
-
-// hasRoots reports whether a session of the old protocol can be asked for roots.
-//
-//nolint:staticcheck // roots are deprecated, but servers still use them
-func hasRoots(session *mcp.ServerSession) bool {
-	init := session.InitializeParams()
-	return init != nil && init.Capabilities != nil && init.Capabilities.RootsV2 != nil
-}
-
-// relayRoots answers a server of the old protocol with the only client's roots.
-// Such servers ask as they start, outside any call.
-func (p *Proxy) relayRoots(conn *upstream.Conn, question upstream.Event) {
-	session := p.rootsSession.Load()
-	if session == nil {
-		conn.Decline(question, "the client has offered no roots so far")
-		return
-	}
-	select {
-	case p.askingRoots <- struct{}{}:
-	default:
-		conn.Decline(question, "too many requests for roots are open")
-		return
-	}
-	go func() {
-		defer func() { <-p.askingRoots }()
-		ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
-		defer cancel()
-		roots, err := session.ListRoots(ctx, nil) //nolint:staticcheck // deprecated, but servers still use it
-		if err != nil {
-			conn.Decline(question, "the client gave no roots")
-			return
-		}
-		answer, _ := json.Marshal(roots) // it was decoded from JSON
-		conn.Answer(question, answer)
-	}()
-}
-
-// rootsChanged has the servers ask for the only client's roots, now that it can answer.
-func (p *Proxy) rootsChanged(session *mcp.ServerSession) {
-	if !p.options.OneClient || !hasRoots(session) {
-		return
-	}
-	p.rootsSession.Store(session)
-	for _, b := range p.backends {
-		if offer, _ := b.Offer(); offer != nil && b.AllowRoots {
-			offer.Conn.RootsChanged()
-		}
+		return false
 	}
 }

@@ -1,29 +1,58 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"net/http"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
 
 const mayHaveHappened = " The action may have happened; check before you repeat it."
 
-// relay sends one round of a request to its server, and passes on what comes
-// back until the server has a result or a question.
-func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
+// A notConnected is a request that was not sent, because its server's connection had ended.
+type notConnected struct{ backend *backend }
+
+func (e *notConnected) Error() string { return "there is no connection to the server" }
+
+// forward sends one round of a request to its server. If it finds the connection
+// or the session gone, it goes once more, over the next and by that one's lists.
+func (p *Proxy) forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+	result, err := p.relay(ctx, method, req)
+	gone, ok := errors.AsType[*notConnected](err)
+	if !ok {
+		return result, err
+	}
+	if err := gone.backend.AwaitConnection(ctx); err != nil {
+		return nil, gone.backend.refusal(err)
+	}
+	result, err = p.relay(ctx, method, req)
+	if gone, ok := errors.AsType[*notConnected](err); ok {
+		return nil, gone.backend.refusal(nil)
+	}
+	return result, err
+}
+
+// relay passes on what comes back for a request, until the server has a result or a question.
+func (p *Proxy) relay(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	x := exchangeOf(ctx)
 	x.original.Store(nil)
+	p.awaitRouting(ctx, req)
+	r, err := p.catalog.Load().route(ctx, method, req)
+	if err != nil {
+		return nil, err
+	}
 	conn, call, err := p.open(ctx, r)
 	if err != nil {
 		return nil, err
@@ -32,14 +61,18 @@ func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 		event, err := call.Next(ctx)
 		switch {
 		case err != nil:
-			call.Close()
+			running := call.Close()
+			trail.Note(ctx, func(f *trail.Facts) { f.Running = running })
 			return nil, &guard.Failure{Code: guard.CodeTimeout, Message: "The call was canceled or out of time." + mayHaveHappened}
+		case errors.Is(event.Err, upstream.ErrNotSent) && !conn.Usable():
+			call.Close()
+			return nil, &notConnected{r.backend}
 		case event.Method == "":
 			call.Close()
 			if event.Release != nil {
 				r.holdUntilWritten(ctx, event.Release)
 			}
-			return r.finish(ctx, event)
+			return p.finish(ctx, r, event)
 		case event.ID == nil:
 			r.notify(ctx, event)
 		default:
@@ -52,28 +85,50 @@ func (p *Proxy) relay(ctx context.Context, r *route) (mcp.Result, error) {
 
 // open starts the request's call, or resumes the one that waits for its answer.
 func (p *Proxy) open(ctx context.Context, r *route) (*upstream.Conn, *upstream.Call, error) {
-	conn := r.backend.listing.Load().conn
+	conn := r.backend.conn()
 	// A server of the old protocol gives out no state, so any state for it is the proxy's.
 	isOld := conn != nil && !conn.Modern()
 	resumes := strings.HasPrefix(r.state, waitingPrefix) || r.state != "" && isOld
 	switch {
 	case resumes:
 		return p.waiting.resume(r)
-	case conn == nil || ctx.Err() != nil:
-		return nil, nil, r.backend.unavailable()
+	case ctx.Err() != nil:
+		return nil, nil, r.backend.refusal(nil)
+	case conn == nil:
+		return nil, nil, &notConnected{r.backend}
 	case conn.Modern():
 		r.forNewProtocol()
 	}
 	return conn, conn.Start(r.Request), nil
 }
 
-func (b *backend) unavailable() error {
-	return &guard.Refusal{Code: CodeUnavailable, Message: fmt.Sprintf("The server %q cannot be reached and nothing was done; try again later.", b.Name)}
+// refusal is for a request that the server has not acted on. cause may be nil.
+func (b *backend) refusal(cause error) error {
+	code, what, advice := CodeUnavailable, "cannot be reached", "try again later"
+	wait := upstream.RetryAfter(cause)
+	if rejected, ok := errors.AsType[*upstream.StatusError](cause); ok {
+		switch rejected.Status {
+		case http.StatusTooManyRequests:
+			code, what, wait = guard.CodeRateLimited, "has had too many requests", cmp.Or(wait, time.Second)
+		case http.StatusUnauthorized, http.StatusForbidden:
+			what, advice = "does not accept the gateway's credentials for this", "tell the user"
+		case http.StatusRequestEntityTooLarge:
+			what, advice = "finds the request too large", "send less"
+		}
+	}
+	if wait > 0 {
+		advice = fmt.Sprintf("retry in %v", (wait + time.Second - 1).Truncate(time.Second))
+	}
+	return &guard.Refusal{Code: code, RetryAfter: wait, Message: fmt.Sprintf("The server %q %s and nothing was done; %s.", b.Name, what, advice)}
 }
 
-func (r *route) finish(ctx context.Context, end upstream.Event) (mcp.Result, error) {
+func (p *Proxy) finish(ctx context.Context, r *route, end upstream.Event) (mcp.Result, error) {
 	if refusal, ok := errors.AsType[*jsonrpc.Error](end.Err); ok {
-		return nil, r.backend.markError(refusal)
+		if refusal.Code == mcp.CodeMissingRequiredClientCapabilities && r.Method == host.CallTool && !isModern(r.client) {
+			// The old protocol has no such error, and tells the model instead.
+			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: refusal.Message}}}, nil
+		}
+		return nil, p.markError(r, refusal)
 	}
 	if end.Err != nil {
 		return nil, r.fail(ctx, end.Err)
@@ -98,44 +153,11 @@ func (r *route) fail(ctx context.Context, cause error) error {
 	r.backend.logger.ErrorContext(ctx, r.Method+" failed", "error", text.Clip(cause.Error(), 500))
 	switch {
 	case errors.Is(cause, upstream.ErrNotSent):
-		return r.backend.unavailable()
+		return r.backend.refusal(cause)
 	case errors.Is(cause, upstream.ErrNoRoom):
 		return &guard.Failure{Code: guard.CodeOutputTooLarge, Message: "Too many large results are on their way, so this one was withheld." + mayHaveHappened}
 	case errors.Is(cause, upstream.ErrTooLarge):
 		return &guard.Failure{Code: guard.CodeOutputTooLarge, Message: fmt.Sprintf("The result has more than %d MiB and was withheld.%s", upstream.MaxMessageBytes>>20, mayHaveHappened)}
 	}
 	return &guard.Failure{Code: CodeFailed, Message: fmt.Sprintf("The server %q gave no usable reply.%s", r.backend.Name, mayHaveHappened)}
-}
-
-var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
-// notify passes on progress or a log line. The session hands it to the result
-// guards. One that is malformed or cannot be delivered is not worth the call.
-//
-//nolint:staticcheck // logging is deprecated, but servers still use it
-func (r *route) notify(ctx context.Context, event upstream.Event) {
-	d := &decoder{}
-	f := d.object(event.Body)
-	if event.Method == upstream.MethodProgress {
-		progress := &mcp.ProgressNotificationParams{ProgressToken: metaOf(r.client)["progressToken"], Message: f.text("message")}
-		d.note(json.Unmarshal(f.take("progress"), &progress.Progress))
-		value(f, "total", &progress.Total)
-		progress.Meta = f.knownMeta()
-		if d.err == nil && progress.ProgressToken != nil {
-			_ = r.session.NotifyProgress(ctx, progress)
-		}
-		return
-	}
-	level := f.text("level")
-	line := &mcp.LoggingMessageParams{Level: mcp.LoggingLevel(level), Logger: f.text("logger"), Data: f.take("data"), Meta: f.knownMeta()}
-	if d.err == nil && slices.Contains(logLevels, level) {
-		_ = r.session.Log(ctx, line)
-	}
-}
-
-// knownMeta is meta for a message that goes out in the SDK's type, without its unknown fields.
-func (f *fields) knownMeta() mcp.Meta {
-	meta := f.meta()
-	delete(meta, unknownFieldsKey)
-	return meta
 }

@@ -49,6 +49,7 @@ func (c *catalog) route(ctx context.Context, method string, req mcp.Request) (*r
 		r.capabilities, r.answers, r.state = req.ClientCapabilities(), req.Params.InputResponses, req.Params.RequestState
 		r.Params, err = r.toResource(c, req.Params.URI)
 	case *mcp.CompleteRequest:
+		r.capabilities = req.ClientCapabilities()
 		err = r.toCompletion(c, req.Params, judged)
 	}
 	if err != nil {
@@ -82,7 +83,7 @@ func (r *route) toTool(c *catalog, params *mcp.CallToolParamsRaw, judged *item) 
 }
 
 func (r *route) toPrompt(c *catalog, name string, judged *item) (rawjson.Object, error) {
-	prompt := c.find(host.Prompts.Kind, name)
+	prompt := c.holder(host.Prompts.Kind, name)
 	switch {
 	case prompt == nil:
 		return nil, wire.ForSDK(wire.UnknownPrompt(name))
@@ -125,18 +126,25 @@ func (r *route) toCompletion(c *catalog, params *mcp.CompleteParams, judged *ite
 
 func (r *route) identify(ctx context.Context) {
 	r.session, _ = r.client.GetSession().(*mcp.ServerSession)
-	if call := guard.CallFrom(ctx); call != nil {
-		r.caller = call.Caller
-	} else if token := guard.TokenFrom(ctx); token != nil {
-		r.caller = token.UserID
-	} else if extra := r.client.GetExtra(); extra != nil && extra.TokenInfo != nil {
-		r.caller = extra.TokenInfo.UserID
-	}
+	r.caller = callerOf(ctx, r.client)
 	// Anonymous clients share a name, but must not get each other's questions.
 	r.Owner, r.Caller = r.caller, r.caller
 	if r.caller == "" || r.caller == guard.Anonymous {
 		r.Owner = r.session
 	}
+}
+
+func callerOf(ctx context.Context, req mcp.Request) string {
+	if call := guard.CallFrom(ctx); call != nil {
+		return call.Caller
+	}
+	if token := guard.TokenFrom(ctx); token != nil {
+		return token.UserID
+	}
+	if extra := req.GetExtra(); extra != nil && extra.TokenInfo != nil {
+		return extra.TokenInfo.UserID
+	}
+	return ""
 }
 
 // passMeta hands on the client's _meta, but for the keys of the guards, which
@@ -154,23 +162,9 @@ func (r *route) passMeta() {
 
 // forNewProtocol adds what such a server needs with each request.
 //
-//nolint:staticcheck // sampling, roots and logging are deprecated, but servers still use them
+//nolint:staticcheck // logging is deprecated, but servers still use it
 func (r *route) forNewProtocol() {
-	var capabilities struct {
-		Elicitation *mcp.ElicitationCapabilities `json:"elicitation,omitempty"`
-		Sampling    *mcp.SamplingCapabilities    `json:"sampling,omitempty"`
-		Roots       *mcp.RootCapabilities        `json:"roots,omitempty"`
-	}
-	if r.capabilities != nil {
-		capabilities.Elicitation = r.capabilities.Elicitation
-		if r.backend.AllowSampling {
-			capabilities.Sampling = r.capabilities.Sampling
-		}
-		if r.backend.AllowRoots {
-			capabilities.Roots = r.capabilities.RootsV2
-		}
-	}
-	r.Capabilities, _ = json.Marshal(capabilities)
+	r.Capabilities = r.backend.allowed(r.capabilities, r.backend.AllowRoots)
 
 	level, _ := metaOf(r.client)[mcp.MetaKeyLogLevel].(string)
 	if !isModern(r.client) {

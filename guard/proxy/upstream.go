@@ -2,14 +2,13 @@ package proxy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
 	"sync/atomic"
+	"time"
 
-	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/upstream"
 )
 
@@ -24,7 +23,7 @@ type Upstream struct {
 	Env     map[string]string
 	Dir     string
 
-	// URL is a Streamable HTTP endpoint. It gets Headers, and none of a caller's.
+	// URL is an endpoint of Streamable HTTP, or of the HTTP+SSE of 2024. It gets Headers, and none of a caller's.
 	URL     string
 	Headers map[string]string
 
@@ -35,6 +34,8 @@ type Upstream struct {
 	AllowSampling, AllowRoots bool
 	// Protocol chooses the generation for a server that speaks both.
 	Protocol Protocol
+	// StartTimeout is how long it may take to answer and list its tools. The default is two minutes.
+	StartTimeout time.Duration
 }
 
 // A Protocol is a generation of MCP. The zero value is the only client's, under
@@ -61,6 +62,8 @@ func validate(upstreams []Upstream) error {
 			problem = "give either a command or a URL"
 		case u.URL != "" && (err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https"):
 			problem = "the URL must start with http:// or https:// and a host"
+		case u.StartTimeout < 0:
+			problem = "the start timeout is negative"
 		case u.Protocol != "" && u.Protocol != OldProtocol && u.Protocol != NewProtocol:
 			problem = `the protocol must be "old" or "new"`
 		}
@@ -80,20 +83,12 @@ type backend struct {
 	listing atomic.Pointer[listing]
 }
 
-func (b *backend) config(room *upstream.Room, oneClient, preferOld bool) upstream.Config {
-	capabilities := rawjson.Object{}.With("elicitation", json.RawMessage(`{"form":{},"url":{}}`))
-	if b.AllowSampling {
-		capabilities = capabilities.With("sampling", json.RawMessage(`{}`))
+// conn returns nil while the server is down.
+func (b *backend) conn() *upstream.Conn {
+	if l := b.listing.Load(); l != nil {
+		return l.conn
 	}
-	// A server keeps roots for the whole connection, so one caller's would hold for all.
-	if b.AllowRoots && oneClient {
-		capabilities = capabilities.With("roots", json.RawMessage(`{"listChanged":true}`))
-	}
-	return upstream.Config{
-		Command: b.Command, Env: b.Env, Dir: b.Dir, URL: b.URL, Headers: b.Headers,
-		Capabilities: capabilities.JSON(), Room: room, Logger: b.logger,
-		PreferOld: b.Protocol == OldProtocol || b.Protocol == "" && preferOld,
-	}
+	return nil
 }
 
 func (b *backend) awaitFirstAttempt(ctx context.Context) (ended bool) {

@@ -6,8 +6,10 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/guard"
@@ -37,6 +39,8 @@ type waitingCall struct {
 	call     *upstream.Call
 	question upstream.Event
 	expiry   *time.Timer
+	// refusal is the error that the client gave in place of an answer.
+	refusal atomic.Pointer[jsonrpc.Error]
 }
 
 type waitingCalls struct {
@@ -51,11 +55,14 @@ func (p *Proxy) holdForAnswer(x *exchange, r *route, conn *upstream.Conn, call *
 	switch isRoots := event.Method == upstream.MethodRoots; {
 	case err != nil:
 		conn.Decline(event, err.Error())
+	case r.Method == host.Complete:
+		// A completion is neither limited nor audited, so it must not be a way to the person.
+		conn.Decline(event, "nobody can be asked during a completion")
 	case isRoots && !p.options.OneClient:
 		conn.Decline(event, "callers share this connection, so it gets no roots")
 	case isRoots && !isModern(r.client):
 		p.relayRoots(conn, event)
-	case !r.canAnswer(question):
+	case !canAnswer(r.capabilities, question):
 		conn.Decline(event, "the client cannot answer it")
 	default:
 		event.Body = nil
@@ -66,6 +73,7 @@ func (p *Proxy) holdForAnswer(x *exchange, r *route, conn *upstream.Conn, call *
 			return nil
 		}
 		x.waiting.Store(w)
+		p.visits.note(r, question)
 		questions := mcp.InputRequestMap{questionID: question}
 		switch r.Method {
 		case host.ReadResource:
@@ -139,6 +147,8 @@ func (ws *waitingCalls) resume(r *route) (*upstream.Conn, *upstream.Call, error)
 	}
 	if answer, err := json.Marshal(r.answers[questionID]); err == nil && r.answers[questionID] != nil {
 		w.conn.Answer(w.question, answer)
+	} else if refusal := w.refusal.Load(); refusal != nil {
+		w.conn.Refuse(w.question, refusal)
 	} else {
 		w.conn.Decline(w.question, "the client sent no answer")
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -52,12 +51,14 @@ type Call struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	wake    chan struct{}
+	header  http.Header
 
 	// The connection's mutex guards the rest.
 	queue    []Event
 	queued   int
 	ended    bool
 	canceled bool
+	linger   *linger // set once a caller has given the call up
 }
 
 var clientInfo = json.RawMessage(`{"name":"mcpguard","version":"1"}`)
@@ -68,17 +69,22 @@ func (c *Conn) Start(r Request) *Call { return c.start(r, c.Modern()) }
 func (c *Conn) start(r Request, modern bool) *Call {
 	call := &Call{conn: c, request: r, modern: modern, wake: make(chan struct{}, 1)}
 	call.ctx, call.stop = context.WithCancel(c.ctx)
+	if modern && c.config.isRemote() {
+		call.header = r.header()
+	}
+	// A call may outlast its request, and must not keep the arguments alive.
+	call.request.Params, call.request.Meta = nil, nil
 	c.mu.Lock()
 	c.lastID++
 	call.id = c.lastID
 	c.calls[call.id] = call
 	c.mu.Unlock()
-	if c.ctx.Err() != nil {
-		call.end(nil, notSent(context.Cause(c.ctx)))
+	if !c.Usable() {
+		call.end(nil, notSent(context.Cause(c.open)))
 		return call
 	}
 	go func() {
-		if err := c.link.send(call.ctx, call, call.encode()); err != nil && call.ctx.Err() == nil {
+		if err := c.link.send(call.ctx, call, call.encode(r.Params, r.Meta)); err != nil && call.ctx.Err() == nil {
 			call.end(nil, err)
 		}
 	}()
@@ -87,8 +93,7 @@ func (c *Conn) start(r Request, modern bool) *Call {
 
 func (call *Call) wireID() json.RawMessage { return strconv.AppendInt(nil, call.id, 10) }
 
-func (call *Call) encode() []byte {
-	params, meta := call.request.Params, call.request.Meta
+func (call *Call) encode(params, meta rawjson.Object) []byte {
 	if call.request.Progress {
 		// Callers' own tokens could collide.
 		meta = meta.With("progressToken", call.wireID())
@@ -149,7 +154,7 @@ func signal(c chan<- struct{}) {
 
 func (call *Call) end(result json.RawMessage, err error) {
 	last := Event{Body: result, Err: err}
-	if len(result) > smallBytes && call.request.Owner != nil {
+	if len(result) > smallBytes && call.request.Owner != nil && !call.isCanceled() {
 		last = call.conn.config.Room.admit(call.ctx, call.request, result)
 	}
 	call.conn.mu.Lock()
@@ -158,6 +163,7 @@ func (call *Call) end(result json.RawMessage, err error) {
 		last.Release()
 	}
 	call.ended = true
+	call.endLinger()
 	delete(call.conn.calls, call.id)
 }
 
@@ -167,39 +173,10 @@ func (call *Call) hasEnded() bool {
 	return call.ended
 }
 
-// Close releases the call, and cancels it at the server if it has not ended.
-func (call *Call) Close() {
-	c := call.conn
-	c.mu.Lock()
-	running, unread := !call.ended && !call.canceled, call.queue
-	call.canceled, call.queue = true, nil
-	c.mu.Unlock()
-	for _, event := range unread {
-		if event.ID != nil {
-			c.Decline(event, "the call has ended")
-		}
-		if event.Release != nil {
-			event.Release()
-		}
-	}
-	if !running && !c.isStdio() {
-		// A moment to read the end of an HTTP response saves the TCP connection.
-		time.AfterFunc(time.Second, call.stop)
-		return
-	}
-	call.stop()
-	if !running {
-		return
-	}
-	// On the new protocol, closing an HTTP response is the cancellation.
-	if call.request.Method != methodInitialize && (!call.modern || c.isStdio()) {
-		c.post(notification("notifications/cancelled", rawjson.Object{{Key: "requestId", Value: call.wireID()}}))
-	}
-	if c.isStdio() && call.request.Owner != nil {
-		time.AfterFunc(cancelLinger, func() { call.end(nil, nil) })
-	} else {
-		call.end(nil, nil)
-	}
+func (call *Call) isCanceled() bool {
+	call.conn.mu.Lock()
+	defer call.conn.mu.Unlock()
+	return call.canceled
 }
 
 // Do sends a request and waits for its result, declining any question.
@@ -226,6 +203,12 @@ func (c *Conn) Answer(question Event, result json.RawMessage) {
 	c.post(envelope.With("id", question.ID).With("result", result).JSON())
 }
 
+// Refuse passes on the error with which a client answered a question.
+func (c *Conn) Refuse(question Event, refusal *jsonrpc.Error) {
+	data, _ := json.Marshal(refusal) // it was decoded from JSON
+	c.post(envelope.With("id", question.ID).With("error", data).JSON())
+}
+
 // Decline tells the server that its question reaches nobody. An elicitation is
 // declined as a person would, which every server is ready for.
 func (c *Conn) Decline(question Event, reason string) {
@@ -234,6 +217,5 @@ func (c *Conn) Decline(question Event, reason string) {
 		c.Answer(question, json.RawMessage(`{"action":"decline"}`))
 		return
 	}
-	refusal, _ := json.Marshal(jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: reason})
-	c.post(envelope.With("id", question.ID).With("error", refusal).JSON())
+	c.Refuse(question, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: reason})
 }

@@ -1,10 +1,12 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -34,27 +36,52 @@ type hello struct {
 
 // dial connects and agrees on a protocol.
 func dial(ctx context.Context, config Config, hooks Hooks) (*Conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("no answer within %v", startTimeout))
-	defer cancel()
-	for {
-		c := newConn(config, hooks)
-		if !c.isStdio() {
-			c.link = newHTTPLink(c)
-		} else if err := startProcess(c); err != nil {
-			return nil, err
-		}
-		err := c.greet(ctx)
-		if err == nil {
-			return c, nil
-		}
-		exited := c.isStdio() && c.ctx.Err() != nil
-		c.close()
-		if !exited || config.PreferOld {
-			return nil, err
-		}
+	if config.isRemote() {
+		return dialRemote(ctx, config, hooks)
+	}
+	c, err := connect(ctx, config, hooks, startProcess)
+	if errors.Is(err, errExited) && !config.PreferOld {
 		// Some old servers exit when their first message is not initialize.
 		config.PreferOld = true
+		return connect(ctx, config, hooks, startProcess)
 	}
+	return c, err
+}
+
+// dialRemote falls back on the transport of 2024 as the specification says.
+func dialRemote(ctx context.Context, config Config, hooks Hooks) (*Conn, error) {
+	c, err := connect(ctx, config, hooks, openStreamable)
+	if !hasStatus(err, http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed) {
+		return c, err
+	}
+	config.PreferOld = true
+	c, sseErr := connect(ctx, config, hooks, openSSE)
+	if errors.Is(sseErr, errNoEndpoint) {
+		return nil, err
+	}
+	if sseErr != nil {
+		return nil, fmt.Errorf("on the HTTP+SSE transport of 2024: %w", sseErr)
+	}
+	return c, nil
+}
+
+// connect greets a server over the link that open gives the connection.
+func connect(ctx context.Context, config Config, hooks Hooks, open func(context.Context, *Conn) error) (*Conn, error) {
+	c := newConn(config, hooks)
+	if config.link != nil {
+		c.link = config.link(c)
+	} else if err := open(ctx, c); err != nil {
+		c.cancel(err)
+		return nil, err
+	}
+	if err := c.greet(ctx); err != nil {
+		if cause := context.Cause(c.ctx); errors.Is(cause, errExited) {
+			err = failedAt(methodInitialize, cause)
+		}
+		c.close()
+		return nil, err
+	}
+	return c, nil
 }
 
 func (c *Conn) greet(ctx context.Context) error {
@@ -67,8 +94,8 @@ func (c *Conn) greet(ctx context.Context) error {
 	}
 	if !c.config.PreferOld {
 		patience := discoverPatience
-		if !c.isStdio() {
-			patience = startTimeout
+		if c.config.isRemote() {
+			patience = listTimeout
 		}
 		early, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -80,7 +107,7 @@ func (c *Conn) greet(ctx context.Context) error {
 	// A server that was only slow to start has answered both by now, or is about to.
 	_, refused := errors.AsType[*jsonrpc.Error](err)
 	patience := 100 * time.Millisecond
-	if err != nil && (refused || !c.isStdio()) {
+	if err != nil && (refused || c.config.isRemote()) {
 		patience = discoverPatience
 	}
 	if err != nil || discovery != nil {
@@ -91,19 +118,13 @@ func (c *Conn) greet(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %s", methodInitialize, excerpt([]byte(err.Error())))
+		return failedAt(methodInitialize, err)
 	}
 	c.hello.Store(h)
 	if err := c.link.send(ctx, nil, notification("notifications/initialized", nil)); err != nil {
 		return fmt.Errorf("notifications/initialized: %w", err)
 	}
-	if h.Capabilities.Logging != nil { //nolint:staticcheck // deprecated, but servers still log
-		// Each client's own level is applied on the way out. A server that
-		// refuses keeps its default.
-		brief, cancel := context.WithTimeout(ctx, discoverPatience)
-		defer cancel()
-		_, _ = c.Do(brief, Request{Method: "logging/setLevel", Params: rawjson.Object{{Key: "level", Value: rawjson.Quote("debug")}}})
-	}
+	c.SetLogLevel(ctx)
 	return nil
 }
 
@@ -128,7 +149,7 @@ func (c *Conn) discovered(ctx context.Context, discovery *Call) bool {
 }
 
 func (c *Conn) initialize(ctx context.Context) (*hello, error) {
-	params := rawjson.Object{}.With("protocolVersion", rawjson.Quote(oldProtocol)).With("capabilities", c.config.Capabilities).With("clientInfo", clientInfo)
+	params := rawjson.Object{}.With("protocolVersion", rawjson.Quote(cmp.Or(c.config.OldVersion, oldProtocol))).With("capabilities", c.config.Capabilities).With("clientInfo", clientInfo)
 	result, err := c.Do(ctx, Request{Method: methodInitialize, Params: params})
 	if err != nil {
 		return nil, err

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
 // ParamHeaders are the arguments that a tool's schema wants repeated in HTTP
@@ -72,4 +74,14 @@ func headerValue(s string) string {
 		return s
 	}
 	return "=?base64?" + base64.StdEncoding.EncodeToString([]byte(s)) + "?="
+}
+
+// header returns the headers that the new protocol requires of a request.
+func (r Request) header() http.Header {
+	header := http.Header{"Mcp-Protocol-Version": {wire.NewProtocol}, "Mcp-Method": {r.Method}}
+	if name := r.Params.Text("name") + r.Params.Text("uri"); name != "" {
+		header.Set("Mcp-Name", headerValue(name))
+	}
+	maps.Copy(header, r.Header)
+	return header
 }

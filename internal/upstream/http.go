@@ -3,129 +3,66 @@ package upstream
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"mime"
-	"net"
 	"net/http"
-	"net/url"
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/mcp/wire"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 )
 
 // An httpLink is a Streamable HTTP endpoint.
 type httpLink struct {
-	conn    *Conn
-	client  *http.Client
+	remote
 	session atomic.Pointer[string]
-	// large is held while a response is read past largeBytes, so that parallel
-	// calls cannot each fill a buffer of MaxMessageBytes.
-	large chan struct{}
 }
 
-func newHTTPLink(c *Conn) *httpLink {
-	return &httpLink{conn: c, large: make(chan struct{}, 2), client: &http.Client{
-		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: 32,
-			// Node closes an idle connection after five seconds, and a call that
-			// meets the closing one cannot be repeated.
-			IdleConnTimeout:        4 * time.Second,
-			MaxResponseHeaderBytes: 64 << 10,
-		},
-		// A redirect would repeat the call, and take the headers elsewhere.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+func openStreamable(_ context.Context, c *Conn) error {
+	c.link = &httpLink{remote: newRemote(c)}
+	return nil
 }
 
-func (l *httpLink) do(ctx context.Context, method string, body []byte, extra http.Header) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, l.conn.config.URL, bytes.NewReader(body))
-	if err != nil {
-		return nil, notSent(errors.New("the URL is malformed"))
-	}
-	for name, value := range l.conn.config.Headers {
-		req.Header.Set(name, value)
-	}
-	req.Header.Set("Accept", "application/json, text/event-stream")
-	if body != nil {
-		req.Header.Set("Content-Type", "application/json")
-	}
-	if version := l.conn.hello.Load().ProtocolVersion; version != "" {
-		req.Header.Set("Mcp-Protocol-Version", version)
-	}
+// request is do within the session.
+func (l *httpLink) request(ctx context.Context, method string, body []byte, extra http.Header) (*http.Response, error) {
 	if session := l.session.Load(); session != nil {
-		req.Header.Set("Mcp-Session-Id", *session)
+		header := http.Header{"Mcp-Session-Id": {*session}}
+		maps.Copy(header, extra)
+		extra = header
 	}
-	maps.Copy(req.Header, extra)
-	resp, err := l.client.Do(req)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err // the URL may hold a key
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-		err = notSent(err)
-	}
-	return resp, err
-}
-
-func (call *Call) header() http.Header {
-	if call == nil || !call.modern {
-		return nil
-	}
-	header := http.Header{"Mcp-Protocol-Version": {wire.NewProtocol}, "Mcp-Method": {call.request.Method}}
-	if name := call.request.Params.Text("name") + call.request.Params.Text("uri"); name != "" {
-		header.Set("Mcp-Name", headerValue(name))
-	}
-	maps.Copy(header, call.request.Header)
-	return header
+	return l.do(ctx, method, l.conn.config.URL, body, extra)
 }
 
 func (l *httpLink) send(ctx context.Context, call *Call, message []byte) error {
-	err := l.post(ctx, call, message)
-	if err != nil && ctx.Err() == nil && call != nil && call.request.Owner != nil {
-		// Reading the lists shows whether the server is still there.
-		signal(l.conn.stale)
+	var header http.Header
+	if call != nil {
+		header = call.header
 	}
-	return err
-}
-
-func (l *httpLink) post(ctx context.Context, call *Call, message []byte) error {
-	resp, err := l.do(ctx, http.MethodPost, message, call.header())
+	resp, err := l.request(ctx, http.MethodPost, message, header)
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusNotFound && l.session.Load() != nil {
-		err := errors.New("the server has forgotten the session")
-		if call != nil {
-			call.end(nil, notSent(err))
-		}
-		l.conn.fail(err)
-		return err
+	if resp.StatusCode/100 != 2 {
+		return l.readRejection(ctx, call, resp)
 	}
 	if call == nil {
-		return statusError(resp)
+		return nil
 	}
 	if session := resp.Header.Get("Mcp-Session-Id"); session != "" && call.request.Method == methodInitialize {
 		l.session.Store(&session)
 	}
-	switch kind := mediaType(resp); {
-	case resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden:
-		// About the proxy's own credentials, so not for the caller to read.
-	case kind == "text/event-stream":
+	switch mediaType(resp) {
+	case eventStream:
 		return l.readCallStream(ctx, call, resp.Body)
-	case kind == "application/json":
+	case "application/json":
 		if err := l.readJSON(ctx, call, resp.Body); err != nil || call.hasEnded() {
 			return err
 		}
-	}
-	if err := statusError(resp); err != nil {
-		return err
 	}
 	return fmt.Errorf("the HTTP response, of type %q, holds no reply", mediaType(resp))
 }
@@ -144,65 +81,80 @@ func (l *httpLink) readJSON(ctx context.Context, call *Call, body io.Reader) err
 	return nil
 }
 
-func mediaType(resp *http.Response) string {
-	kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	return kind
+// readRejection takes a response whose status is no success. It returns nil if
+// that holds the call's own reply, as the new protocol's errors do.
+func (l *httpLink) readRejection(ctx context.Context, call *Call, resp *http.Response) error {
+	status := statusError(resp)
+	if hasStatus(status, http.StatusTooManyRequests) || RetryAfter(status) > 0 {
+		return status
+	}
+	if call != nil && mediaType(resp) == eventStream {
+		_ = l.readEvents(ctx, resp.Body, &position{}, l.receiverFor(call)) // the status says more
+		return status
+	}
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, largeBytes)) // likewise
+	isReply := call != nil && isReplyTo(call, body)
+	// A 404 could also be about an unknown method, or be the status of a reply.
+	isPlain := call != nil && call.request.Owner != nil && !isReply
+	if l.session.Load() != nil && l.forgotSession(ctx, resp.StatusCode, body, isPlain) {
+		return l.loseSession()
+	}
+	// These two are about the proxy's own credentials, so not for the caller to read.
+	if isReply && !hasStatus(status, http.StatusUnauthorized, http.StatusForbidden) {
+		l.conn.receive(body, call)
+		return nil
+	}
+	if len(body) > 0 && mediaType(resp) != "text/html" && !hasStatus(status, http.StatusUnauthorized, http.StatusForbidden) {
+		return fmt.Errorf("%w: %s", status, excerpt(body))
+	}
+	return status
 }
 
-func statusError(resp *http.Response) error {
-	switch status := fmt.Sprintf("HTTP status %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)); resp.StatusCode / 100 {
-	case 2:
-		return nil
-	case 3:
-		return fmt.Errorf("%s; redirects are not followed, so give the final URL", status)
-	default:
-		return errors.New(status)
+func isReplyTo(call *Call, body []byte) bool {
+	var reply struct {
+		JSONRPC string
+		ID      json.RawMessage
 	}
+	return json.Unmarshal(body, &reply) == nil && reply.JSONRPC == "2.0" && bytes.Equal(reply.ID, call.wireID())
+}
+
+// forgotSession reports whether a rejection is about the session. The specification
+// has 404 for that, but many servers answer 400, which may as well be about the request.
+func (l *httpLink) forgotSession(ctx context.Context, status int, body []byte, isPlain bool) bool {
+	switch status {
+	case http.StatusNotFound:
+		return isPlain || l.rejectsPing(ctx, status)
+	case http.StatusBadRequest, http.StatusGone, http.StatusUnprocessableEntity:
+		return l.rejectsPing(ctx, status)
+	case http.StatusUnauthorized:
+		return bytes.Contains(bytes.ToLower(body), []byte("session")) && l.rejectsPing(ctx, status)
+	}
+	return false
+}
+
+// rejectsPing reports whether the simplest request of the session gets that status too.
+func (l *httpLink) rejectsPing(ctx context.Context, status int) bool {
+	if errors.Is(context.Cause(l.conn.open), errSessionLost) {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	ping := envelope.With("id", rawjson.Quote("ping-"+rand.Text())).With("method", rawjson.Quote("ping"))
+	resp, err := l.request(ctx, http.MethodPost, ping.JSON(), nil)
+	if err != nil {
+		return false
+	}
+	_ = resp.Body.Close()
+	return resp.StatusCode == status
 }
 
 func (l *httpLink) close() {
-	if l.session.Load() != nil {
+	if l.session.Load() != nil && !errors.Is(context.Cause(l.conn.open), errSessionLost) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		if resp, err := l.do(ctx, http.MethodDelete, nil, nil); err == nil {
+		if resp, err := l.request(ctx, http.MethodDelete, nil, nil); err == nil {
 			_ = resp.Body.Close()
 		}
 	}
 	l.client.CloseIdleConnections()
-}
-
-const largeBytes = 512 << 10
-
-// A gatedReader takes a slot before it reads past largeBytes of one message.
-type gatedReader struct {
-	ctx    context.Context
-	reader io.Reader
-	slots  chan struct{}
-	read   int
-	held   bool
-}
-
-func (g *gatedReader) Read(p []byte) (int, error) {
-	if g.read > largeBytes && !g.held {
-		select {
-		case g.slots <- struct{}{}:
-			g.held = true
-		case <-g.ctx.Done():
-			return 0, context.Cause(g.ctx)
-		}
-	}
-	n, err := g.reader.Read(p)
-	g.read += n
-	if g.read > MaxMessageBytes+largeBytes {
-		return 0, ErrTooLarge
-	}
-	return n, err
-}
-
-// release marks the end of a message.
-func (g *gatedReader) release() {
-	if g.held {
-		<-g.slots
-	}
-	g.read, g.held = 0, false
 }

@@ -47,3 +47,14 @@ func excerpt(said []byte) string {
 	}
 	return text.OneLine(string(said))
 }
+
+// A stepError names the request that failed. Its cause may hold a server's text.
+type stepError struct {
+	method string
+	cause  error
+}
+
+func failedAt(method string, cause error) error { return &stepError{method, cause} }
+
+func (e *stepError) Error() string { return e.method + ": " + excerpt([]byte(e.cause.Error())) }
+func (e *stepError) Unwrap() error { return e.cause }

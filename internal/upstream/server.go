@@ -1,11 +1,10 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,160 +12,169 @@ import (
 )
 
 const (
-	firstRetry = 500 * time.Millisecond
-	lastRetry  = 30 * time.Second
-	// A connection that lasted this long starts the back-off afresh.
-	stableAfter = 5 * time.Second
-	// The lists are read at most this often, however many changes are announced.
-	minReadGap = 250 * time.Millisecond
-	// So many reads in a row, each with an announcement waiting, are a flood.
-	floodAfter = 4
-	// The lists are also read unasked, for servers that announce nothing.
-	pollEvery = 30 * time.Second
+	// A fault that is over within this time takes away neither tools nor session.
+	faultGrace = 2 * time.Minute
+	// reconnectPatience is how long a call waits for a new connection.
+	reconnectPatience = 10 * time.Second
 )
 
 // A Server is kept connected for as long as Run runs.
 type Server struct {
 	tried     chan struct{}
-	closeOnce sync.Once
+	triedOnce sync.Once
+	wanted    chan struct{} // signalled by a call that waits for a connection
+
+	publishing sync.Mutex // orders the calls of Hooks.Changed
 
 	mu    sync.Mutex
 	offer *Offer
 	down  error
+	// lastGood is when the tools were last read.
+	lastGood time.Time
+	attempt  *attempt // the one that ends next
+	last     *attempt
 
 	subscribing sync.Mutex
 	subscribers map[string]int
 	watcher     *watcher
 }
 
+// An attempt is one try to connect. Its fields are set before done is closed.
+type attempt struct {
+	done  chan struct{}
+	conn  *Conn
+	err   error
+	ended time.Time
+}
+
 // NewServer returns a server that is not yet connected.
 func NewServer() *Server {
-	return &Server{tried: make(chan struct{}), down: errors.New("it has not answered initialize and listed its tools yet"), subscribers: map[string]int{}}
+	return &Server{
+		tried: make(chan struct{}), wanted: make(chan struct{}, 1), subscribers: map[string]int{},
+		attempt: &attempt{done: make(chan struct{})}, last: &attempt{},
+		down: errors.New("it has not answered initialize and listed its tools yet"),
+	}
 }
 
 // Tried is closed once the first attempt to connect has ended, either way.
 func (s *Server) Tried() <-chan struct{} { return s.tried }
 
-// Offer returns what the server lists, or why it is down.
-func (s *Server) Offer() (*Offer, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.offer, s.down
-}
-
-func (s *Server) publish(hooks Hooks, offer *Offer, announced host.Features, down error) {
-	s.mu.Lock()
-	s.offer, s.down = offer, down
-	s.mu.Unlock()
-	hooks.Changed(announced)
-	s.closeOnce.Do(func() { close(s.tried) })
-}
-
 // Run connects, and reconnects with back-off, until ctx ends. No process of the
 // server is left when it returns.
 func (s *Server) Run(ctx context.Context, config Config, hooks Hooks) {
-	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
-		conn, err := dial(ctx, config, hooks)
+	var retired sync.WaitGroup
+	defer retired.Wait()
+	var retry backoff
+	var lastRenewal time.Time
+	for {
+		var served time.Duration
+		conn, err := s.start(ctx, config, hooks)
 		if err == nil {
-			var served time.Duration
-			served, err = s.serve(ctx, conn)
-			if served >= stableAfter {
-				delay = firstRetry
-			}
+			began := time.Now()
+			s.endAttempt(conn, nil)
+			err = s.serve(ctx, conn)
+			served = time.Since(began)
 		}
-		if ctx.Err() == nil {
-			config.Logger.Error("server is down", "error", err, "retry_in", delay)
+		if ctx.Err() != nil || !config.isRemote() || !s.isPassing() {
+			s.publishDown(hooks, err)
 		}
-		s.publish(hooks, nil, 0, err)
-		if conn != nil {
-			conn.close()
+		switch {
+		case conn == nil:
+			s.endAttempt(nil, err)
+		case config.isRemote():
+			retired.Go(func() { conn.closeWhenIdle(ctx) })
+		default:
+			conn.close() // before the next process starts, which may need its files or port
 		}
-		if !sleep(ctx, delay) {
+		if ctx.Err() != nil {
+			return
+		}
+		if conn != nil && errors.Is(err, errSessionLost) && time.Since(lastRenewal) > firstRetry {
+			config.Logger.Info("starting a new session", "cause", err)
+			lastRenewal = time.Now()
+			continue
+		}
+		delay := retry.after(served, err)
+		config.Logger.Error("server is down", "error", err, "retry_in", delay)
+		if !s.pause(ctx, delay, err) {
 			return
 		}
 	}
 }
 
-// serve keeps the offer current until the connection or ctx ends. It returns
-// how long the server was in use, and why that ended.
-func (s *Server) serve(ctx context.Context, conn *Conn) (time.Duration, error) {
-	defer context.AfterFunc(ctx, func() { conn.fail(errors.New("the proxy is closing")) })()
-	ctx = conn.ctx
-	s.subscribing.Lock()
-	s.watcher = conn.watch(ctx)
-	if err := s.follow(ctx); err != nil {
-		conn.log.warn("could not renew a subscription", []byte(err.Error()))
-	}
-	s.subscribing.Unlock()
-
-	offer, err := conn.readOffer(ctx)
+// start connects, and publishes the server's tools.
+func (s *Server) start(ctx context.Context, config Config, hooks Hooks) (*Conn, error) {
+	timeout := cmp.Or(config.StartTimeout, defaultStartTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within the start timeout of %v", timeout))
+	defer cancel()
+	conn, err := dial(ctx, config, hooks)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	conn.config.Logger.Info("server is up", "protocol", conn.hello.Load().ProtocolVersion, "tools", len(offer.Items[host.Tools.Kind]))
-	s.publish(conn.hooks, offer, 0, nil)
-	since := time.Now()
-	for gap, inARow := time.Duration(0), 0; sleep(ctx, gap); {
-		inARow++
-		if len(conn.stale) == 0 {
-			inARow = 0
-		} else if inARow == floodAfter {
-			conn.config.Logger.Warn("the server keeps announcing list changes; they are merged", "read_every", gap)
-		}
-		select {
-		case <-conn.stale:
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
-		}
-		began, announced := time.Now(), host.Features(conn.announced.Swap(0))
-		if inARow >= floodAfter {
-			announced = 0
-		}
-		switch offer, err := conn.readOffer(ctx); {
-		case ctx.Err() != nil:
-		case err == nil:
-			s.publish(conn.hooks, offer, announced, nil)
-		case conn.busy():
-			// Some servers do one thing at a time. The calls in flight may yet finish.
-			conn.log.warn("keeping the earlier lists", []byte(err.Error()))
-			signal(conn.stale)
-		default:
-			return time.Since(since), err
-		}
-		// Long lists are read less often.
-		gap = min(max(minReadGap, 9*time.Since(began)), 2*time.Second)
-	}
-	return time.Since(since), context.Cause(ctx)
-}
-
-func (s *Server) follow(ctx context.Context) error {
-	return s.watcher.follow(ctx, slices.Sorted(maps.Keys(s.subscribers)))
-}
-
-// Subscribe asks for a resource's updates, also after a reconnect, until a
-// matching Unsubscribe. The server must have been up.
-func (s *Server) Subscribe(ctx context.Context, uri string) error {
-	s.subscribing.Lock()
-	if s.subscribers[uri] == 0 && len(s.subscribers) == maxSubscriptions {
-		s.subscribing.Unlock()
-		return fmt.Errorf("the server has %d subscriptions already", maxSubscriptions)
-	}
-	s.subscribers[uri]++
-	err := s.follow(ctx)
-	s.subscribing.Unlock()
+	s.watch(ctx, conn)
+	tools, err := conn.list(ctx, host.Tools.Kind)
 	if err != nil {
-		s.Unsubscribe(ctx, uri)
+		conn.close()
+		return nil, err
 	}
-	return err
+	config.Logger.Info("server is up", "protocol", conn.hello.Load().ProtocolVersion, "tools", len(tools))
+	s.publishList(conn, tools, Change{Kind: host.Tools.Kind})
+	return conn, nil
 }
 
-// Unsubscribe undoes one Subscribe.
-func (s *Server) Unsubscribe(ctx context.Context, uri string) {
-	s.subscribing.Lock()
-	defer s.subscribing.Unlock()
-	s.subscribers[uri]--
-	if s.subscribers[uri] <= 0 {
-		delete(s.subscribers, uri)
+// pause waits before the next attempt, and reports whether ctx is still alive. A call
+// that needs the server cuts the wait short, unless the server itself asked for it.
+func (s *Server) pause(ctx context.Context, delay time.Duration, cause error) bool {
+	least := max(firstRetry, min(RetryAfter(cause), delay))
+	if !sleep(ctx, least) {
+		return false
 	}
-	_ = s.follow(ctx) // updates that still come reach nobody
+	select {
+	case <-time.After(delay - least):
+	case <-s.wanted:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func (s *Server) endAttempt(conn *Conn, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ended := s.attempt
+	ended.conn, ended.err, ended.ended = conn, err, time.Now()
+	s.last, s.attempt = ended, &attempt{done: make(chan struct{})}
+	select {
+	case <-s.wanted:
+	default:
+	}
+	close(ended.done)
+	s.triedOnce.Do(func() { close(s.tried) })
+}
+
+// AwaitConnection waits until the server has a connection that takes calls, or one
+// more attempt has failed. Its error is an [ErrNotSent].
+func (s *Server) AwaitConnection(ctx context.Context) error {
+	s.mu.Lock()
+	last, next := s.last, s.attempt
+	s.mu.Unlock()
+	if last.conn != nil && last.conn.Usable() {
+		return nil
+	}
+	if status, ok := errors.AsType[*StatusError](last.err); ok {
+		if left := status.RetryAfter - time.Since(last.ended); left > 0 {
+			return notSent(&StatusError{Status: status.Status, RetryAfter: left})
+		}
+	}
+	signal(s.wanted)
+	select {
+	case <-next.done:
+	case <-time.After(reconnectPatience):
+		return notSent(errors.New("the server is still starting"))
+	case <-ctx.Done():
+		return notSent(context.Cause(ctx))
+	}
+	if next.err != nil {
+		return notSent(next.err)
+	}
+	return nil
 }

@@ -19,7 +19,9 @@ type stdioLink struct {
 	writing chan struct{} // held while a line is written
 }
 
-func startProcess(c *Conn) error {
+var errExited = errors.New("the process ended")
+
+func startProcess(_ context.Context, c *Conn) error {
 	process, err := child.Start(c.config.Command, c.config.Env, c.config.Dir)
 	if err != nil {
 		return err
@@ -86,7 +88,7 @@ func (l *stdioLink) exited(cause error) {
 	if errors.Is(cause, ErrTooLarge) {
 		l.conn.fail(cause)
 	}
-	l.conn.fail(fmt.Errorf("the process ended: %w", cmp.Or(l.process.Stop(), errors.New("exit status 0"))))
+	l.conn.fail(fmt.Errorf("%w: %w", errExited, cmp.Or(l.process.Stop(), errors.New("exit status 0"))))
 }
 
 func (l *stdioLink) readStderr() {

@@ -52,7 +52,7 @@ func (w *watcher) follow(ctx context.Context, uris []string) (err error) {
 	}
 	if w.conn.Modern() {
 		w.listen(ctx)
-		signal(w.conn.stale) // a change may have fallen between the two subscriptions
+		w.conn.doubtLists() // a change may have fallen between the two subscriptions
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
@@ -87,21 +87,22 @@ func (w *watcher) listen(ctx context.Context) {
 		ToolsListChanged: true, PromptsListChanged: true, ResourcesListChanged: true, ResourceSubscriptions: w.uris,
 	})
 	request := Request{Method: "subscriptions/listen", Params: rawjson.Object{{Key: "notifications", Value: wanted}}}
-	listening, stop := context.WithCancel(c.ctx)
+	listening, stop := context.WithCancel(c.open)
 	w.stop = stop
 	go func() {
+		var retry backoff
 		for {
+			began := time.Now()
 			_, err := c.Do(listening, request)
 			if listening.Err() != nil {
 				return
 			}
+			signal(c.acked)
 			if _, refused := errors.AsType[*jsonrpc.Error](err); refused || err == nil {
 				// The server has nothing to announce, or is shutting down.
-				signal(c.acked)
 				sleep(listening, pollEvery)
-			} else {
-				signal(c.stale)
-				sleep(listening, time.Second)
+			} else if sleep(listening, retry.after(time.Since(began), err)) {
+				c.doubtLists()
 			}
 		}
 	}()

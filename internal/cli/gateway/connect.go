@@ -14,6 +14,7 @@ func connect(file *policyfile.File, oneClient bool, observers ...guard.Guard) (*
 		upstreams = append(upstreams, proxy.Upstream{
 			Name: s.Name, Command: s.Command, Env: s.Env, Dir: s.Dir, URL: s.URL, Headers: s.Headers,
 			Prefix: s.Prefix, AllowSampling: s.AllowSampling, AllowRoots: s.AllowRoots, Protocol: proxy.Protocol(s.Protocol),
+			StartTimeout: s.StartTimeout,
 		})
 	}
 	return proxy.New(upstreams, &proxy.Options{OneClient: oneClient}, append(observers, file.Guard())...)

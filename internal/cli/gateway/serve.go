@@ -1,11 +1,10 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"os"
 	"runtime/debug"
-	"sync/atomic"
 
 	"github.com/mcpguard/mcpguard/guard/policyfile"
 	"github.com/mcpguard/mcpguard/guard/proxy"
@@ -38,17 +37,13 @@ func serveGuarded(ctx context.Context, config string, how policyserve.Flags) err
 // serversTried keeps calls from a new replica that lacks its tools yet. A server that is
 // down does not count, or it would take the tools of all the others away too.
 func serversTried(p *proxy.Proxy) admin.Check {
-	var tried atomic.Bool
-	return admin.Check{Cause: "the servers are starting", Try: func(ctx context.Context) error {
-		if tried.Load() {
+	return admin.Check{Cause: "the servers are starting", Try: func(context.Context) error {
+		select {
+		case <-p.Started():
 			return nil
+		default:
+			return errors.New("a server has neither started nor failed yet")
 		}
-		_, err := p.Definitions(ctx)
-		if ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
-		}
-		tried.Store(true)
-		return nil
 	}}
 }
 

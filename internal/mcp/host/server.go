@@ -1,6 +1,10 @@
 package host
 
-import "context"
+import (
+	"context"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
 
 type serverKey struct{}
 
@@ -39,10 +43,19 @@ func ServerOfItem(ctx context.Context, name string) string {
 // Owners returns the server that a name is pinned to, or "".
 type Owners func(kind Kind, name string) string
 
+// Rules is what a proxy asks of the guards that are in force.
+type Rules struct {
+	// Owner says which to take of several servers that list one name.
+	Owner Owners
+	// Shows is false for a list of which no caller may see anything.
+	Shows func(Kind) bool
+}
+
 // A Proxy is a host with several servers, which may list the same name.
 type Proxy interface {
 	Host
-	// Prefer is called once, before any request. Of the servers that list one name,
-	// the host then takes its owner.
-	Prefer(Owners)
+	// Follow is called once, before any request.
+	Follow(Rules)
+	// Tools returns those of the Inventory without waiting, or none while a server is starting.
+	Tools() []*mcp.Tool
 }

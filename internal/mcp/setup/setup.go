@@ -79,6 +79,8 @@ type Marked struct {
 	ForPrompts bool
 	// ClosesNothing keeps it from closing the resources, prompts and methods that no guard names.
 	ClosesNothing bool
+	// HidesAll says that it is a view which shows nothing.
+	HidesAll bool
 	// YieldsToPreview leaves it out for a tool whose Preview an Approver asks about.
 	YieldsToPreview bool
 }
@@ -95,6 +97,9 @@ func ForPrompts[G anyGuard](g G) G { return Of[G](Marked{Guard: Guard(g), ForPro
 
 // WithoutClosing marks a guard that stays in force while the rest of a policy is only tried.
 func WithoutClosing[G anyGuard](g G) G { return Of[G](Marked{Guard: Guard(g), ClosesNothing: true}) }
+
+// HidingAll marks a view that shows nothing, so that a proxy need not read what it is for.
+func HidingAll[G anyGuard](g G) G { return Of[G](Marked{Guard: Guard(g), HidesAll: true}) }
 
 // UnlessPreviewed marks a confirmation that a tool's own Preview takes the place of.
 func UnlessPreviewed[G anyGuard](g G) G { return Of[G](Marked{Guard: Guard(g), YieldsToPreview: true}) }

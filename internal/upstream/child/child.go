@@ -26,17 +26,11 @@ type Process struct {
 	err    error
 }
 
-// Start runs command in dir, with env and the few variables that any program needs.
+// Start runs command in dir, with env and the [Inherited] variables.
 func Start(command []string, env map[string]string, dir string) (*Process, error) {
-	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Dir, cmd.Env = dir, []string{}
-	for _, name := range inherited {
-		if value, ok := os.LookupEnv(name); ok {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-	}
-	for name, value := range env {
-		cmd.Env = append(cmd.Env, name+"="+value)
+	cmd, err := prepare(command, env, dir)
+	if err != nil {
+		return nil, err
 	}
 	// Wait closes the pipes of StdoutPipe, which would lose a program's last words.
 	stdout, stdoutEnd, err := os.Pipe()

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-var inherited = []string{"PATH", "HOME", "USER", "LOGNAME", "TMPDIR"}
+var ofAccount = []string{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR"}
 
 // A group is a process group: the program and its descendants.
 type group struct {

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-var inherited = []string{
+var ofAccount = []string{
 	"PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT", "SYSTEMDRIVE", "PROGRAMFILES", "TEMP", "TMP",
-	"USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA",
+	"USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROCESSOR_ARCHITECTURE",
 }
 
 // A group is a job, whose processes Windows ends when its handle is closed.

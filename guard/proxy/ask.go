@@ -1,0 +1,88 @@
+package proxy
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/upstream"
+)
+
+// Ask puts questions to a client of the old protocol. A server's own go as they are:
+// the SDK would judge the answer by its idea of a form, and fill in defaults.
+func (f *front) Ask(ctx context.Context, req *mcp.CallToolRequest, questions mcp.InputRequestMap) (mcp.InputResponseMap, error) {
+	if !areServers(questions) || req.Session == nil {
+		return f.Host.Ask(ctx, req, questions)
+	}
+	answers := mcp.InputResponseMap{}
+	for id, question := range questions {
+		answer, err := f.askOne(ctx, req, question)
+		refusal, refused := errors.AsType[*jsonrpc.Error](err)
+		if waiting := exchangeOf(ctx).waiting.Load(); refused && waiting != nil {
+			// The server is still in its call, and decides itself what follows.
+			waiting.refusal.Store(refusal)
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("input request %q: %w", id, err)
+		}
+		answers[id] = answer
+	}
+	return answers, nil
+}
+
+func areServers(questions mcp.InputRequestMap) bool {
+	for _, question := range questions {
+		params, ok := question.(mcp.Params)
+		if !ok || params.GetMeta()[serverKey] == nil {
+			return false
+		}
+	}
+	return len(questions) > 0
+}
+
+func (f *front) askOne(ctx context.Context, req *mcp.CallToolRequest, question mcp.InputRequest) (mcp.InputResponse, error) {
+	if !canAnswer(req.ClientCapabilities(), question) {
+		return nil, errors.New("the client has not declared what the server's question needs")
+	}
+	method := upstream.MethodSample
+	switch params := question.(type) {
+	case *mcp.ListRootsParams: //nolint:staticcheck // deprecated, but servers still use it
+		method = upstream.MethodRoots
+	case *mcp.ElicitParams:
+		method = upstream.MethodElicit
+		if params.Mode == "url" && params.ElicitationID == "" {
+			// The old protocol requires an id, and the new one has none.
+			named := *params
+			named.ElicitationID = rand.Text()
+			question = &named
+		}
+	}
+	var e encoder
+	params := &rawParams{fields: e.restore(e.marshal(question))}
+	if e.err != nil {
+		return nil, e.err
+	}
+	result, err := f.send(ctx, method, &mcp.ServerRequest[mcp.Params]{Session: req.Session, Params: params, Extra: req.Extra})
+	if err != nil {
+		return nil, err
+	}
+	answer, ok := result.(mcp.InputResponse)
+	if !ok {
+		return nil, fmt.Errorf("the answer to %s is of type %T", method, result)
+	}
+	return answer, nil
+}
+
+// rawParams go out as their fields.
+type rawParams struct {
+	mcp.ParamsBase
+	fields rawjson.Object
+}
+
+func (p *rawParams) MarshalJSON() ([]byte, error) { return p.fields.JSON(), nil }

@@ -1,0 +1,62 @@
+package upstream
+
+import "time"
+
+const (
+	// probeAfter is how long a server may stay silent after a cancellation before
+	// it is asked for its tools, to see whether it is still there.
+	probeAfter = 2 * time.Second
+	// maxStarving is how long one call may keep a silent server while others give up.
+	maxStarving = 10 * time.Minute
+)
+
+// A silence is the time since a server's last reply or progress. The connection's
+// mutex guards it.
+type silence struct {
+	// givenUp is the oldest call that its caller gave up in that time, or 0.
+	givenUp int64
+	since   time.Time // when the first was
+}
+
+// heard ends the silence. Log lines do not: another thread may write those.
+func (c *Conn) heard() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.silence = silence{}
+}
+
+// noteGivenUp needs the mutex.
+func (c *Conn) noteGivenUp(call *Call) {
+	if c.silence.givenUp != 0 {
+		c.silence.givenUp = min(c.silence.givenUp, call.id)
+		return
+	}
+	c.silence = silence{givenUp: call.id, since: time.Now()}
+	time.AfterFunc(probeAfter, func() {
+		c.mu.Lock()
+		silent := c.silence.givenUp != 0
+		c.mu.Unlock()
+		if silent {
+			c.probe()
+		}
+	})
+}
+
+// hangs reports whether a server that has not answered for its tools is stuck.
+// Some do one thing at a time, so it is only busy while somebody still waits for
+// the call that it may be working on: one older than all that were given up.
+func (c *Conn) hangs() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	givenUp := c.silence.givenUp
+	if givenUp != 0 && time.Since(c.silence.since) >= maxStarving {
+		return true
+	}
+	for _, call := range c.calls {
+		awaited := call.request.Owner != nil && !call.canceled
+		if awaited && (givenUp == 0 || call.id < givenUp) {
+			return false
+		}
+	}
+	return true
+}
