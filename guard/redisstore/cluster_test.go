@@ -86,7 +86,15 @@ func TestCluster(t *testing.T) {
 	t.Run("clocks", func(t *testing.T) { followsEachClock(t, nodes[:3], address) })
 	t.Run("resharding", func(t *testing.T) { followsASlot(t, nodes[:3], address) })
 	t.Run("failover", func(t *testing.T) {
-		survivesFailover(t, address, nodes[0], func() { nodes[3].Do(t, "cluster", "failover", "force") })
+		survivesFailover(t, address, nodes[0], func() {
+			nodes[3].Do(t, "cluster", "failover", "force")
+			// Until then, a node may still send the store to the old master.
+			for _, node := range nodes[1:] {
+				eventually(t, "each node knows the new master", func() bool {
+					return !strings.Contains(node.Admin.ClusterNodes(t.Context()).Val(), "slave")
+				})
+			}
+		})
 		// A process that starts now has only the other seeds.
 		late := openStore(t, at(localhost(nodes[0]), localhost(nodes[1])), "shop")
 		eventually(t, "the second seed serves", func() bool { return late.Check(t.Context(), everything) == nil })
@@ -95,9 +103,14 @@ func TestCluster(t *testing.T) {
 
 func checksEachNode(t *testing.T, nodes []testdb.RedisNode, address redisstore.Address) {
 	check := func() error { return openStore(t, address, "shop").Check(t.Context(), everything) }
-	// CLUSTER SLOTS leaves out a replica until its progress has been heard of.
+	// A node lists a replica only once it has heard that the replica has received something.
+	must(t, check())
+	for _, node := range nodes {
+		eventually(t, "each node lists the replica", func() bool {
+			return strings.Contains(fmt.Sprint(node.Do(t, "cluster", "slots")), fmt.Sprint(" ", nodes[3].Port, " "))
+		})
+	}
 	nodes[3].Do(t, "config", "set", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
-	eventually(t, "the replica is found", func() bool { return check() != nil })
 	wantError(t, check(), "may evict", "replica "+nodes[3].Addr())
 	nodes[3].Do(t, "config", "set", "maxmemory", "0")
 	for _, node := range nodes[:3] {
