@@ -8,15 +8,16 @@ import { dropMeta, dropMethods, messages, questions, results } from './records.m
 const both = (edit) => (context) => [context.direct, context.gateway].forEach((record) => edit(record, context));
 const isEmpty = (value) => value !== undefined && Object.keys(value).length === 0;
 
-// dropOutcome is for a request that the gateway answered and the server never got.
-function dropOutcome(context, method) {
-  if (context.gateway.server[method]) return;
-  for (const record of [context.direct, context.gateway]) {
-    delete record.server[method];
-    delete record.client[`reply to ${method}`];
-    delete record.returned;
-    delete record.threw;
-  }
+function dropReply(record, method) {
+  delete record.client[`reply to ${method}`];
+  delete record.returned;
+  delete record.threw;
+}
+
+// dropRefused is for a request that the gateway answered. It must not have reached the server.
+function dropRefused({ direct, gateway }, method) {
+  delete direct.server[method];
+  for (const record of [direct, gateway]) dropReply(record, method);
 }
 
 // fill gives a set of capabilities those of another too.
@@ -34,6 +35,13 @@ export const exceptions = [
     edits: {
       client: both((record, { directRun, gatewayRun }) => directRun.speaksNew !== gatewayRun.speaksNew && clientInOneForm(record)),
       server: both((record, { protocol, directRun }) => protocol === 'new' && !directRun.speaksNew && serverInOneForm(record)),
+      // The new protocol cannot carry an error as an answer, so the call fails short of the server.
+      errorAsAnswer({ step, direct, gateway, protocol, directRun, gatewayRun }) {
+        const translates = !directRun.speaksNew && (gatewayRun.speaksNew || protocol === 'new');
+        if (step !== 'an error for an answer' || !translates || !(gateway.threw || gateway.returned.isError)) return;
+        delete direct.server.answer;
+        for (const record of [direct, gateway]) dropReply(record, 'tools/call');
+      },
       probe: both(({ server, client }) => {
         delete server['server/discover'];
         for (const reply of client['reply to server/discover'] ?? []) delete reply.result?.supportedVersions;
@@ -66,10 +74,13 @@ export const exceptions = [
     },
   },
   {
-    name: 'ids',
-    reason: 'The gateway numbers the requests that it sends, as those of several clients would collide.',
+    name: 'two connections',
+    reason: 'The gateway keeps its connection to the server by itself: it numbers requests, answers pings and replaces a forgotten session.',
     edits: {
-      requests: both(({ server, client, handlers }) => {
+      ping: ({ direct }) => delete direct.client.ping,
+      // Directly, it is the script that starts the new session. The server must see the same.
+      newSession: ({ step, direct }) => step.startsWith('a session forgotten') && dropMethods(direct.client, /^reply to (?!tools\/call)/),
+      ids: both(({ server, client, handlers }) => {
         for (const message of [...messages(server), ...messages(client), ...messages(handlers)]) delete message.id;
         for (const { params } of server['notifications/cancelled'] ?? []) delete params?.requestId;
       }),
@@ -82,17 +93,12 @@ export const exceptions = [
   },
   {
     name: 'lists',
-    reason: 'The gateway reads lists for itself, answers from its sorted copy, and announces only real changes. Steps that make one wait for the announcement.',
+    reason: 'The gateway reads lists for itself, answers from its copy, and announces only real changes. Steps that make one wait for the announcement.',
     edits: {
       reads: both(({ server }) => {
         dropMethods(server, /\/list$/);
         server['subscriptions/listen'] = server['subscriptions/listen']?.flatMap(({ params }) => params.notifications.resourceSubscriptions ?? []) ?? [];
       }),
-      order({ direct }) {
-        for (const [list, key] of Object.entries({ tools: 'name', prompts: 'name', resources: 'uri', resourceTemplates: 'uriTemplate' })) {
-          for (const result of results(direct)) result[list]?.sort((a, b) => (a[key] < b[key] ? -1 : 1));
-        }
-      },
       changes: both(({ client, handlers }) => [client, handlers].forEach((byMethod) => dropMethods(byMethod, /\/list_changed$/))),
     },
   },
@@ -100,12 +106,12 @@ export const exceptions = [
     name: 'refusals',
     reason: 'The gateway itself refuses a name that no server offers and, unless validate is false, arguments that break the schema.',
     edits: {
-      unknownTool: (context) => context.step === 'unknown tool' && context.gateway.threw?.code === -32602 && dropOutcome(context, 'tools/call'),
-      unknownPrompt: (context) => context.step === 'unknown prompt' && context.gateway.threw?.code === -32602 && dropOutcome(context, 'prompts/get'),
+      unknownTool: (context) => context.step === 'unknown tool' && context.gateway.threw?.code === -32602 && dropRefused(context, 'tools/call'),
+      unknownPrompt: (context) => context.step === 'unknown prompt' && context.gateway.threw?.code === -32602 && dropRefused(context, 'prompts/get'),
       invalidArguments(context) {
         const validates = context.policy?.defaults?.validate !== false;
         const refused = context.gateway.returned?._meta?.['mcpguard/refusal']?.code === 'invalid_arguments';
-        if (context.step.startsWith('invalid ') && validates && refused) dropOutcome(context, 'tools/call');
+        if (context.step.startsWith('invalid ') && validates && refused) dropRefused(context, 'tools/call');
       },
     },
   },
@@ -121,9 +127,9 @@ export const exceptions = [
   },
   {
     name: 'log level',
-    reason: "The gateway asks a server for all its log messages, and applies each client's level itself.",
+    reason: "Clients on HTTP or the new protocol each have their own level. For them the gateway asks a server for everything, and filters.",
     edits: {
-      setLevel: both(({ server }) => delete server['logging/setLevel']),
+      setLevel: both(({ server }, { front, gatewayRun }) => (front === 'http' || gatewayRun.speaksNew) && delete server['logging/setLevel']),
     },
   },
   {
@@ -153,22 +159,34 @@ export const exceptions = [
     },
   },
   {
-    name: 'environment',
-    reason: "A server gets only some of the gateway's variables.",
+    name: 'cancellation',
+    reason: "The Go SDK does not tell the gateway a cancellation's reason, and replies to a canceled call.",
     edits: {
-      variables: both((record, { step }) => {
-        if (!step.startsWith('generated get-env ')) return;
-        for (const [block] of results(record).map((result) => result.content)) {
-          const { SHELL, TERM, ...passed } = JSON.parse(block.text);
-          block.text = passed;
-        }
-      }),
+      reason: ({ direct }) => direct.server['notifications/cancelled']?.forEach(({ params }) => delete params?.reason),
+      // That reply may fall into a later step.
+      reply({ gateway: { client } }) {
+        const replies = client['reply to tools/call']?.filter(({ result }) => result?._meta?.['mcpguard/failure']?.code !== 'timeout');
+        if (replies?.length) client['reply to tools/call'] = replies;
+        else delete client['reply to tools/call'];
+      },
     },
   },
   {
-    name: 'spelt-out defaults',
-    reason: 'A member that is absent and one that is empty, or has its default, mean the same.',
+    name: 'spelling',
+    reason: 'The gateway may write the same thing in another way: an absent member as empty or as its default, and a list of one block as that block.',
     edits: {
+      arguments: ({ direct }) => direct.server['tools/call']?.forEach(({ params }) => (params.arguments ??= {})),
+      samplingAnswer({ direct }) {
+        for (const { result, params } of messages(direct.server)) {
+          for (const answer of [result, ...Object.values(params?.inputResponses ?? {})]) {
+            if (answer?.model && answer.content.length === 1) answer.content = answer.content[0];
+          }
+        }
+        // The tools print the answer that they got.
+        for (const block of results(direct).flatMap((result) => result.content ?? [])) {
+          block.text &&= block.text.replace(/"content":\[(\{"id":"use-1"[^\]]*)\]/, '"content":$1');
+        }
+      },
       params: both(({ server, client, handlers }) => {
         const rounds = messages(client).flatMap((message) => Object.values(message.result?.inputRequests ?? {}));
         for (const message of [...messages(server), ...messages(client), ...messages(handlers), ...rounds]) {

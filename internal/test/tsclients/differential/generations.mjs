@@ -23,8 +23,9 @@ export function clientInOneForm(record) {
     // The client takes a request's id as its token, and each round has an id.
     if (message.params?.progressToken) message.params.progressToken = 'a token';
   }
-  // Only the old protocol gives a URL question an id.
+  // Only the old protocol gives a URL question an id, and says when it is complete.
   for (const question of questions(record)) delete question.elicitationId;
+  for (const byMethod of [client, handlers]) delete byMethod['notifications/elicitation/complete'];
   for (const result of results(record)) {
     dropMeta(result, envelope);
     for (const key of ['resultType', 'ttlMs', 'cacheScope']) delete result[key];

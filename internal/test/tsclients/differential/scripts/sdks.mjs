@@ -70,6 +70,7 @@ async function forgottenSession(run, status) {
       await assert.rejects(run.call('every-kind', {}), /session/i);
       await run.client.close();
       await run.connect();
+      await run.setLogLevel('warning');
       await run.subscribe(folder);
     }
     const result = await run.call('every-kind', {});

@@ -26,6 +26,7 @@ function build() {
   });
   tool('log', async (extra) => {
     for (const params of samples.logs) await mcp.sendLoggingMessage(params, extra.sessionId);
+    await server.ping(); // on the same stream, so the reply cannot overtake the messages
     return text('logged');
   });
   tool('hang', async (extra) => {

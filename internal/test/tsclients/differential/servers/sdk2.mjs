@@ -36,7 +36,6 @@ function build({ era }) {
     return text('canceled');
   });
   const addTool = () => tool('added', () => text('added'));
-  if (hasAddedTool) addTool();
   tool('add-tool', () => {
     hasAddedTool = true;
     if (era === 'modern') handler.notify.toolsChanged();
@@ -84,6 +83,7 @@ function build({ era }) {
   });
   mcp.registerResource('note', new ResourceTemplate('notes://folder/{city}', { list: undefined, complete: { city: samples.cities } }), {}, samples.note);
   mcp.registerPrompt('trip', { argsSchema: z.object({ city: completable(z.string(), samples.cities) }) }, samples.trip);
+  if (hasAddedTool) addTool();
   return mcp;
 }
 

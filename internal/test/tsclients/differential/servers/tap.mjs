@@ -17,6 +17,7 @@ process.stdin.emit = function (event, chunk) {
   return emit.apply(this, arguments);
 };
 
+process.env = Object.fromEntries(Object.entries(process.env).sort()); // one server prints it
 Math.random = () => 0.5;
 Date.prototype.toLocaleTimeString = () => 'noon';
 crypto.randomUUID = () => '00000000-0000-4000-8000-000000000000';
