@@ -42,6 +42,12 @@ export const exceptions = [
         delete direct.server.answer;
         for (const record of [direct, gateway]) dropReply(record, 'tools/call');
       },
+      // The server words this refusal of its own by the protocol that it is speaking.
+      wording({ direct }) {
+        for (const block of results(direct).flatMap((result) => result.content ?? [])) {
+          block.text &&= block.text.replace('the client on this 2025-era connection did not', "the request's client capabilities do not");
+        }
+      },
       probe: both(({ server, client }) => {
         delete server['server/discover'];
         for (const reply of client['reply to server/discover'] ?? []) delete reply.result?.supportedVersions;
