@@ -41,7 +41,7 @@ func (p *Proxy) Started() <-chan struct{} { return p.tried }
 // Definitions waits until every server has started or failed to. It returns an
 // error that names each one that is down.
 func (p *Proxy) Definitions(ctx context.Context) (Definitions, error) {
-	p.start(anyClient)
+	p.start()
 	var errs []error
 	for _, b := range p.backends {
 		b.awaitFirstAttempt(ctx)

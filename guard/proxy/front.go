@@ -75,7 +75,7 @@ func (f *front) Tools() []*mcp.Tool {
 }
 
 func (f *front) Inventory(ctx context.Context) (host.Inventory, error) {
-	f.proxy.start(anyClient)
+	f.proxy.start()
 	select {
 	case <-f.proxy.tried:
 	case <-ctx.Done():

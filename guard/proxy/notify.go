@@ -45,3 +45,14 @@ func (f *fields) knownMeta() mcp.Meta {
 	delete(meta, unknownFieldsKey)
 	return meta
 }
+
+// letAllLogsPass leaves it to the servers what to log until a client sets a
+// level. The SDK would send nothing.
+//
+//nolint:staticcheck // logging is deprecated, but servers still use it
+func (f *front) letAllLogsPass(ctx context.Context, initialize mcp.Request) {
+	if session, ok := initialize.GetSession().(*mcp.ServerSession); ok {
+		req := &mcp.ServerRequest[*mcp.SetLoggingLevelParams]{Session: session, Params: &mcp.SetLoggingLevelParams{Level: "debug"}}
+		_, _ = f.Host.Forward(ctx, methodSetLevel, req) // it only stores the level
+	}
+}

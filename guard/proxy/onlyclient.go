@@ -70,15 +70,6 @@ func (p *Proxy) relayLogs(session *mcp.ServerSession) {
 	}
 }
 
-// letAllLogsPass leaves it to the servers what to log until the only client sets a
-// level. The SDK would send nothing.
-func (f *front) letAllLogsPass(ctx context.Context, initialize mcp.Request) {
-	if session, ok := initialize.GetSession().(*mcp.ServerSession); ok && f.proxy.options.OneClient {
-		req := &mcp.ServerRequest[*mcp.SetLoggingLevelParams]{Session: session, Params: &mcp.SetLoggingLevelParams{Level: "debug"}}
-		_, _ = f.Host.Forward(ctx, methodSetLevel, req) // it only stores the level
-	}
-}
-
 // logLevel returns the level for a server of the old protocol, or "" for its own.
 func (p *Proxy) logLevel() string {
 	if !p.only.isOld {

@@ -40,6 +40,9 @@ type Options struct {
 	// then start with its first request. They learn its capabilities, speak its
 	// protocol generation if they can, and on the old one may have its roots.
 	OneClient bool
+	// Capabilities, if set, are what the servers are told of clients that are not known
+	// when they start. Some servers list other tools for other capabilities.
+	Capabilities *mcp.ClientCapabilities
 }
 
 // A Proxy is some servers behind one set of guards.
@@ -96,7 +99,7 @@ func New(upstreams []Upstream, opts *Options, guards ...guard.Guard) (*Proxy, er
 		return nil, err
 	}
 	if !p.options.OneClient {
-		p.start(anyClient)
+		p.start()
 	}
 	return p, nil
 }

@@ -3,6 +3,7 @@ package proxy
 // This file starts the servers, and says how long a request waits for them and their lists.
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -32,8 +33,8 @@ func (p *Proxy) startFor(req mcp.Request) {
 	p.startOnce.Do(func() { p.run(profileOf(req)) })
 }
 
-func (p *Proxy) start(client profile) {
-	p.startOnce.Do(func() { p.run(client) })
+func (p *Proxy) start() {
+	p.startOnce.Do(func() { p.run(profile{capabilities: cmp.Or(p.options.Capabilities, anyClient.capabilities)}) })
 }
 
 func (p *Proxy) run(client profile) {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -72,7 +73,7 @@ func (p *Proxy) queueUpdate(subscribed string, u update) {
 
 func (p *Proxy) sendUpdates(subscribed string) {
 	for {
-		u, ok := p.subscriptions.nextUpdate(subscribed)
+		u, ok := shift(&p.subscriptions.mu, p.subscriptions.pending, subscribed)
 		if !ok {
 			return
 		}
@@ -81,15 +82,17 @@ func (p *Proxy) sendUpdates(subscribed string) {
 	}
 }
 
-func (s *subscriptions) nextUpdate(subscribed string) (_ update, ok bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	queue := s.pending[subscribed]
+// shift takes the first of a queue. A key is in the map for as long as a goroutine
+// empties its queue, so one that is found empty is removed.
+func shift[K comparable, V any](mu *sync.Mutex, queues map[K][]V, key K) (first V, ok bool) {
+	mu.Lock()
+	defer mu.Unlock()
+	queue := queues[key]
 	if len(queue) == 0 {
-		delete(s.pending, subscribed)
-		return update{}, false
+		delete(queues, key)
+		return first, false
 	}
-	s.pending[subscribed] = queue[1:]
+	queues[key] = queue[1:]
 	return queue[0], true
 }
 

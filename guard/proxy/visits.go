@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -30,6 +29,8 @@ type visit struct {
 type visits struct {
 	mu   sync.Mutex
 	open []visit // oldest first
+	// done has the ids that a session is yet to hear of, while it is being told.
+	done map[*mcp.ServerSession][]string
 }
 
 // note remembers a question if it is a visit. The oldest make room.
@@ -58,28 +59,35 @@ func (vs *visits) note(r *route, question mcp.InputRequest) {
 	vs.open = append(vs.open, v)
 }
 
-// take removes a server's visits with an id, and returns their sessions.
-func (vs *visits) take(from *backend, id string) (sessions []*mcp.ServerSession) {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	vs.open = slices.DeleteFunc(vs.open, func(v visit) bool {
-		done := v.backend == from && v.id == id
-		if done {
-			sessions = append(sessions, v.session)
-		}
-		return done
-	})
-	return sessions
-}
-
+// visitCompleted tells the sessions that a server sent on that visit.
 func (p *Proxy) visitCompleted(from *backend, params json.RawMessage) {
 	fields, _ := rawjson.Parse(params)
-	id := fields.Text("elicitationId")
-	for _, session := range p.visits.take(from, id) {
-		go func() {
-			ctx, cancel := context.WithTimeout(p.ctx, 10*time.Second)
-			defer cancel()
-			_ = session.NotifyElicitationComplete(ctx, &mcp.ElicitationCompleteParams{ElicitationID: id}) // the client may have left
-		}()
+	vs, id := &p.visits, fields.Text("elicitationId")
+	isDone := func(v visit) bool { return v.backend == from && v.id == id }
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	if vs.done == nil {
+		vs.done = map[*mcp.ServerSession][]string{}
+	}
+	for _, v := range vs.open {
+		if !isDone(v) {
+			continue
+		}
+		queue, telling := vs.done[v.session]
+		vs.done[v.session] = append(queue, id)
+		if !telling {
+			go vs.tell(p.ctx, v.session)
+		}
+	}
+	vs.open = slices.DeleteFunc(vs.open, isDone)
+}
+
+func (vs *visits) tell(ctx context.Context, session *mcp.ServerSession) {
+	for {
+		id, ok := shift(&vs.mu, vs.done, session)
+		if !ok {
+			return
+		}
+		_ = session.NotifyElicitationComplete(ctx, &mcp.ElicitationCompleteParams{ElicitationID: id}) // the client may have left
 	}
 }

@@ -166,6 +166,15 @@ func (c *Conn) post(message []byte) {
 	}()
 }
 
+// flush gives the messages that wait a moment to go out, such as the cancellations of a shutdown.
+func (c *Conn) flush() {
+	ctx, cancel := context.WithTimeout(c.ctx, 250*time.Millisecond)
+	defer cancel()
+	for len(c.posts) > 0 && ctx.Err() == nil {
+		sleep(ctx, 5*time.Millisecond)
+	}
+}
+
 // RootsChanged has a server of the old protocol ask for the roots again.
 func (c *Conn) RootsChanged() {
 	if !c.Modern() {

@@ -75,7 +75,10 @@ func (s *Server) isPassing() bool {
 
 // serve keeps the offer current until the connection or ctx ends, and returns why that was.
 func (s *Server) serve(ctx context.Context, conn *Conn) error {
-	defer context.AfterFunc(ctx, func() { conn.fail(errors.New("the proxy is closing")) })()
+	defer context.AfterFunc(ctx, func() {
+		conn.flush()
+		conn.fail(errors.New("the proxy is closing"))
+	})()
 	var followers sync.WaitGroup
 	for kind, f := range conn.followers {
 		report := s.toolsReport(conn)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/mcpguard/mcpguard/guard/policyfile"
@@ -20,7 +21,7 @@ func check(ctx context.Context, file *policyfile.File) error {
 	}
 	problems := slices.Concat(o.pinProblems(), o.missing(), o.promptClashes(), o.misfits(), o.waysRound())
 	printLines(problems)
-	printLines(o.pinGaps())
+	printLines(slices.Concat(o.pinGaps(), o.awkwardNames()))
 	switch {
 	case len(faults) > 0:
 		return errors.New("the gateway could not serve under this file")
@@ -43,6 +44,20 @@ func (o *offer) pinProblems() []string {
 		changes = append(changes, `If the servers are as they should be, "gateway pin" pins them.`)
 	}
 	return changes
+}
+
+// portableName is what all the large model APIs take. MCP allows more, but clients pass names on.
+var portableName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// awkwardNames returns a warning for each tool of the file that some clients cannot use.
+func (o *offer) awkwardNames() (lines []string) {
+	for _, name := range o.file.Tools() {
+		if o.tool(name) != nil && !portableName.MatchString(name) {
+			lines = append(lines, fmt.Sprintf("line %d: warning: many clients reject the name %q; they take at most 64 letters, digits, _ and -, the server's prefix included",
+				o.file.Line("tools."+name), name))
+		}
+	}
+	return lines
 }
 
 func (o *offer) misfits() (lines []string) {
