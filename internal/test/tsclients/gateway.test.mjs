@@ -42,7 +42,7 @@ for (const [generation, { Client, Stdio, HTTP, elicit, versionNegotiation }] of 
 
       await t.test('listing', async () => {
         const { tools } = await client.listTools(); // from here on the client checks output schemas
-        assert.deepEqual(tools.map((tool) => tool.name), ['read_text_file', 'trigger-elicitation-request', 'trigger-long-running-operation', 'write_file']);
+        assert.deepEqual(tools.map((tool) => tool.name), ['read_text_file', 'write_file', 'trigger-long-running-operation', 'trigger-elicitation-request']);
         assert.match(client.getInstructions(), /From the server "everything"/);
         await assert.rejects(call('get-env', {}), { code: -32602 });
       });
