@@ -31,7 +31,7 @@ func MaxConcurrent(limit int, opts *ConcurrencyOptions) Guard {
 		if !s.acquire(key) {
 			return nil, &Refusal{Code: CodeBusy, Message: "Too many calls are running; retry when one has finished."}
 		}
-		defer func() { s.releaseAfter(key, r.trail.Facts().Running) }()
+		defer func() { s.releaseAfter(r.trail.Facts().Running, key) }()
 		return next(ctx, req)
 	}
 	return newGuard(name, step{scope: allRequests, hooks: hooks{wrap: wrap}})
@@ -54,7 +54,7 @@ func (s *slots) acquire(key string) bool {
 }
 
 // releaseAfter waits for the end of running, which may be nil.
-func (s *slots) releaseAfter(key string, running context.Context) {
+func (s *slots) releaseAfter(running context.Context, key string) {
 	if running == nil {
 		s.release(key)
 		return
