@@ -50,23 +50,21 @@ func (f *front) askOne(ctx context.Context, req *mcp.CallToolRequest, question m
 	if !canAnswer(req.ClientCapabilities(), question) {
 		return nil, errors.New("the client has not declared what the server's question needs")
 	}
-	method := upstream.MethodSample
-	switch params := question.(type) {
-	case *mcp.ListRootsParams: //nolint:staticcheck // deprecated, but servers still use it
-		method = upstream.MethodRoots
-	case *mcp.ElicitParams:
-		method = upstream.MethodElicit
-		if params.Mode == "url" && params.ElicitationID == "" {
-			// The old protocol requires an id, and the new one has none.
-			named := *params
-			named.ElicitationID = rand.Text()
-			question = &named
-		}
-	}
 	var e encoder
 	params := &rawParams{fields: e.restore(e.marshal(question))}
 	if e.err != nil {
 		return nil, e.err
+	}
+	method := upstream.MethodSample
+	switch question := question.(type) {
+	case *mcp.ListRootsParams: //nolint:staticcheck // deprecated, but servers still use it
+		method = upstream.MethodRoots
+	case *mcp.ElicitParams:
+		method = upstream.MethodElicit
+		if question.Mode == "url" && params.fields.Get("elicitationId") == nil {
+			// The old protocol requires an id, and the new one has none.
+			params.fields = params.fields.With("elicitationId", rawjson.Quote(rand.Text()))
+		}
 	}
 	result, err := f.send(ctx, method, &mcp.ServerRequest[mcp.Params]{Session: req.Session, Params: params, Extra: req.Extra})
 	if err != nil {
