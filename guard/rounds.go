@@ -41,7 +41,7 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 		defer memory.End(from.original)
 	}
 	handlerActed := false
-	for rounds := 1; ; rounds++ {
+	for rounds := 0; ; {
 		outcome := r.run(ctx)
 		questions, state := wire.Pending(outcome.reply)
 		if !wire.Unfinished(outcome.reply) || r.canReturn(ctx, questions) {
@@ -50,6 +50,10 @@ func (pl *planner) serve(ctx context.Context, from request, t target) (mcp.Resul
 		handlerActed = handlerActed || outcome.Acted
 		if r.enclosing != nil && r.await == nil {
 			return nil, &pastTheSDK{outcome.reply, handlerActed}
+		}
+		// A server that asks in the middle of its call may do so as often as it would directly.
+		if r.trail.Facts().Running == nil {
+			rounds++
 		}
 		answers, err := r.ask(ctx, questions, rounds)
 

@@ -19,21 +19,36 @@ func (f *front) Ask(ctx context.Context, req *mcp.CallToolRequest, questions mcp
 	if !areServers(questions) || req.Session == nil {
 		return f.Host.Ask(ctx, req, questions)
 	}
+	if waiting := exchangeOf(ctx).waiting.Load(); waiting != nil && questions[questionID] != nil {
+		return f.askInMidCall(ctx, req, waiting, questions[questionID])
+	}
 	answers := mcp.InputResponseMap{}
 	for id, question := range questions {
 		answer, err := f.askOne(ctx, req, question)
-		refusal, refused := errors.AsType[*jsonrpc.Error](err)
-		if waiting := exchangeOf(ctx).waiting.Load(); refused && waiting != nil {
-			// The server is still in its call, and decides itself what follows.
-			waiting.refusal.Store(refusal)
-			continue
-		}
 		if err != nil {
 			return nil, fmt.Errorf("input request %q: %w", id, err)
 		}
 		answers[id] = answer
 	}
 	return answers, nil
+}
+
+// askInMidCall is for a server that is still in its call. That goes on without an
+// answer if the client gives an error, or the server withdraws the question.
+func (f *front) askInMidCall(ctx context.Context, req *mcp.CallToolRequest, w *waitingCall, question mcp.InputRequest) (mcp.InputResponseMap, error) {
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(w.question.Open, cancel)()
+	answer, err := f.askOne(asking, req, question)
+	refusal, refused := errors.AsType[*jsonrpc.Error](err)
+	switch {
+	case err == nil:
+		return mcp.InputResponseMap{questionID: answer}, nil
+	case refused || w.question.IsWithdrawn():
+		w.refusal.Store(refusal)
+		return mcp.InputResponseMap{}, nil
+	}
+	return nil, err
 }
 
 func areServers(questions mcp.InputRequestMap) bool {

@@ -22,8 +22,8 @@ type exchange struct {
 	request context.Context
 	// client is the request as it arrived.
 	client mcp.Request
-	// onlyAsks marks a subscription that is not to be made: it only asks the guards.
-	onlyAsks bool
+	// updated is set if the request only has the guards judge that URI, as a list of one resource.
+	updated string
 	// judged is the tool or prompt whose definition the guards saw.
 	judged atomic.Pointer[item]
 	// listed is the list that the guards got, by name.

@@ -92,6 +92,9 @@ func (f *front) Inventory(ctx context.Context) (host.Inventory, error) {
 
 func (f *front) Forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	p := f.proxy
+	if uri := exchangeOf(ctx).updated; uri != "" {
+		return &mcp.ListResourcesResult{Resources: []*mcp.Resource{{URI: uri}}}, nil
+	}
 	for _, l := range lists {
 		if l.Method == method {
 			items := p.listed(ctx, l.Kind)
@@ -104,10 +107,6 @@ func (f *front) Forward(ctx context.Context, method string, req mcp.Request) (mc
 		return p.forward(ctx, method, req)
 	case host.Initialize, host.Discover:
 		return f.greet(ctx, method, req)
-	case host.Subscribe:
-		if exchangeOf(ctx).onlyAsks {
-			return &mcp.ResultBase{}, nil
-		}
 	}
 	result, err := f.Host.Forward(ctx, method, req)
 	if err == nil && method == methodSetLevel {

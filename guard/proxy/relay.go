@@ -61,25 +61,31 @@ func (p *Proxy) relay(ctx context.Context, method string, req mcp.Request) (mcp.
 		event, err := call.Next(ctx)
 		switch {
 		case err != nil:
-			running := call.Close()
-			trail.Note(ctx, func(f *trail.Facts) { f.Running = running })
+			noteRunning(ctx, call.Close())
 			return nil, &guard.Failure{Code: guard.CodeTimeout, Message: "The call was canceled or out of time." + mayHaveHappened}
 		case errors.Is(event.Err, upstream.ErrNotSent) && !conn.Usable():
 			call.Close()
 			return nil, &notConnected{r.backend}
 		case event.Method == "":
-			call.Close()
+			noteRunning(ctx, call.Close())
 			if event.Release != nil {
 				r.holdUntilWritten(ctx, event.Release)
 			}
 			return p.finish(ctx, r, event)
 		case event.ID == nil:
 			r.notify(ctx, event)
-		default:
-			if result := p.holdForAnswer(x, r, conn, call, event); result != nil {
+		case !event.IsWithdrawn():
+			if result := p.holdForAnswer(ctx, r, conn, call, event); result != nil {
 				return result, nil
 			}
 		}
+	}
+}
+
+// noteRunning tells the guards that the server may be in the call until running ends. It may be nil.
+func noteRunning(ctx, running context.Context) {
+	if running != nil {
+		trail.Note(ctx, func(f *trail.Facts) { f.Running = running })
 	}
 }
 

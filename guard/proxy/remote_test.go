@@ -76,6 +76,7 @@ func TestStatusDecidesBetweenRefusalAndFailure(t *testing.T) {
 		{413, "", proxy.CodeUnavailable, 0},
 		{503, "", proxy.CodeFailed, 0},
 		{502, "", proxy.CodeFailed, 0},
+		{404, "", proxy.CodeFailed, 0},
 		{500, "3", proxy.CodeFailed, 0},
 	} {
 		var sent atomic.Int64

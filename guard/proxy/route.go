@@ -24,7 +24,6 @@ type route struct {
 
 	client       mcp.Request
 	session      *mcp.ServerSession
-	caller       string
 	capabilities *mcp.ClientCapabilities
 	// What a later round of the request brings back.
 	answers mcp.InputResponseMap
@@ -126,10 +125,10 @@ func (r *route) toCompletion(c *catalog, params *mcp.CompleteParams, judged *ite
 
 func (r *route) identify(ctx context.Context) {
 	r.session, _ = r.client.GetSession().(*mcp.ServerSession)
-	r.caller = callerOf(ctx, r.client)
+	r.Caller = callerOf(ctx, r.client)
 	// Anonymous clients share a name, but must not get each other's questions.
-	r.Owner, r.Caller = r.caller, r.caller
-	if r.caller == "" || r.caller == guard.Anonymous {
+	r.Owner = r.Caller
+	if r.Caller == "" || r.Caller == guard.Anonymous {
 		r.Owner = r.session
 	}
 }

@@ -18,7 +18,7 @@ import (
 // requests only once. What it has to offer after that is announced.
 const (
 	// greetingPatience is for the servers' instructions. Clients give up on initialize early.
-	greetingPatience = 2500 * time.Millisecond
+	greetingPatience = 2 * time.Second
 	// listPatience is longer, since some clients list only once.
 	listPatience = 8 * time.Second
 	// changePatience is for tools whose change has been announced.

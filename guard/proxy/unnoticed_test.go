@@ -182,13 +182,16 @@ func TestUpdateBelowASubscribedURI(t *testing.T) {
 		}
 		return resource, nil
 	})
+	redact := guard.Results("redact", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {
+		return reply.EditText(strings.NewReplacer("hunter2", "[cut]").Replace)
+	})
 	for _, link := range []mcptest.Link{mcptest.Old, stateful, mcptest.HTTP} {
 		s := newWeb(t)
 		// The SDK reports only the very URI that was subscribed to.
 		s.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 			return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 				if params, ok := req.GetParams().(*mcp.ResourceUpdatedNotificationParams); ok {
-					for _, uri := range []string{"test://docs", "test://doc/secret", "test://doc/a"} {
+					for _, uri := range []string{"test://docs", "test://doc/secret", "test://doc?key=hunter2", "test://doc/a"} {
 						params.URI = uri
 						_, _ = next(ctx, method, req)
 					}
@@ -198,7 +201,7 @@ func TestUpdateBelowASubscribedURI(t *testing.T) {
 			}
 		})
 		heard := &mcptest.Log{}
-		c := mcptest.Connect(t, link, start(t, one(s.upstream), guard.Resources(hide)).Server(), &mcptest.Options{Token: "ann", ClientOptions: mcp.ClientOptions{
+		c := mcptest.Connect(t, link, start(t, one(s.upstream), guard.Resources(hide, redact)).Server(), &mcptest.Options{Token: "ann", ClientOptions: mcp.ClientOptions{
 			ResourceUpdatedHandler: func(_ context.Context, req *mcp.ResourceUpdatedNotificationRequest) {
 				_ = json.NewEncoder(heard).Encode(req.Params)
 			},
@@ -207,7 +210,8 @@ func TestUpdateBelowASubscribedURI(t *testing.T) {
 			t.Fatal(err)
 		}
 		eventually(t, "an update", func() bool { c.OK("touch", `{}`); return strings.Contains(heard.String(), "test://doc/a") })
-		lacks(t, heard.String(), "secret", "test://docs", "mcpguard")
+		lacks(t, heard.String(), "secret", "test://docs", "mcpguard", "key=")
+		contains(t, heard.String(), `"test://doc"`)
 	}
 }
 

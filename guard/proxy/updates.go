@@ -105,8 +105,15 @@ func (f *front) sendUpdate(ctx context.Context, req mcp.Request) error {
 	}
 	u, _ := params.Meta[updateKey].(update)
 	sub := f.proxy.subscriptions.closest(session, params.URI, u)
-	if sub == nil || !f.maySubscribe(sub, session, u.uri) {
+	if sub == nil {
 		return nil
+	}
+	seen := f.asListed(sub, session, u.uri)
+	if seen == "" {
+		return nil
+	}
+	if seen != u.uri {
+		u.uri = params.URI // a guard would edit it, and the result would name nothing
 	}
 	restored := &mcp.ResourceUpdatedNotificationParams{URI: u.uri, Meta: maps.Clone(params.Meta)}
 	delete(restored.Meta, updateKey)
@@ -131,10 +138,13 @@ func (s *subscriptions) closest(session *mcp.ServerSession, subscribed string, u
 	return held[subscribed]
 }
 
-// maySubscribe asks the guards that are in force now.
-func (f *front) maySubscribe(sub *subscription, session *mcp.ServerSession, uri string) bool {
-	req := &mcp.SubscribeRequest{Session: session, Extra: sub.extra, Params: &mcp.SubscribeParams{URI: uri, Meta: sub.meta}}
-	ctx := context.WithValue(sub.ctx, exchangeKey{}, &exchange{request: sub.ctx, client: req, onlyAsks: true})
-	_, err := f.guards(ctx, host.Subscribe, req)
-	return err == nil
+// asListed returns a URI as the guards now in force would list it to a subscriber, or "" if they hide it.
+func (f *front) asListed(sub *subscription, session *mcp.ServerSession, uri string) string {
+	req := &mcp.ListResourcesRequest{Session: session, Extra: sub.extra, Params: &mcp.ListResourcesParams{Meta: sub.meta}}
+	ctx := context.WithValue(sub.ctx, exchangeKey{}, &exchange{request: sub.ctx, client: req, updated: uri})
+	result, err := f.guards(ctx, host.ListResources, req)
+	if err != nil || len(host.Resources.Items(result)) != 1 {
+		return ""
+	}
+	return host.Resources.Items(result)[0].URI
 }

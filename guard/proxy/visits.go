@@ -41,7 +41,7 @@ func (vs *visits) note(r *route, question mcp.InputRequest) {
 	}
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	v := visit{backend: r.backend, id: params.ElicitationID, caller: r.caller, session: r.session}
+	v := visit{backend: r.backend, id: params.ElicitationID, caller: r.Caller, session: r.session}
 	if slices.Contains(vs.open, v) {
 		return
 	}

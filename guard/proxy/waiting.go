@@ -2,9 +2,11 @@ package proxy
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +41,9 @@ type waitingCall struct {
 	call     *upstream.Call
 	question upstream.Event
 	expiry   *time.Timer
+	// running ends when the call is resumed, or is over at its server.
+	running context.Context
+	over    context.CancelFunc
 	// refusal is the error that the client gave in place of an answer.
 	refusal atomic.Pointer[jsonrpc.Error]
 }
@@ -50,40 +55,52 @@ type waitingCalls struct {
 
 // holdForAnswer returns the result that carries a question to the client. If
 // there is none, the question is dealt with and the call goes on.
-func (p *Proxy) holdForAnswer(x *exchange, r *route, conn *upstream.Conn, call *upstream.Call, event upstream.Event) mcp.Result {
-	question, err := r.backend.decodeQuestion(event.Method, event.Body)
-	switch isRoots := event.Method == upstream.MethodRoots; {
-	case err != nil:
+func (p *Proxy) holdForAnswer(ctx context.Context, r *route, conn *upstream.Conn, call *upstream.Call, event upstream.Event) mcp.Result {
+	question, err := p.questionFor(r, event)
+	if err != nil {
 		conn.Decline(event, err.Error())
+		return nil
+	}
+	if event.Method == upstream.MethodRoots && !isModern(r.client) {
+		p.relayRoots(conn, event)
+		return nil
+	}
+	event.Body = nil
+	w := &waitingCall{state: waitingPrefix + rand.Text(), caller: r.Caller, request: r.digest(), conn: conn, call: call, question: event}
+	w.running, w.over = context.WithCancel(context.Background())
+	added := p.waiting.add(w)
+	if !added {
+		conn.Decline(event, "too many questions are open")
+		return nil
+	}
+	exchangeOf(ctx).waiting.Store(w)
+	noteRunning(ctx, w.running)
+	p.visits.note(r, question)
+	questions := mcp.InputRequestMap{questionID: question}
+	switch r.Method {
+	case host.ReadResource:
+		return &mcp.ReadResourceResult{InputRequests: questions, RequestState: w.state}
+	case host.GetPrompt:
+		return &mcp.GetPromptResult{InputRequests: questions, RequestState: w.state}
+	}
+	return &mcp.CallToolResult{InputRequests: questions, RequestState: w.state}
+}
+
+// questionFor returns a server's question, or why the client must not get it.
+func (p *Proxy) questionFor(r *route, event upstream.Event) (mcp.InputRequest, error) {
+	question, err := r.backend.decodeQuestion(event.Method, event.Body)
+	switch {
+	case err != nil:
+		return nil, err
 	case r.Method == host.Complete:
 		// A completion is neither limited nor audited, so it must not be a way to the person.
-		conn.Decline(event, "nobody can be asked during a completion")
-	case isRoots && !p.options.OneClient:
-		conn.Decline(event, "callers share this connection, so it gets no roots")
-	case isRoots && !isModern(r.client):
-		p.relayRoots(conn, event)
+		return nil, errors.New("nobody can be asked during a completion")
+	case event.Method == upstream.MethodRoots && !p.options.OneClient:
+		return nil, errors.New("callers share this connection, so it gets no roots")
 	case !canAnswer(r.capabilities, question):
-		conn.Decline(event, "the client cannot answer it")
-	default:
-		event.Body = nil
-		w := &waitingCall{state: waitingPrefix + rand.Text(), caller: r.caller, request: r.digest(), conn: conn, call: call, question: event}
-		added := p.waiting.add(w)
-		if !added {
-			conn.Decline(event, "too many questions are open")
-			return nil
-		}
-		x.waiting.Store(w)
-		p.visits.note(r, question)
-		questions := mcp.InputRequestMap{questionID: question}
-		switch r.Method {
-		case host.ReadResource:
-			return &mcp.ReadResourceResult{InputRequests: questions, RequestState: w.state}
-		case host.GetPrompt:
-			return &mcp.GetPromptResult{InputRequests: questions, RequestState: w.state}
-		}
-		return &mcp.CallToolResult{InputRequests: questions, RequestState: w.state}
+		return nil, errors.New("the client cannot answer it")
 	}
-	return nil
+	return question, nil
 }
 
 // digest identifies the request, however its JSON is spaced and ordered. The
@@ -133,18 +150,24 @@ func (ws *waitingCalls) take(state, caller string, request [sha256.Size]byte) *w
 // abandon cancels a call that is still waiting.
 func (ws *waitingCalls) abandon(w *waitingCall) {
 	stillWaiting := ws.take(w.state, w.caller, w.request) != nil
-	if stillWaiting {
-		w.conn.Decline(w.question, "no answer came")
-		w.call.Close()
+	if !stillWaiting {
+		return
+	}
+	w.conn.Decline(w.question, "no answer came")
+	if lingering := w.call.Close(); lingering != nil {
+		context.AfterFunc(lingering, w.over)
+	} else {
+		w.over()
 	}
 }
 
 // resume delivers the answer that r brings.
 func (ws *waitingCalls) resume(r *route) (*upstream.Conn, *upstream.Call, error) {
-	w := ws.take(r.state, r.caller, r.digest())
+	w := ws.take(r.state, r.Caller, r.digest())
 	if w == nil {
 		return nil, nil, &guard.Failure{Code: CodeFailed, Message: "The server's question has expired, was answered already or is not for this call." + mayHaveHappened}
 	}
+	w.over()
 	if answer, err := json.Marshal(r.answers[questionID]); err == nil && r.answers[questionID] != nil {
 		w.conn.Answer(w.question, answer)
 	} else if refusal := w.refusal.Load(); refusal != nil {

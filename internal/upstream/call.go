@@ -3,10 +3,10 @@ package upstream
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strconv"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
@@ -34,6 +34,8 @@ type Event struct {
 	Method string
 	// ID is set for a question, which needs a [Conn.Answer].
 	ID json.RawMessage
+	// Open, of a question in a call, ends once the server wants no answer any more.
+	Open context.Context
 	// Body is the parameters or the result, as valid JSON.
 	Body json.RawMessage
 	// Err is a bare *jsonrpc.Error if the server itself gave it.
@@ -85,10 +87,23 @@ func (c *Conn) start(r Request, modern bool) *Call {
 	}
 	go func() {
 		if err := c.link.send(call.ctx, call, call.encode(r.Params, r.Meta)); err != nil && call.ctx.Err() == nil {
-			call.end(nil, err)
+			call.breakOff(err)
 		}
 	}()
 	return call
+}
+
+// breakOff reports that no reply will come. If only the response broke, as at a proxy's
+// time-out, the server may still run the call: it stays in flight, and Close cancels it.
+func (call *Call) breakOff(err error) {
+	isOver := errors.Is(err, ErrNotSent) || errors.Is(err, ErrTooLarge) || hasStatus(err, http.StatusInternalServerError)
+	if isOver || call.request.Owner == nil {
+		call.end(nil, err)
+		return
+	}
+	call.conn.mu.Lock()
+	defer call.conn.mu.Unlock()
+	call.push(Event{Err: err})
 }
 
 func (call *Call) wireID() json.RawMessage { return strconv.AppendInt(nil, call.id, 10) }
@@ -196,26 +211,4 @@ func (call *Call) wait(ctx context.Context) (json.RawMessage, error) {
 			call.conn.Decline(event, "nobody can be asked during this request")
 		}
 	}
-}
-
-// Answer sends the result of a question.
-func (c *Conn) Answer(question Event, result json.RawMessage) {
-	c.post(envelope.With("id", question.ID).With("result", result).JSON())
-}
-
-// Refuse passes on the error with which a client answered a question.
-func (c *Conn) Refuse(question Event, refusal *jsonrpc.Error) {
-	data, _ := json.Marshal(refusal) // it was decoded from JSON
-	c.post(envelope.With("id", question.ID).With("error", data).JSON())
-}
-
-// Decline tells the server that its question reaches nobody. An elicitation is
-// declined as a person would, which every server is ready for.
-func (c *Conn) Decline(question Event, reason string) {
-	c.log.warn("declined the server's request: "+reason, []byte(question.Method))
-	if question.Method == MethodElicit {
-		c.Answer(question, json.RawMessage(`{"action":"decline"}`))
-		return
-	}
-	c.Refuse(question, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: reason})
 }

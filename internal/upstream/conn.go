@@ -74,13 +74,15 @@ type Conn struct {
 	lastID  int64
 	calls   map[int64]*Call
 	silence silence
+	// questions has those of the calls that lack an answer, by id.
+	questions map[string]context.CancelFunc
 	// lingering counts the canceled calls whose HTTP responses are still read.
 	lingering int
 }
 
 func newConn(config Config, hooks Hooks) *Conn {
 	c := &Conn{
-		config: config, hooks: hooks, log: &throttledLog{logger: config.Logger}, calls: map[int64]*Call{},
+		config: config, hooks: hooks, log: &throttledLog{logger: config.Logger}, calls: map[int64]*Call{}, questions: map[string]context.CancelFunc{},
 		followers: map[host.Kind]*follower{}, posts: make(chan struct{}, maxPosts), acked: make(chan struct{}, 1),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())

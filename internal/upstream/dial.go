@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
@@ -84,42 +83,37 @@ func connect(ctx context.Context, config Config, hooks Hooks, open func(context.
 	return c, nil
 }
 
+// greet tries the preferred protocol first, and then the other.
 func (c *Conn) greet(ctx context.Context) error {
 	var discovery *Call
-	discover := func(ctx context.Context) bool {
-		if discovery == nil {
-			discovery = c.start(Request{Method: methodDiscover}, true)
-		}
-		return c.discovered(ctx, discovery)
-	}
 	if !c.config.PreferOld {
 		patience := discoverPatience
 		if c.config.isRemote() {
-			patience = listTimeout
+			patience = listTimeout // HTTP has a response for every request
 		}
-		early, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		if discover(early) {
+		discovery = c.discover()
+		if c.discovered(ctx, discovery, patience) {
 			return nil
 		}
 	}
 	h, err := c.initialize(ctx)
-	// A server that was only slow to start has answered both by now, or is about to.
-	_, refused := errors.AsType[*jsonrpc.Error](err)
-	patience := 100 * time.Millisecond
-	if err != nil && (refused || c.config.isRemote()) {
-		patience = discoverPatience
-	}
-	if err != nil || discovery != nil {
-		late, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		if discover(late) {
+	if err == nil {
+		// A server that was only slow to start has answered both by now, or is about to.
+		if discovery != nil && c.discovered(ctx, discovery, 100*time.Millisecond) {
 			return nil
 		}
+		return c.adoptOld(ctx, h)
 	}
-	if err != nil {
-		return failedAt(methodInitialize, err)
+	if discovery == nil {
+		discovery = c.discover()
 	}
+	if c.discovered(ctx, discovery, discoverPatience) {
+		return nil
+	}
+	return failedAt(methodInitialize, err)
+}
+
+func (c *Conn) adoptOld(ctx context.Context, h *hello) error {
 	c.hello.Store(h)
 	if err := c.link.send(ctx, nil, notification("notifications/initialized", nil)); err != nil {
 		return fmt.Errorf("notifications/initialized: %w", err)
@@ -128,12 +122,16 @@ func (c *Conn) greet(ctx context.Context) error {
 	return nil
 }
 
+func (c *Conn) discover() *Call { return c.start(Request{Method: methodDiscover}, true) }
+
 // discovered waits for the answer to server/discover, and adopts the new
 // protocol if it offers that.
-func (c *Conn) discovered(ctx context.Context, discovery *Call) bool {
+func (c *Conn) discovered(ctx context.Context, discovery *Call, patience time.Duration) bool {
 	if discovery.ctx.Err() != nil {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	event, err := discovery.Next(ctx)
 	if err != nil {
 		return false

@@ -1,6 +1,11 @@
 package upstream
 
-import "time"
+import (
+	"crypto/rand"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+)
 
 const (
 	// probeAfter is how long a server may stay silent after a cancellation before
@@ -32,6 +37,11 @@ func (c *Conn) noteGivenUp(call *Call) {
 		return
 	}
 	c.silence = silence{givenUp: call.id, since: time.Now()}
+	// A server that has dropped the call says nothing of it. Its answer to this, ahead of
+	// any later call, shows that it is not stuck there. An error will do as well.
+	if !c.config.isRemote() {
+		c.post(ping())
+	}
 	time.AfterFunc(probeAfter, func() {
 		c.mu.Lock()
 		silent := c.silence.givenUp != 0
@@ -59,4 +69,9 @@ func (c *Conn) hangs() bool {
 		}
 	}
 	return true
+}
+
+// ping returns a request whose reply no call waits for.
+func ping() []byte {
+	return envelope.With("id", rawjson.Quote("ping-"+rand.Text())).With("method", rawjson.Quote("ping")).JSON()
 }

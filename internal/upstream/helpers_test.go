@@ -35,6 +35,7 @@ var usualResults = map[string]string{
 	host.ListTools:     `{"tools":[{"name":"a"}]}`,
 	host.ListResources: `{"resources":[{"uri":"a:b"}]}`,
 	host.ListTemplates: `{"resourceTemplates":[]}`,
+	"ping":             `{}`,
 	host.CallTool:      `{"content":[]}`,
 }
 
@@ -44,22 +45,23 @@ type scriptLink struct {
 	start  int
 }
 
-func (l scriptLink) send(_ context.Context, call *Call, message []byte) error {
-	if call == nil {
+func (l scriptLink) send(_ context.Context, _ *Call, message []byte) error {
+	request, _ := rawjson.Parse(message)
+	method := request.Text("method")
+	if method == "" || request.Get("id") == nil {
 		return nil
 	}
-	request, _ := rawjson.Parse(message)
 	params, _ := rawjson.Parse(request.Get("params"))
 	l.script.mu.Lock()
-	l.script.counts[call.request.Method]++
+	l.script.counts[method]++
 	l.script.mu.Unlock()
 	// As a real server may, it ignores cancellations.
-	result, err := l.script.answer(l.conn.ctx, l.start, call.request.Method, params)
+	result, err := l.script.answer(l.conn.ctx, l.start, method, params)
 	if err != nil {
 		return err
 	}
 	if result == "" {
-		result = usualResults[call.request.Method]
+		result = usualResults[method]
 	}
 	l.conn.receive(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":%s}`, request.Get("id"), result), nil)
 	return nil

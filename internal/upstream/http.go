@@ -3,7 +3,6 @@ package upstream
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +11,6 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
-
-	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 )
 
 // An httpLink is a Streamable HTTP endpoint.
@@ -93,21 +90,22 @@ func (l *httpLink) readRejection(ctx context.Context, call *Call, resp *http.Res
 		return status
 	}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, largeBytes)) // likewise
-	isReply := call != nil && isReplyTo(call, body)
-	// A 404 could also be about an unknown method, or be the status of a reply.
-	isPlain := call != nil && call.request.Owner != nil && !isReply
-	if l.session.Load() != nil && l.forgotSession(ctx, resp.StatusCode, body, isPlain) {
+	hasSession := l.session.Load() != nil
+	switch {
+	case hasSession && l.forgotSession(ctx, resp.StatusCode, body):
 		return l.loseSession()
-	}
-	// These two are about the proxy's own credentials, so not for the caller to read.
-	if isReply && !hasStatus(status, http.StatusUnauthorized, http.StatusForbidden) {
+	case hasStatus(status, http.StatusUnauthorized, http.StatusForbidden):
+		return status // the body is about the proxy's own credentials
+	case call != nil && isReplyTo(call, body):
 		l.conn.receive(body, call)
 		return nil
+	case hasSession && resp.StatusCode == http.StatusNotFound:
+		// Not wrapped: the session is alive, so this may be the tool's own answer.
+		return fmt.Errorf("%s: %s", status.Error(), excerpt(body))
+	case len(body) == 0 || mediaType(resp) == "text/html":
+		return status
 	}
-	if len(body) > 0 && mediaType(resp) != "text/html" && !hasStatus(status, http.StatusUnauthorized, http.StatusForbidden) {
-		return fmt.Errorf("%w: %s", status, excerpt(body))
-	}
-	return status
+	return fmt.Errorf("%w: %s", status, excerpt(body))
 }
 
 func isReplyTo(call *Call, body []byte) bool {
@@ -118,13 +116,11 @@ func isReplyTo(call *Call, body []byte) bool {
 	return json.Unmarshal(body, &reply) == nil && reply.JSONRPC == "2.0" && bytes.Equal(reply.ID, call.wireID())
 }
 
-// forgotSession reports whether a rejection is about the session. The specification
-// has 404 for that, but many servers answer 400, which may as well be about the request.
-func (l *httpLink) forgotSession(ctx context.Context, status int, body []byte, isPlain bool) bool {
+// forgotSession reports whether a rejection is about the session, and not about the
+// request. The specification has 404 for that, but many servers use another status.
+func (l *httpLink) forgotSession(ctx context.Context, status int, body []byte) bool {
 	switch status {
-	case http.StatusNotFound:
-		return isPlain || l.rejectsPing(ctx, status)
-	case http.StatusBadRequest, http.StatusGone, http.StatusUnprocessableEntity:
+	case http.StatusNotFound, http.StatusBadRequest, http.StatusGone, http.StatusUnprocessableEntity:
 		return l.rejectsPing(ctx, status)
 	case http.StatusUnauthorized:
 		return bytes.Contains(bytes.ToLower(body), []byte("session")) && l.rejectsPing(ctx, status)
@@ -139,8 +135,7 @@ func (l *httpLink) rejectsPing(ctx context.Context, status int) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	ping := envelope.With("id", rawjson.Quote("ping-"+rand.Text())).With("method", rawjson.Quote("ping"))
-	resp, err := l.request(ctx, http.MethodPost, ping.JSON(), nil)
+	resp, err := l.request(ctx, http.MethodPost, ping(), nil)
 	if err != nil {
 		return false
 	}

@@ -83,7 +83,7 @@ func (s *Server) serve(ctx context.Context, conn *Conn) error {
 	for kind, f := range conn.followers {
 		report := s.toolsReport(conn)
 		if kind != host.Tools.Kind {
-			report = s.otherReport(conn)
+			report = s.otherReport(f)
 			// Early, so that the names are known to be this server's even if it goes down.
 			f.ask(inDoubt)
 		}
@@ -91,19 +91,31 @@ func (s *Server) serve(ctx context.Context, conn *Conn) error {
 	}
 	for sleep(conn.open, pollEvery) {
 		conn.probe()
+		s.retrySubscriptions(conn)
 	}
 	followers.Wait()
 	return context.Cause(conn.open)
 }
 
-func (s *Server) otherReport(conn *Conn) listReport {
+// maxListRetries ends the retries of a list of resources or prompts, until it is needed again.
+const maxListRetries = 5
+
+func (s *Server) otherReport(f *follower) listReport {
+	var retry backoff
+	failures := 0
 	return func(items []json.RawMessage, change Change, err error) time.Duration {
-		if err != nil {
-			conn.log.warn("could not read a list, so it stays as it was", []byte(err.Error()))
+		if err == nil {
+			retry, failures = backoff{}, 0
+			s.publishList(f.conn, items, change)
+			return 0
+		}
+		f.conn.log.warn("could not read a list, so it stays as it was", []byte(err.Error()))
+		failures++
+		if failures > maxListRetries {
 			return min(RetryAfter(err), longestWait)
 		}
-		s.publishList(conn, items, change)
-		return 0
+		f.ask(inDoubt)
+		return retry.after(0, err)
 	}
 }
 

@@ -107,20 +107,6 @@ func (c *Conn) receiveReply(message rawjson.Object, via *Call) {
 	}
 }
 
-func (c *Conn) receiveQuestion(question Event, via *Call) {
-	switch {
-	case question.Method == "ping":
-		c.Answer(question, json.RawMessage(`{}`))
-	case c.Modern():
-		c.Decline(question, "the new protocol has no requests from a server")
-	case c.deliver(question, via):
-	case question.Method == MethodRoots && c.hooks.Roots != nil:
-		c.hooks.Roots(c, question)
-	default:
-		c.Decline(question, "it cannot be traced to exactly one caller")
-	}
-}
-
 func (c *Conn) receiveNotification(event Event, via *Call) {
 	params, _ := rawjson.Parse(event.Body)
 	switch event.Method {
@@ -132,6 +118,8 @@ func (c *Conn) receiveNotification(event Event, via *Call) {
 		}
 	case MethodLog:
 		c.receiveLog(event, via)
+	case "notifications/cancelled":
+		c.closeQuestion(params.Get("requestId"))
 	case "notifications/elicitation/complete":
 		c.hooks.Completed(event.Body)
 	case "notifications/tools/list_changed":
@@ -154,8 +142,10 @@ func (c *Conn) receiveLog(event Event, via *Call) {
 	if mayBeLate {
 		return
 	}
-	delivered := c.deliver(event, via)
-	if !delivered && c.hooks.Log != nil {
+	// A line that may be a call's must pass that call's guards, or else be dropped.
+	if via != nil || c.busy() {
+		c.deliver(event, via)
+	} else if c.hooks.Log != nil {
 		c.hooks.Log(event)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -245,4 +246,59 @@ func TestCursors(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLongCallAfterADroppedOneIsNoHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		turn := make(chan struct{}, 1)
+		s := &script{answer: func(ctx context.Context, _ int, method string, _ rawjson.Object) (string, error) {
+			if method == host.CallTool && calls.Add(1) == 1 {
+				return hang(ctx) // as the specification wants, a canceled call gets no reply
+			}
+			turn <- struct{}{}
+			defer func() { <-turn }()
+			if method == host.CallTool {
+				sleep(ctx, 2*time.Minute)
+			}
+			return "", nil
+		}}
+		server := s.run(t, Config{}, false)
+		dropped := startCall(t, server)
+		pass(time.Second)
+		dropped.Close()
+		pass(time.Second)
+		if _, err := startCall(t, server).wait(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestListAndSubscriptionOutlastAPassingFault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var rejected sync.Map
+		s := &script{answer: func(_ context.Context, start int, method string, _ rawjson.Object) (string, error) {
+			if start == 2 && (method == host.ListResources || method == host.Subscribe) {
+				if _, again := rejected.LoadOrStore(method, true); !again {
+					return "", &StatusError{Status: http.StatusTooManyRequests}
+				}
+			}
+			if method == host.Subscribe {
+				return `{}`, nil
+			}
+			return "", nil
+		}}
+		server := s.run(t, Config{URL: "http://localhost"}, true)
+		if err := server.Subscribe(t.Context(), "a:b"); err != nil {
+			t.Fatal(err)
+		}
+		connOf(t, server).retire(errSessionLost)
+		pass(time.Second)
+		if offer, _ := server.Offer(); len(offer.Items[host.Resources.Kind]) != 1 {
+			t.Error("the resources were not read again")
+		}
+		if pass(time.Hour); s.count(host.Subscribe) != 3 {
+			t.Errorf("subscribed %d times", s.count(host.Subscribe))
+		}
+	})
 }

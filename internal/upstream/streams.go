@@ -11,8 +11,11 @@ import (
 	"time"
 )
 
-// maxResumeFailures ends a call whose stream cannot be had again.
-const maxResumeFailures = 5
+const (
+	// maxResumeFailures ends a call whose stream cannot be had again.
+	maxResumeFailures = 5
+	resumeGap         = 100 * time.Millisecond
+)
 
 // readCallStream reads a call's events. A server of the old protocol may hang up
 // and send the rest on request, which does not repeat the call.
@@ -34,21 +37,26 @@ func (l *httpLink) readCallStream(ctx context.Context, call *Call, body io.Reade
 
 func (l *httpLink) resume(ctx context.Context, call *Call, at *position) error {
 	var retry backoff
-	wait, failures := 100*time.Millisecond, 0
+	wait, failures := resumeGap, 0
 	for sleep(ctx, max(at.retry, wait)) {
+		before, began := at.lastID, time.Now()
 		opened, err := l.get(ctx, call, at, func() {})
 		if call.hasEnded() || errors.Is(err, ErrTooLarge) || isFinal(err) {
 			return err
 		}
-		if opened {
-			retry, wait, failures = backoff{}, 100*time.Millisecond, 0
-			continue
-		}
 		failures++
+		if opened {
+			failures = 0
+		}
 		if failures == maxResumeFailures {
 			return err
 		}
-		wait = retry.after(0, err)
+		// A server that has nothing new, and names no wait, is asked less and less often.
+		if opened && (at.lastID != before || at.retry > 0) {
+			retry, wait = backoff{}, resumeGap
+		} else {
+			wait = retry.after(time.Since(began), err)
+		}
 	}
 	return context.Cause(ctx)
 }

@@ -21,10 +21,12 @@ func (s *Server) Subscribe(ctx context.Context, uri string) error {
 	}
 	s.subscribers[uri]++
 	err := s.renewSubscriptions(ctx)
+	inForce := slices.Contains(s.watcher.uris, uri)
 	s.subscribing.Unlock()
-	if err != nil {
-		s.Unsubscribe(ctx, uri)
+	if inForce {
+		return nil // the error may be about another URI
 	}
+	s.Unsubscribe(ctx, uri)
 	return err
 }
 
@@ -47,4 +49,11 @@ func (s *Server) watch(ctx context.Context, conn *Conn) {
 	if err := s.renewSubscriptions(ctx); err != nil {
 		conn.log.warn("could not renew a subscription", []byte(err.Error()))
 	}
+}
+
+// retrySubscriptions asks again for those that could not be renewed.
+func (s *Server) retrySubscriptions(conn *Conn) {
+	s.subscribing.Lock()
+	defer s.subscribing.Unlock()
+	_ = s.renewSubscriptions(conn.open) // the first failure was logged
 }

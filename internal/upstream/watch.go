@@ -43,31 +43,41 @@ func (w *watcher) awaitAck(ctx context.Context) {
 	}
 }
 
-// follow makes uris the subscribed resources.
-func (w *watcher) follow(ctx context.Context, uris []string) (err error) {
+// follow makes uris the subscribed resources, as far as the server accepts them.
+func (w *watcher) follow(ctx context.Context, uris []string) error {
 	before := w.uris
-	w.uris = uris
 	if slices.Equal(before, uris) {
 		return nil
 	}
 	if w.conn.Modern() {
+		w.uris = uris
 		w.listen(ctx)
 		w.conn.doubtLists() // a change may have fallen between the two subscriptions
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	send := func(method string, uris, except []string) {
-		for _, uri := range uris {
-			if _, found := slices.BinarySearch(except, uri); !found {
-				_, failed := w.conn.Do(ctx, Request{Method: method, Params: rawjson.Object{{Key: "uri", Value: rawjson.Quote(uri)}}})
-				err = errors.Join(err, failed)
-			}
+	send := func(method, uri string) error {
+		_, err := w.conn.Do(ctx, Request{Method: method, Params: rawjson.Object{{Key: "uri", Value: rawjson.Quote(uri)}}})
+		return err
+	}
+	for _, uri := range before {
+		if _, wanted := slices.BinarySearch(uris, uri); !wanted {
+			_ = send("resources/unsubscribe", uri) // updates that still come reach nobody
 		}
 	}
-	send("resources/unsubscribe", before, uris)
-	send("resources/subscribe", uris, before)
-	return err
+	var errs []error
+	w.uris = nil
+	for _, uri := range uris {
+		if _, had := slices.BinarySearch(before, uri); !had {
+			if err := send("resources/subscribe", uri); err != nil {
+				errs = append(errs, err)
+				continue
+			}
+		}
+		w.uris = append(w.uris, uri)
+	}
+	return errors.Join(errs...)
 }
 
 // listen replaces the subscription. There is only ever one, since the Go SDK

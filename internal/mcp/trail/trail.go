@@ -35,7 +35,7 @@ type Facts struct {
 	Notes map[string]string
 	// Tallies are notes that count things. Replace the maps to change them.
 	Tallies map[string]map[string]int
-	// Running is set if the call was given up, but another program may still run it. It ends when that is over.
+	// Running is set if another program may be in the call after this round. It ends when that is over.
 	Running context.Context
 	// Edits are made to the caller's text before it is recorded.
 	Edits []func(string) string

@@ -81,9 +81,10 @@ export const exceptions = [
   },
   {
     name: 'two connections',
-    reason: 'The gateway keeps its connection to the server by itself: it numbers requests, answers pings and replaces a forgotten session.',
+    reason: 'The gateway keeps its connection to the server by itself: it numbers requests, answers and sends pings, and replaces a forgotten session.',
     edits: {
       ping: ({ direct }) => delete direct.client.ping,
+      pingAfterCancel: ({ gateway }) => gateway.server['notifications/cancelled'] && delete gateway.server.ping,
       // Directly, it is the script that starts the new session. The server must see the same.
       newSession: ({ step, direct }) => step.startsWith('a session forgotten') && dropMethods(direct.client, /^reply to (?!tools\/call)/),
       ids: both(({ server, client, handlers }) => {
