@@ -118,7 +118,7 @@ func isVariable(name string) bool {
 // readsVariable reports whether value begins with a call, or with a field that holds the secret.
 func readsVariable(value string) bool {
 	path := value[:inPath.skip(value, 0)]
-	if isApplied(value) {
+	if isApplied(value) || isArrowFunction(value) {
 		return true
 	}
 	isField := strings.Contains(path, ".") && !redaction.IsRandom(path)
@@ -147,4 +147,11 @@ func isClearlyCode(value string) bool {
 	isSingle := alnum.skip(name, 0) == len(name) && (redaction.IsWord(name) || !redaction.IsPlain(name))
 	hasBareArgument := alnum.at(value, len(name)+1) && !strings.ContainsAny(value, `"'`)
 	return readsVariable(value) && (!isSingle || !hasBareArgument)
+}
+
+// isArrowFunction knows minified JavaScript's e=>f(e), whose body begins with a call or a block.
+func isArrowFunction(value string) bool {
+	parameter, body, found := strings.Cut(value, "=>")
+	isName := found && parameter != "" && len(parameter) <= 3 && letter.skip(parameter, 0) == len(parameter)
+	return isName && (is(body, 0, '{') || is(body, inPath.skip(body, 0), '('))
 }
