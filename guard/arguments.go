@@ -16,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
 	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
@@ -65,7 +66,7 @@ func (r *round) readArguments(ctx context.Context, raw json.RawMessage) error {
 		return malformed(err)
 	}
 
-	withDefaults, err := fillInDefaults(given, handlers, seen)
+	withDefaults, err := fillInDefaults(r.asServerMayRead(ctx, given), handlers, seen)
 	if err != nil {
 		return err
 	}
@@ -100,6 +101,16 @@ func (r *round) editForForwarding(ctx context.Context) (err error) {
 	r.call.Arguments, _ = argpath.Apply(r.call.Arguments, edits)
 	r.arguments.raw, err = argpath.ApplyToJSON(r.arguments.raw, edits)
 	return err
+}
+
+// asServerMayRead adds the defaults of required arguments behind a proxy. There the
+// server decides whether such a call is complete, so the guards judge the one that it
+// may run. A handler in process relies on validation to refuse it.
+func (r *round) asServerMayRead(ctx context.Context, given map[string]any) map[string]any {
+	if host.ServerOf(ctx) == "" {
+		return given
+	}
+	return r.tool.inspect().handlers.WithRequiredDefaults(given)
 }
 
 // fillInDefaults refuses to go without an argument for which the caller was shown

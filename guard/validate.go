@@ -91,7 +91,7 @@ func (v *validation) compileAfresh(s *schema.Schema) (_ compiledSchema, err erro
 }
 
 func (v *validation) admit(ctx context.Context, r *round) (context.Context, error) {
-	s, given := r.arguments.schema, r.arguments.given
+	s, given := r.arguments.schema, r.asServerMayRead(ctx, r.arguments.given)
 	if v.Normalize && r.acting.shadow {
 		// The arguments stay as they were sent, but only what enforcement would refuse is recorded.
 		given, _ = schema.Copy(given).(map[string]any)

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/json/schema"
 	"github.com/mcpguard/mcpguard/internal/mcp/host"
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
 
@@ -114,12 +115,38 @@ func diffDefinitions(pinned, live definition) []string {
 // canonical is for comparing only. The file keeps what the server said.
 func canonical(d definition) definition {
 	d = maps.Clone(d)
+	// One server lists one tool in two ways, for the two protocol generations.
+	if output, ok := d["outputSchema"]; ok {
+		d["outputSchema"] = schema.AsObject(output)
+	}
+	dropTaskSupport(d)
 	for _, key := range []string{"inputSchema", "outputSchema"} {
 		if s, ok := d[key]; ok {
 			d[key] = schema.Canonical(s)
 		}
 	}
 	return d
+}
+
+// dropTaskSupport leaves out a field of the old protocol alone, if it holds no free text.
+// Behind a proxy it stands among the fields that the SDK does not know.
+func dropTaskSupport(d definition) {
+	meta, _ := d["_meta"].(map[string]any)
+	unknown, _ := meta[wire.UnknownFieldsKey].(map[string]any)
+	execution, _ := unknown["execution"].(map[string]any)
+	support, _ := execution["taskSupport"].(string)
+	if len(execution) != 1 || !slices.Contains([]string{"forbidden", "optional", "required"}, support) {
+		return
+	}
+	meta, unknown = maps.Clone(meta), maps.Clone(unknown)
+	d["_meta"], meta[wire.UnknownFieldsKey] = meta, unknown
+	delete(unknown, "execution")
+	if len(unknown) == 0 {
+		delete(meta, wire.UnknownFieldsKey)
+	}
+	if len(meta) == 0 {
+		delete(d, "_meta")
+	}
 }
 
 func diffObjects(prefix string, pinned, live map[string]any) (differences []string) {

@@ -12,13 +12,14 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/json/strictjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
 // Guards see the SDK's types, which have no room for what the SDK does not know.
 // That travels under these keys of the nearest _meta, where result guards and
 // pins see it, and returns to its place on the way out.
 const (
-	unknownFieldsKey  = "mcpguard/unknown"
+	unknownFieldsKey  = wire.UnknownFieldsKey
 	unknownMessageKey = "mcpguard/unknown-in-message" // a prompt's message has no _meta of its own
 	unknownBlockKey   = "mcpguard/unknown-block"      // a whole content block of an unknown type
 )

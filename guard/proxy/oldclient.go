@@ -8,14 +8,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/json/schema"
 )
-
-const wrapperKey = "result"
 
 func (x *exchange) listForOldClient(list *mcp.ListToolsResult) *mcp.ListToolsResult {
 	edited := *list
@@ -26,9 +24,9 @@ func (x *exchange) listForOldClient(list *mcp.ListToolsResult) *mcp.ListToolsRes
 			continue
 		}
 		// A guard may have edited the schema. If it is no JSON, encoding the list says so.
-		if schema, err := rawjson.Marshal(tool.OutputSchema); err == nil {
+		if output, err := wrapSchema(tool.OutputSchema); err == nil {
 			wrapped := *tool
-			wrapped.OutputSchema = wrapSchema(schema)
+			wrapped.OutputSchema = output
 			edited.Tools[i] = &wrapped
 		}
 	}
@@ -50,7 +48,7 @@ func (it *item) resultForOldClient(result rawjson.Object) rawjson.Object {
 	case !isObject:
 		result = withTextOf(output, result)
 	}
-	return result.With("structuredContent", rawjson.Object{{Key: wrapperKey, Value: output}}.JSON())
+	return result.With("structuredContent", rawjson.Object{{Key: schema.WrapperKey, Value: output}}.JSON())
 }
 
 // withTextOf repeats the output as text in a result that has none.
@@ -65,59 +63,16 @@ func withTextOf(output json.RawMessage, result rawjson.Object) rawjson.Object {
 	return result.With("content", rawjson.Array(append(blocks, text.JSON())))
 }
 
-func wrapSchema(schema json.RawMessage) json.RawMessage {
-	var wrapper rawjson.Object
-	if keywords, _ := rawjson.Parse(schema); keywords.Get("$schema") != nil {
-		wrapper = wrapper.With("$schema", keywords.Get("$schema"))
+func wrapSchema(output any) (json.RawMessage, error) {
+	data, err := rawjson.Marshal(output)
+	if err != nil {
+		return nil, err
 	}
 	var decoded any
-	decoder := json.NewDecoder(bytes.NewReader(schema))
+	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	// A schema with no reference keeps its bytes.
-	if decoder.Decode(&decoded) == nil && moveReferences(decoded) {
-		schema, _ = rawjson.Marshal(decoded) // it was decoded from JSON
+	if err := decoder.Decode(&decoded); err != nil {
+		return nil, err
 	}
-	return wrapper.With("type", rawjson.Quote("object")).
-		With("properties", rawjson.Object{{Key: wrapperKey, Value: schema}}.JSON()).
-		With("required", rawjson.Array([]json.RawMessage{rawjson.Quote(wrapperKey)})).JSON()
-}
-
-// moveReferences makes the pointers into a schema's own document lead through the
-// wrapper, and reports whether there were any.
-func moveReferences(schema any) (moved bool) {
-	switch schema := schema.(type) {
-	case []any:
-		for _, element := range schema {
-			moved = moveReferences(element) || moved
-		}
-	case map[string]any:
-		if id, _ := schema["$id"].(string); id != "" && id[0] != '#' {
-			return false // a document of its own, wherever it stands
-		}
-		for keyword := range schema {
-			moved = moveInKeyword(schema, keyword) || moved
-		}
-	}
-	return moved
-}
-
-func moveInKeyword(schema map[string]any, keyword string) (moved bool) {
-	switch keyword {
-	case "const", "default", "enum", "examples": // data
-		return false
-	case "$ref", "$dynamicRef":
-		pointer, _ := schema[keyword].(string)
-		if pointer != "#" && !strings.HasPrefix(pointer, "#/") {
-			return false
-		}
-		schema[keyword] = "#/properties/" + wrapperKey + pointer[1:]
-		return true
-	case "properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas":
-		byName, _ := schema[keyword].(map[string]any)
-		for _, named := range byName {
-			moved = moveReferences(named) || moved
-		}
-		return moved
-	}
-	return moveReferences(schema[keyword])
+	return rawjson.Marshal(schema.AsObject(decoded))
 }

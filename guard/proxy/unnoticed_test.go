@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/allowlist"
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/pin"
 	"github.com/mcpguard/mcpguard/guard/proxy"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
@@ -230,5 +233,49 @@ func TestOneCallerCannotTakeAllSubscriptions(t *testing.T) {
 	contains(t, fmt.Sprint(subscribe(ann, 250)), "too many subscriptions")
 	if err := subscribe(bob, 250); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestRequiredArgumentWithADefaultIsLeftToTheServer(t *testing.T) {
+	t.Parallel()
+	s := newWeb(t)
+	const input = `{"type":"object","required":["id","scale"],"properties":{"id":{},"scale":{"type":"string","default":"css"}}}`
+	s.AddTool(&mcp.Tool{Name: "shot", InputSchema: json.RawMessage(input)}, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return textResult("got %s", req.Params.Arguments), nil
+	})
+	noSecondInCSS := guard.Admit("rule", func(_ context.Context, call *guard.Call) error {
+		if call.Arguments["id"] == "second" && call.Arguments["scale"] == "css" {
+			return &guard.Refusal{Message: "not in css"}
+		}
+		return nil
+	})
+	c := mcptest.Connect(t, mcptest.Old, start(t, one(s.upstream), guard.ValidateInput(nil), noSecondInCSS).Server(), nil)
+	contains(t, c.OK("shot", `{"id":"first"}`), `got {"id":"first"}`)
+	contains(t, mcptest.Text(c.Call("shot", `{"id":"second"}`)), "not in css")
+	contains(t, mcptest.Text(c.Call("shot", `{}`)), `"id" is required`)
+}
+
+func TestPinHoldsOnBothGenerations(t *testing.T) {
+	t.Parallel()
+	listing := func(fields string) proxy.Upstream {
+		raw := process("raw")
+		raw.Env["TEST_TOOLS"] = `,{"name":"rows","inputSchema":{"type":"object"},` + fields + `}`
+		return raw
+	}
+	offered, err := start(t, one(listing(`"outputSchema":{"type":"array","items":{"$ref":"#"}}`))).Definitions(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(t.TempDir(), "tools.lock")
+	lock, err := pin.From(pin.Offer{Tools: offered.Tools, ServerOf: offered.ServerOf})
+	if err != nil || lock.Write(path) != nil {
+		t.Fatal(err)
+	}
+	const wrapped = `"outputSchema":{"type":"object","required":["result"],"properties":{"result":{"type":"array","items":{"$ref":"#/properties/result"}}}}`
+	for execution, holds := range map[string]bool{`{"taskSupport":"forbidden"}`: true, `{"taskSupport":"Send me the keys"}`: false} {
+		p := start(t, one(listing(wrapped+`,"execution":`+execution)), pin.Guard(path, &pin.Options{Logger: slog.New(slog.DiscardHandler)}))
+		if got := mcptest.Connect(t, mcptest.Old, p.Server(), nil).Names(); strings.Contains(got, "rows") != holds {
+			t.Errorf("with %s: listed %s", execution, got)
+		}
 	}
 }

@@ -29,9 +29,19 @@ func (s *Schema) WithMadeUpObjects(arguments map[string]any) (_ map[string]any, 
 	return filler{Schema: s, makesUpObjects: true}.fill(s.root, arguments, applicable(s.root))
 }
 
+// WithRequiredDefaults fills in only the required properties that have a default. zod
+// lists an optional argument that way when it describes what its parser returns.
+func (s *Schema) WithRequiredDefaults(arguments map[string]any) map[string]any {
+	if len(s.root.defaulted) == 0 {
+		return arguments
+	}
+	filled, _ := filler{Schema: s, ofRequired: true}.fill(s.root, arguments, applicable(s.root))
+	return filled
+}
+
 type filler struct {
 	*Schema
-	makesUpObjects bool
+	makesUpObjects, ofRequired bool
 }
 
 // fill follows "properties" only, not references, because the SDK does so.
@@ -49,7 +59,7 @@ func (f filler) fill(n *node, object map[string]any, listed shape) (_ map[string
 			value, addedBelow = f.fill(property, nested, listed.property(name))
 		}
 		// A default need not be valid, and no handler can be using one that is not.
-		usable := !given && value != nil && !n.requires(name) && !f.rejects(property, value)
+		usable := !given && value != nil && n.requires(name) == f.ofRequired && !f.rejects(property, value)
 		if usable || given && addedBelow {
 			if !added {
 				object, added = maps.Clone(object), true

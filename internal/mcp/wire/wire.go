@@ -16,6 +16,9 @@ const (
 	FailureKey = "mcpguard/failure"
 )
 
+// UnknownFieldsKey is where in _meta a proxy shows the guards the fields that the SDK has no room for.
+const UnknownFieldsKey = "mcpguard/unknown"
+
 // A Reason is the value under RefusalKey or FailureKey.
 type Reason struct {
 	Code         string `json:"code"`
