@@ -11,7 +11,7 @@ const (
 	// probeAfter is how long a server may stay silent after a cancellation before
 	// it is asked for its tools, to see whether it is still there.
 	probeAfter = 2 * time.Second
-	// maxStarving is how long one call may keep a silent server while others give up.
+	// maxStarving is how long a server may stay silent once a call has been given up.
 	maxStarving = 10 * time.Minute
 )
 
@@ -21,6 +21,8 @@ type silence struct {
 	// givenUp is the oldest call that its caller gave up in that time, or 0.
 	givenUp int64
 	since   time.Time // when the first was
+	// starves says that more than one was.
+	starves bool
 }
 
 // heard ends the silence. Log lines do not: another thread may write those.
@@ -33,7 +35,7 @@ func (c *Conn) heard() {
 // noteGivenUp needs the mutex.
 func (c *Conn) noteGivenUp(call *Call) {
 	if c.silence.givenUp != 0 {
-		c.silence.givenUp = min(c.silence.givenUp, call.id)
+		c.silence.givenUp, c.silence.starves = min(c.silence.givenUp, call.id), true
 		return
 	}
 	c.silence = silence{givenUp: call.id, since: time.Now()}
@@ -52,23 +54,24 @@ func (c *Conn) noteGivenUp(call *Call) {
 	})
 }
 
-// hangs reports whether a server that has not answered for its tools is stuck.
-// Some do one thing at a time, so it is only busy while somebody still waits for
-// the call that it may be working on: one older than all that were given up.
+// hangs reports whether a server that has not answered for its tools is stuck. Some do
+// one thing at a time. A restart would lose that work, so such a server is left to
+// finish a call that is still awaited, and one that was given up but holds up no other.
 func (c *Conn) hangs() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	givenUp := c.silence.givenUp
-	if givenUp != 0 && time.Since(c.silence.since) >= maxStarving {
+	s := c.silence
+	if s.givenUp != 0 && time.Since(s.since) >= maxStarving {
 		return true
 	}
 	for _, call := range c.calls {
 		awaited := call.request.Owner != nil && !call.canceled
-		if awaited && (givenUp == 0 || call.id < givenUp) {
-			return false
+		if awaited && (s.givenUp == 0 || call.id < s.givenUp) {
+			return false // it may be the one that is being worked on
 		}
+		s.starves = s.starves || awaited
 	}
-	return true
+	return s.givenUp == 0 || s.starves
 }
 
 // ping returns a request whose reply no call waits for.

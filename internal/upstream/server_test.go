@@ -302,3 +302,17 @@ func TestListAndSubscriptionOutlastAPassingFault(t *testing.T) {
 		}
 	})
 }
+
+func TestCallThatWasGivenUpMayFinishIfItHoldsUpNoOther(t *testing.T) {
+	for takes, isLeftToFinish := range map[time.Duration]bool{5 * time.Minute: true, time.Hour: false} {
+		synctest.Test(t, func(t *testing.T) {
+			server := oneAtATime(takes).run(t, Config{}, false)
+			process, call := connOf(t, server), startCall(t, server)
+			pass(5 * time.Second)
+			call.Close()
+			if pass(15 * time.Minute); process.Usable() != isLeftToFinish || !isUp(server) {
+				t.Errorf("after a call of %v, the first process runs: %v", takes, process.Usable())
+			}
+		})
+	}
+}
