@@ -1,7 +1,9 @@
 package main
 
 import (
+	"crypto/ed25519"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -46,8 +48,10 @@ const oneDocumented = `servers: {hub: {command: ["${SELF}", play, documented]}}`
 // The example of docs/gateway.md is checked against its real servers by gateway.test.mjs.
 func TestTheDocsExamplesPassTheCheck(t *testing.T) {
 	t.Parallel()
+	key, _, err := ed25519.GenerateKey(nil)
+	must(t, err)
 	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"issuer":"http://%s","jwks_uri":"http://%[1]s/keys","keys":[{}]}`, r.Host)
+		fmt.Fprintf(w, `{"issuer":"http://%s","jwks_uri":"http://%[1]s/keys","keys":[{"kty":"OKP","crv":"Ed25519","x":%q}]}`, r.Host, base64.RawURLEncoding.EncodeToString(key))
 	}))
 	defer issuer.Close()
 	onLoopback := strings.NewReplacer("https://id.example.com", issuer.URL, "127.0.0.1:8090", "127.0.0.1:0")

@@ -86,15 +86,15 @@ func fetchKeys(ctx context.Context, client *http.Client, address string) ([]jose
 	if err := getJSON(ctx, client, address, &set); err != nil {
 		return nil, fmt.Errorf("its keys cannot be fetched: %w", err)
 	}
-	if len(set.Keys) == 0 {
-		return nil, errors.New("its jwks_uri gives no keys")
-	}
 	var keys []jose.JSONWebKey
 	for _, raw := range set.Keys {
 		var key jose.JSONWebKey
 		if json.Unmarshal(raw, &key) == nil && key.IsPublic() && key.Use != "enc" {
 			keys = append(keys, key)
 		}
+	}
+	if len(keys) == 0 {
+		return nil, errors.New("its jwks_uri gives no keys that can verify a token")
 	}
 	return keys, nil
 }

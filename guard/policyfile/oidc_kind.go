@@ -115,7 +115,8 @@ func hasIssuersMark(c tokenClaims) bool {
 func (r oidcRules) grantsAccess(c tokenClaims) bool {
 	// An ID token is addressed to a client, so one for a resource's URI is none.
 	isForResource := strings.Contains(r.audience, "://") && c.text("azp") != r.audience
-	// Some ID tokens name the client too, but then also the time of the sign-in.
-	namesClient := c.hasAny("client_id") && !c.hasAny("auth_time")
-	return c.hasAny("scope") || isForResource || namesClient
+	// Some ID tokens name the client too, and a client's id may be a URL. So these
+	// weaker signs do not count beside the time of a sign-in.
+	hasWeakSign := isForResource || c.hasAny("client_id")
+	return c.hasAny("scope") || hasWeakSign && !c.hasAny("auth_time")
 }

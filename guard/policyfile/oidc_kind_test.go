@@ -93,7 +93,7 @@ func TestATokenForAResourceNeedsNoOtherSign(t *testing.T) {
 	i := newIssuer(t)
 	url := open(t, i.callers(`"`+resource+`"`)).serve()
 	wantAdmitted(t, url, i.sign("JWT", claims{"aud": resource}), true)
-	for _, sign := range []string{"azp", "nonce", "at_hash"} {
+	for _, sign := range []string{"azp", "nonce", "at_hash", "auth_time"} {
 		wantAdmitted(t, url, i.sign("JWT", claims{"aud": resource, sign: resource}), false)
 	}
 }

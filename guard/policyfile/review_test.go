@@ -88,7 +88,7 @@ func TestFaultsAreFoundAndNothingIsLeft(t *testing.T) {
 	good, down := newIssuer(t), newIssuer(t)
 	down.down.Store(true)
 	keyless := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(map[string]string{"issuer": "http://" + r.Host, "jwks_uri": "http://" + r.Host + "/keys"})
+		_ = json.NewEncoder(w).Encode(map[string]any{"issuer": "http://" + r.Host, "jwks_uri": "http://" + r.Host + "/keys", "keys": []struct{}{{}}})
 	}))
 	defer keyless.Close()
 	page := httptest.NewServer(open(t, "state: memory\ntools: {}").file.InboxHandler())
