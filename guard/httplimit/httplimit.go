@@ -21,8 +21,8 @@ const (
 	maxBody   = 4 << 20  // the SDK's default limit
 
 	allBodies  = 48 << 20
-	allAnswers = 8 << 20
-	maxMemory  = 100 << 20 // of one request; well above any that the guards admit by default
+	allAnswers = 2 * (maxBody + 1) // so one of unknown length leaves room for another caller's
+	maxMemory  = 100 << 20         // of one request; well above any that the guards admit by default
 	// maxAnswerMemory is what an answer may take without a share: the longest text, or an image.
 	maxAnswerMemory = 3 * maxBody
 	maxWait         = 30 * time.Second
