@@ -11,19 +11,50 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 )
 
-// checkHost keeps out a web page whose own name has been pointed at this machine.
-// Such a page has no token, so a request with a verified one may name any host.
+const addCallers = "without callers only this machine is served; to serve behind a proxy, add callers to the policy file and send a bearer token"
+
+// checkHost keeps out of a loopback address what is not from this machine: a web page whose
+// own name has been pointed at it, and a proxy's clients. A verified token may come from anywhere.
 func checkHost(r *http.Request) error {
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	if auth.TokenInfoFromContext(r.Context()) != nil || local == nil || !isLoopback(local.String()) || isLoopback(r.Host) {
+	if auth.TokenInfoFromContext(r.Context()) != nil || local == nil || !isLoopback(local.String()) {
 		return nil
 	}
-	return fmt.Errorf("forbidden: the Host %.100q is not this machine, and without callers only this machine is served; "+
-		"to serve behind a proxy, add callers to the policy file and send a bearer token", r.Host)
+	if !isLoopback(r.Host) {
+		return fmt.Errorf("forbidden: the Host %.100q is not this machine, and %s", r.Host, addCallers)
+	}
+	for _, client := range forwardedFor(r.Header) {
+		if !isLoopback(client) {
+			return fmt.Errorf("forbidden: a proxy has passed this request on for %.100q, and %s", client, addCallers)
+		}
+	}
+	return nil
 }
 
-func isLoopback(hostPort string) bool {
-	name := (&url.URL{Host: hostPort}).Hostname()
+// forwardedFor returns each address that a header gives for the client. The client may
+// have made some up, but cannot take out the proxy's.
+func forwardedFor(header http.Header) (addresses []string) {
+	for _, name := range []string{"X-Forwarded-For", "X-Real-Ip"} {
+		addresses = append(addresses, itemsOf(header, name)...)
+	}
+	for _, pair := range itemsOf(header, "Forwarded") {
+		if key, value, _ := strings.Cut(pair, "="); strings.EqualFold(key, "for") {
+			addresses = append(addresses, strings.Trim(value, `"`))
+		}
+	}
+	return addresses
+}
+
+func itemsOf(header http.Header, name string) []string {
+	return strings.FieldsFunc(strings.Join(header.Values(name), ","), func(r rune) bool { return strings.ContainsRune(",; \t", r) })
+}
+
+// isLoopback takes a host with or without a port.
+func isLoopback(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.IsLoopback() // the end of a bare IPv6 address would pass for a port
+	}
+	name := (&url.URL{Host: host}).Hostname()
 	ip, err := netip.ParseAddr(name)
 	return strings.EqualFold(name, "localhost") || err == nil && ip.IsLoopback()
 }

@@ -10,6 +10,33 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 )
 
+func TestWithoutATokenAProxysRemoteClientsAreRefused(t *testing.T) {
+	site := httptest.NewServer(Handler(newWorkshop().Server))
+	defer site.Close()
+	for header, served := range map[string]bool{
+		"X-Forwarded-For: 203.0.113.7":               false,
+		"X-Forwarded-For: 127.0.0.1, 203.0.113.7":    false,
+		"X-Real-IP: 2001:db8::7":                     false,
+		`Forwarded: proto=https;For="[2001:db8::7]"`: false,
+		"Forwarded: for=127.0.0.1, for=unknown":      false,
+		"X-Forwarded-For: ::1, ::ffff:127.0.0.1":     true,
+		`Forwarded: for="[::1]:4711";host=localhost`: true,
+	} {
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, site.URL, strings.NewReader(request(1, "ping", "{}")))
+		r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"*/*"}}
+		name, value, _ := strings.Cut(header, ": ")
+		r.Header.Set(name, value)
+		response, err := site.Client().Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = response.Body.Close()
+		if (response.StatusCode == http.StatusOK) != served {
+			t.Errorf("%s: got status %d", header, response.StatusCode)
+		}
+	}
+}
+
 func TestWhichHostsAndOriginsAreServed(t *testing.T) {
 	open := Handler(newWorkshop().Server)
 	verified := auth.RequireBearerToken(func(context.Context, string, *http.Request) (*auth.TokenInfo, error) {
