@@ -107,17 +107,15 @@ func TestCallsThatHangAreBounded(t *testing.T) {
 			for id := range sent {
 				_ = in.Encode(callBody(id+1, "say", `{}`))
 			}
-			_ = in.Encode(cancelBody(1))
 		}()
 		for range sent - admitted {
 			if line, _ := out.ReadString('\n'); !strings.Contains(line, "too many calls in flight") {
 				t.Fatalf("got %.300s", line)
 			}
 		}
-		line, _ := out.ReadString('\n')
-		s.contains(line, `"id":1,`, "canceled")
+		must(t, in.Encode(cancelBody(1)))
 		must(t, in.Encode(callBody(sent+1, "say", saying(3))))
-		line, _ = out.ReadString('\n')
+		line, _ := out.ReadString('\n')
 		s.contains(line, `"xxx"`)
 		s.peakUnder(gateway, 250)
 	})

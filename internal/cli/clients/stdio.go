@@ -2,6 +2,7 @@ package clients
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"sync"
 	"time"
@@ -12,16 +13,10 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mcp/delivery"
 )
 
-const (
-	// The only client gets what clients without a token get on HTTP.
-	maxPipeCalls = maxCalls / 2
-	// maxPipeBytes bounds the parameters of its calls in flight.
-	maxPipeBytes = 48 << 20
-	// pipeWait is how long after the last call began or ended another waits for a place.
-	pipeWait = 2 * time.Second
-	// pipePatience is long, since the client holds up nobody else, and cannot connect again.
-	pipePatience = 2 * time.Minute
-)
+// pipePatience is long, since the client holds up nobody else, and cannot connect again.
+const pipePatience = 2 * time.Minute
+
+var errNoBatches = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "This version of the protocol has no batches, and nothing was done; send each message on its own line."}
 
 // A Pipe is the transport to the one client that started this process.
 type Pipe struct {
@@ -33,119 +28,153 @@ type Pipe struct {
 }
 
 // Connect implements [mcp.Transport].
-func (p *Pipe) Connect(ctx context.Context) (mcp.Connection, error) {
-	c := &pipeConn{calls: map[jsonrpc.ID]pipeCall{}, ended: make(chan struct{}, 1)}
+func (p *Pipe) Connect(context.Context) (mcp.Connection, error) {
+	c := &pipeConn{lines: make(chan line)}
+	c.open, c.stop = context.WithCancelCause(context.Background())
+	c.closeIn = sync.OnceValue(p.In.Close)
 	c.out = delivery.NewWriter(p.Out, pipePatience, func() {
 		go func() {
 			_ = c.Close()
 			p.GiveUp()
 		}()
 	})
-	var err error
-	c.Connection, err = (&mcp.IOTransport{Reader: p.In, Writer: neverClosed{c.out}}).Connect(ctx)
-	return c, err
+	c.calls = newPipeCalls(c.out)
+	go c.readLines(newLineReader(p.In))
+	return c, nil
 }
 
-type neverClosed struct{ io.Writer }
-
-func (neverClosed) Close() error { return nil }
-
-// A pipeConn counts a call from when it is read until its reply is written.
 type pipeConn struct {
-	mcp.Connection
-	out   *delivery.Writer
-	ended chan struct{} // gets a signal when a call does
+	lines   chan line
+	open    context.Context // ends with the reason why there are no more lines
+	stop    context.CancelCauseFunc
+	closeIn func() error
+	calls   *pipeCalls
 
-	mu     sync.Mutex
-	calls  map[jsonrpc.ID]pipeCall
-	count  int // also those whose reply is being written
-	bytes  int
-	moved  time.Time
-	warned throttle
+	writing sync.Mutex
+	out     *delivery.Writer
+
+	// Only Read uses the rest.
+	unread     []jsonrpc.Message
+	hasBatches bool
+	warned     throttle
 }
 
-type pipeCall struct {
-	reply *delivery.Reply
-	bytes int
+func (c *pipeConn) SessionID() string { return "" }
+
+func (c *pipeConn) Close() error {
+	c.stop(io.EOF)
+	return c.closeIn()
 }
 
-// Read refuses the calls past the limit itself, so that it gets to the answers and
-// cancellations behind them.
-func (c *pipeConn) Read(ctx context.Context) (jsonrpc.Message, error) {
+// readLines runs apart from Read, since closing standard input does not end a read of it.
+func (c *pipeConn) readLines(in lineReader) {
 	for {
-		message, err := c.Connection.Read(ctx)
-		req, ok := message.(*jsonrpc.Request)
-		if err != nil || !ok || !req.IsCall() || c.admit(req) {
-			return message, err
-		}
-		full := &fullError{what: "calls in flight", own: true}
-		c.warned.report("", full)
-		if err := c.Connection.Write(ctx, &jsonrpc.Response{ID: req.ID, Error: full.forSDK()}); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// admit waits as long as calls keep ending, so a burst of quick ones is only slowed down.
-func (c *pipeConn) admit(req *jsonrpc.Request) bool {
-	for {
-		admitted, patience := c.tryAdmit(req)
-		if admitted || patience <= 0 {
-			return admitted
+		l, err := in.next()
+		if err != nil {
+			c.stop(err)
+			return
 		}
 		select {
-		case <-c.ended:
-		case <-time.After(patience):
+		case c.lines <- l:
+		case <-c.open.Done():
+			return
 		}
 	}
 }
 
-func (c *pipeConn) tryAdmit(req *jsonrpc.Request) (admitted bool, patience time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, inUse := c.calls[req.ID]; inUse {
-		return true, 0 // the SDK drops it
+func (c *pipeConn) Read(ctx context.Context) (jsonrpc.Message, error) {
+	for len(c.unread) == 0 {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-c.open.Done():
+			return nil, context.Cause(c.open)
+		case l := <-c.lines:
+			if err := c.take(l); err != nil {
+				return nil, err
+			}
+		}
 	}
-	// A ping must show that the process is alive. A few are enough for that.
-	limit := maxPipeCalls
-	if req.Method == "ping" {
-		limit += 8
+	message := c.unread[0]
+	c.unread[0], c.unread = nil, c.unread[1:]
+	if req, ok := message.(*jsonrpc.Request); ok {
+		c.note(req)
 	}
-	if c.count >= limit || c.bytes+len(req.Params) > maxPipeBytes {
-		return false, pipeWait - time.Since(c.moved)
+	return message, nil
+}
+
+// take refuses a line's calls itself, so that Read gets to the answers and cancellations behind them.
+func (c *pipeConn) take(l line) error {
+	calls := l.calls()
+	switch {
+	case len(calls) == 0:
+	case l.isBatch && !c.hasBatches:
+		return c.refuse(l, errNoBatches)
+	case !c.calls.admit(calls, l.isBatch):
+		full := &fullError{what: "calls in flight", own: true}
+		c.warned.report("", full)
+		return c.refuse(l, full.forSDK())
 	}
-	call := pipeCall{bytes: len(req.Params)}
-	call.reply, req.Extra = delivery.Open(c.out)
-	c.calls[req.ID] = call
-	c.count++
-	c.bytes += call.bytes
-	c.moved = time.Now()
-	return true, 0
+	c.unread = l.messages
+	return nil
+}
+
+// refuse answers a line's calls, and hands on its other messages.
+func (c *pipeConn) refuse(l line, reason *jsonrpc.Error) error {
+	refusals := line{isBatch: l.isBatch}
+	for _, message := range l.messages {
+		if req, ok := message.(*jsonrpc.Request); ok && req.IsCall() {
+			refusals.messages = append(refusals.messages, &jsonrpc.Response{ID: req.ID, Error: reason})
+		} else {
+			c.unread = append(c.unread, message)
+		}
+	}
+	return c.write(refusals)
+}
+
+// note follows the requests that change what is written. The SDK reports bad parameters.
+func (c *pipeConn) note(req *jsonrpc.Request) {
+	switch req.Method {
+	case methodInitialize:
+		var params struct{ ProtocolVersion string }
+		_ = json.Unmarshal(req.Params, &params)
+		c.hasBatches = params.ProtocolVersion < withoutBatches
+	case "notifications/cancelled":
+		var params struct{ RequestID any }
+		_ = json.Unmarshal(req.Params, &params)
+		if id, err := jsonrpc.MakeID(params.RequestID); err == nil {
+			c.calls.cancel(id)
+		}
+	}
 }
 
 func (c *pipeConn) Write(ctx context.Context, message jsonrpc.Message) error {
-	if response, ok := message.(*jsonrpc.Response); ok {
-		// The client may use the id again as soon as it has the reply.
-		c.mu.Lock()
-		call, known := c.calls[response.ID]
-		delete(c.calls, response.ID)
-		c.mu.Unlock()
-		if known {
-			defer c.end(call)
+	response, ok := message.(*jsonrpc.Response)
+	if !ok {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
+		return c.write(line{messages: []jsonrpc.Message{message}})
 	}
-	return c.Connection.Write(ctx, message)
+	a := c.calls.collect(response)
+	if a == nil {
+		return nil
+	}
+	defer c.calls.end(a)
+	return c.write(a.line)
 }
 
-func (c *pipeConn) end(call pipeCall) {
-	call.reply.End()
-	c.mu.Lock()
-	c.count--
-	c.bytes -= call.bytes
-	c.moved = time.Now()
-	c.mu.Unlock()
-	select {
-	case c.ended <- struct{}{}:
-	default:
+// write encodes under the lock, so replies that wait for their turn are not held twice.
+func (c *pipeConn) write(l line) error {
+	if len(l.messages) == 0 {
+		return nil
 	}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	text, err := l.encode()
+	if err != nil {
+		return err
+	}
+	_, err = c.out.Write(text)
+	return err
 }

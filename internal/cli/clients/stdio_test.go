@@ -2,12 +2,15 @@ package clients
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // A parent is the client at the other end of a Pipe.
@@ -18,7 +21,9 @@ type parent struct {
 	gaveUp chan struct{}
 }
 
-func onPipe(t *testing.T, test func(*parent)) {
+func onPipe(t *testing.T, test func(*parent)) { onPipeOf(t, "2025-11-25", test) }
+
+func onPipeOf(t *testing.T, protocol string, test func(*parent)) {
 	synctest.Test(t, func(t *testing.T) {
 		serverIn, clientOut := io.Pipe()
 		clientIn, serverOut := io.Pipe()
@@ -28,7 +33,7 @@ func onPipe(t *testing.T, test func(*parent)) {
 		if _, err := p.Connect(t.Context(), &Pipe{In: serverIn, Out: serverOut, GiveUp: func() { close(p.gaveUp) }}, nil); err != nil {
 			t.Fatal(err)
 		}
-		p.send(request(0, "initialize", `{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}},"clientInfo":{"name":"test","version":"1"}}`))
+		p.send(request(0, "initialize", `{"protocolVersion":"`+protocol+`","capabilities":{"elicitation":{}},"clientInfo":{"name":"test","version":"1"}}`))
 		p.contains(p.receive(), "serverInfo")
 		test(p)
 	})
@@ -61,8 +66,11 @@ func TestAFullPipeRefusesCallsAndTakesAnswers(t *testing.T) {
 		p.contains(p.receive(), `"result"`)
 		p.send(`{"jsonrpc":"2.0","id":1,"result":{"action":"accept"}}`)
 		p.contains(p.receive(), "done")
+		p.send(work(1, job{Seconds: 1e6}, ""))
+		time.Sleep(pipeWait)
 		p.send(cancellation(2))
-		p.contains(p.receive(), "canceled")
+		p.send(work(0, job{}, ""))
+		p.contains(p.receive(), "done")
 	})
 }
 
@@ -106,4 +114,57 @@ func TestAParentThatStopsReadingIsGivenUp(t *testing.T) {
 		<-p.gaveUp
 		p.equal(time.Since(began), pipePatience)
 	})
+}
+
+func TestACallThatTheClientCanceledGetsNoReply(t *testing.T) {
+	onPipe(t, func(p *parent) {
+		p.send(work(1, job{Seconds: 1e6}, ""))
+		p.send(cancellation(1))
+		p.send(cancellation(2)) // of no call, so it must not cost a later one its reply
+		synctest.Wait()
+		p.equal(p.running.Load(), 0)
+		for _, id := range []int{2, 1} {
+			p.send(work(id, job{}, ""))
+			p.contains(p.receive(), fmt.Sprintf(`"id":%d,"result"`, id))
+		}
+	})
+}
+
+func batchOf(messages ...string) string { return "[" + strings.Join(messages, ",") + "]" }
+
+func TestABatchHoldsItsPlacesUntilItIsWritten(t *testing.T) {
+	onPipeOf(t, "2025-03-26", func(p *parent) {
+		for range 2 {
+			p.send(batchOf(work(1, job{Bytes: 1 << 20}, ""), work(2, job{Seconds: 5}, ""), work(3, job{Seconds: 1e6}, ""), cancellation(3)))
+			time.Sleep(time.Second)
+			p.equal(p.places.Load(), 1)
+			var replies []struct{ ID int }
+			p.equal(json.Unmarshal([]byte(p.receive()), &replies), nil)
+			p.equal(replies, "[{1} {2}]")
+			synctest.Wait()
+			p.equal(p.places.Load(), 0)
+		}
+	})
+}
+
+func TestABatchIsRefusedWhereTheProtocolHasNone(t *testing.T) {
+	onPipe(t, func(p *parent) {
+		p.send(batchOf(work(1, job{}, ""), work(2, job{}, "")))
+		p.equal(strings.Count(p.receive(), "its own line"), 2)
+		p.send(work(1, job{}, ""))
+		p.contains(p.receive(), "done")
+	})
+}
+
+func TestInputThatIsNoMessageEndsTheSession(t *testing.T) {
+	for input, want := range map[string]string{
+		"[]":    "empty batch",
+		"hello": "invalid character",
+		`"` + strings.Repeat("x", mcp.DefaultMaxLineLength): "longer than 16 MiB",
+	} {
+		pipe := &Pipe{In: io.NopCloser(strings.NewReader(input)), Out: io.Discard}
+		if err := newWorkshop().Run(t.Context(), pipe); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20s: got %v", input, err)
+		}
+	}
 }

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpguard/mcpguard/internal/cli/clients"
 )
 
 // Main calls run with a context that ends on SIGTERM or an interrupt, and exits
@@ -74,6 +76,10 @@ func Run(ctx context.Context, server *mcp.Server, addr string) error {
 	}
 	return defaults.Stdio(ctx, server)
 }
+
+// Handler serves both protocol generations, within limits for each caller. Call it
+// once for a server, after the guards are installed.
+func Handler(server *mcp.Server) http.Handler { return clients.Handler(server) }
 
 // Stdio is [Run] on stdio, with these options.
 func (o Options) Stdio(ctx context.Context, server *mcp.Server) error {
@@ -132,7 +138,7 @@ func (o Options) HTTP(ctx context.Context, listener net.Listener, handler http.H
 		scheme, listener = "https", tls.NewListener(listener, o.TLS)
 	}
 	slog.Info("listening on " + scheme + "://" + listener.Addr().String())
-	s := newHTTPServer(sendClientsOn(ctx, handler))
+	s := clients.NewServer(sendClientsOn(ctx, handler))
 	s.ErrorLog = slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)
 	defer s.Close()
 	requests := track(servers...)

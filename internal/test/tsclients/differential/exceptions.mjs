@@ -167,11 +167,12 @@ export const exceptions = [
   },
   {
     name: 'cancellation',
-    reason: "The Go SDK does not tell the gateway a cancellation's reason, and replies to a canceled call.",
+    reason: "The Go SDK does not tell the gateway a cancellation's reason, and on HTTP replies to a canceled call.",
     edits: {
       reason: ({ direct }) => direct.server['notifications/cancelled']?.forEach(({ params }) => delete params?.reason),
       // That reply may fall into a later step.
-      reply({ gateway: { client } }) {
+      reply({ front, gateway: { client } }) {
+        if (front !== 'http') return;
         const replies = client['reply to tools/call']?.filter(({ result }) => result?._meta?.['mcpguard/failure']?.code !== 'timeout');
         if (replies?.length) client['reply to tools/call'] = replies;
         else delete client['reply to tools/call'];
