@@ -10,10 +10,12 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mcp/memory"
 )
 
+// RoomBytes is the size of a [Room].
+const RoomBytes = 20 << 20
+
 const (
 	// A result of up to smallBytes needs no place in the Room.
-	smallBytes   = 64 << 10
-	roomBytes    = 20 << 20
+	smallBytes   = delivery.SmallBytes
 	roomPatience = 15 * time.Second
 
 	// A client lags if it takes nothing for slowAfter. Where callers have names, and
@@ -28,7 +30,7 @@ const (
 )
 
 // ErrNoRoom is the error of a request whose large result found no place in time.
-var ErrNoRoom = fmt.Errorf("other large results fill the %d MiB for them, or this caller's part of that; a client may have stopped reading", roomBytes>>20)
+var ErrNoRoom = fmt.Errorf("other large results fill the %d MiB for them, or this caller's part of that; a client may have stopped reading", RoomBytes>>20)
 
 // A Room bounds the large results that are between a server and a client, where
 // each is copied several times. While it is full, their servers are not read.
@@ -38,10 +40,15 @@ var ErrNoRoom = fmt.Errorf("other large results fill the %d MiB for them, or thi
 type Room struct{ results *memory.Allowance }
 
 // NewRoom returns an empty Room.
-func NewRoom() *Room { return &Room{memory.NewAllowance(roomBytes)} }
+func NewRoom() *Room { return &Room{memory.NewAllowance(RoomBytes)} }
 
 // Enter waits for a place for that many bytes. The only error is [ErrNoRoom].
 func (r *Room) Enter(ctx context.Context, caller string, bytes int) (leave func(), _ error) {
+	return r.EnterWithin(ctx, caller, bytes, roomPatience)
+}
+
+// EnterWithin is [Room.Enter] with another time to wait.
+func (r *Room) EnterWithin(ctx context.Context, caller string, bytes int, patience time.Duration) (leave func(), _ error) {
 	caller = nameOf(caller)
 	if share, err := r.results.Reserve(ctx, caller, int64(bytes), 0); err == nil {
 		return share.Release, nil
@@ -49,7 +56,7 @@ func (r *Room) Enter(ctx context.Context, caller string, bytes int) (leave func(
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	go r.watch(ctx, caller, giveUp)
-	share, err := r.results.Reserve(ctx, caller, int64(bytes), roomPatience)
+	share, err := r.results.Reserve(ctx, caller, int64(bytes), patience)
 	if err != nil {
 		return nil, ErrNoRoom
 	}

@@ -62,3 +62,12 @@ func AwaitPage(tb testing.TB, url, want string) {
 func (l *Log) AuditRecords() string {
 	return strings.Join(regexp.MustCompile(`(?m)^\{"v":.*\n`).FindAllString(l.String(), -1), "")
 }
+
+// AwaitRecord waits until an audit record in the log holds text.
+func (l *Log) AwaitRecord(text string) {
+	l.tb.Helper()
+	eventually(l.tb, func() (string, bool) {
+		records := l.AuditRecords()
+		return records, strings.Contains(records, text)
+	})
+}

@@ -19,7 +19,6 @@ const (
 	writePatience = 30 * time.Second
 	// shortPatience takes its place for a large message, if too much is unread already.
 	shortPatience = 2 * time.Second
-	largeMessage  = 64 << 10
 
 	eventStream = "text/event-stream"
 )
@@ -125,7 +124,7 @@ func (r *response) Write(data []byte) (int, error) {
 		r.start(http.StatusOK, r.header)
 	}
 	defer r.reply.Wrote(len(data))
-	if len(data) > largeMessage {
+	if len(data) > delivery.SmallBytes {
 		defer r.countAsUnread(int64(len(data)))()
 	}
 	if !r.asEvent {
@@ -138,8 +137,8 @@ func (r *response) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// countAsUnread covers the results that have no bound of their own, such as a
-// database's. They exist already, so all that can be done is not to keep them long.
+// countAsUnread covers the results that have no bound of their own, such as those
+// of a server in this process. They exist already, so they can only be kept briefly.
 func (r *response) countAsUnread(bytes int64) (done func()) {
 	bytes = min(bytes, r.unread.partOf(r.caller))
 	if r.unread.take(r.caller, bytes) == nil {

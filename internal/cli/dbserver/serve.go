@@ -90,6 +90,7 @@ func serveDatabase(ctx context.Context, f *flags) error {
 	if policy != nil {
 		guards = append(guards, policy.Guard())
 	}
+	guards = append(guards, boundUnread(reader.Policy))
 	installed, err := guard.Protect(ctx, server, guards...)
 	if err != nil {
 		return err

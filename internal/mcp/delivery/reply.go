@@ -14,13 +14,19 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+// SmallBytes is the size up to which a result holds no place.
+const SmallBytes = 64 << 10
+
 // ticketHeader leads from an HTTP request to its reply. The context cannot: in a
 // session a handler gets that of initialize.
 const ticketHeader = "Mcpguard-Reply-Ticket"
 
 var (
 	// replies has the open ones, by their ticket or their request's *mcp.RequestExtra.
-	replies    sync.Map
+	replies sync.Map
+	// holding has as keys those that have held a place. Each result that waits looks
+	// at them again and again, so it must not have to go through all replies.
+	holding    sync.Map
 	lastTicket atomic.Uint64
 )
 
@@ -98,7 +104,11 @@ func (r *Reply) AtEnd(f func()) {
 // Hold keeps the place of a caller's large result. It calls release once that
 // result has been written, or when the reply ends.
 func (r *Reply) Hold(caller string, release func()) {
-	if !r.whileOpen(func() { r.holder, r.places = caller, append(r.places, release) }) {
+	isOpen := r.whileOpen(func() {
+		r.holder, r.places = caller, append(r.places, release)
+		holding.Store(r, nil)
+	})
+	if !isOpen {
 		release()
 	}
 }
@@ -114,7 +124,7 @@ func (r *Reply) whileOpen(change func()) bool {
 
 // Holders yields the caller and the client of each reply that holds a place.
 func Holders(yield func(caller string, client *Writer) bool) {
-	for _, found := range replies.Range {
+	for found := range holding.Range {
 		r := found.(*Reply)
 		r.mu.Lock()
 		caller, holds := r.holder, len(r.places) > 0
@@ -128,7 +138,7 @@ func Holders(yield func(caller string, client *Writer) bool) {
 // Wrote says that a message of that size is out. One HTTP response can carry
 // several results, and the first must not keep the second from its place.
 func (r *Reply) Wrote(bytes int) {
-	if bytes <= chunkBytes {
+	if bytes <= SmallBytes {
 		return
 	}
 	release := func() {}
@@ -147,6 +157,7 @@ func (r *Reply) End() {
 	places, atEnd := r.places, r.atEnd
 	r.ended, r.places, r.atEnd = true, nil, nil
 	r.mu.Unlock()
+	holding.Delete(r)
 	for _, release := range places {
 		release()
 	}
