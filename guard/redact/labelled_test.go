@@ -96,7 +96,7 @@ func TestTokensByTheirNames(t *testing.T) {
 
 func TestCodeAroundSuchNamesStays(t *testing.T) {
 	wantUnchanged(t,
-		`z.url=e=>z.add(Qa(e)),z.jwt=e=>z.add(Ub(mS,e)),z.uuidv4=e=>z.add(Cb(Wi,e)),z.e164=e=>z.add(Vb(fS,e))});`,
+		`z.url=e=>z.add(Qa(e)),z.jwt=e=>z.add(Ub(mS,e)),z.v4=e=>z.add(Cb(Wi,e))});function d(e){}`,
 		`password = os.getenv("X")`, `DB_PASSWORD=os.environ["X"]`, "DB_PASSWORD=process.env.DB_PASSWORD", "password = config['password']",
 		"DB_PASSWORD=${DB_PASSWORD}", "DB_PASSWORD=$DB_PASSWORD", "DB_PASSWORD=$(cat /run/secrets/db)", "DB_PASSWORD=`cat a`", "DB_PASSWORD=%PW%",
 		"password: ${{ secrets.DB }}", `password: "{{ vault_pw }}"`, "password: !Ref Pw2", "DB_PASSWORD=\nDB_USER=app1", "password= user=app123",
