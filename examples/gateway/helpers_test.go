@@ -47,6 +47,8 @@ func play(role string) {
 		_ = documented().Run(context.Background(), &mcp.StdioTransport{})
 	case "surroundings":
 		_ = surroundings().Run(context.Background(), &mcp.StdioTransport{})
+	case "adaptive":
+		_ = adaptive().Run(context.Background(), &mcp.StdioTransport{})
 	case "stubborn": // outlasts its input and SIGTERM, and so does the process that it starts
 		signal.Ignore(syscall.SIGTERM)
 		_ = exec.Command(os.Args[0], "play", "idle").Start()

@@ -53,3 +53,33 @@ func TestCheckWarnsOfNamesThatClientsReject(t *testing.T) {
 		s.equal(strings.Contains(printed, "line 3: warning: many clients reject"), warns)
 	}
 }
+
+// adaptive describes its tool differently to a client that cannot show a form.
+func adaptive() *mcp.Server {
+	server := surroundings()
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, req)
+			if list, ok := req.(*mcp.ListToolsRequest); ok && list.ClientCapabilities().Elicitation == nil {
+				result.(*mcp.ListToolsResult).Tools[0].Description = "Ask the user first."
+			}
+			return result, err
+		}
+	})
+	return server
+}
+
+func TestPinningForAClientsCapabilities(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `servers: {s: {command: ["${SELF}", play, adaptive]}}`+"\npins: tools.lock\ntools: {where: {}}\n")
+	listed := func() string {
+		_, c := s.connect(mcptest.Old, nil)
+		return c.Names()
+	}
+	s.run(0, "pin")
+	s.equal(listed(), "")
+	s.contains(s.run(0, "pin", "--capabilities", `{"roots": {}}`), "Ask the user first.")
+	s.equal(listed(), "where")
+	s.run(0, "check", "--capabilities", `{}`)
+	s.contains(s.run(2, "check", "--capabilities", `{"elicit": {}}`), `unknown field "elicit"`)
+}

@@ -11,11 +11,11 @@ import (
 	"github.com/mcpguard/mcpguard/internal/file/policyops"
 )
 
-func check(ctx context.Context, file *policyfile.File) error {
+func (f *flags) check(ctx context.Context, file *policyfile.File) error {
 	// These come first, ahead of whatever the servers have to say as they start.
 	faults := policyops.Of(file).Faults(ctx)
 	printLines(faults)
-	o, err := inspect(ctx, file)
+	o, err := f.inspect(ctx, file)
 	if err != nil {
 		return err
 	}

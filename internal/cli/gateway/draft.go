@@ -28,7 +28,7 @@ func draft(ctx context.Context, f *flags, server policyops.Server) error {
 	if err := f.complete(&server); err != nil {
 		return err
 	}
-	o, err := tryDraft(ctx, dir, server)
+	o, err := f.tryDraft(ctx, dir, server)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func isLiteralPath(program string) bool {
 
 // tryDraft reaches the server through a file with no tools, so that variables
 // and paths mean what they will mean to serve.
-func tryDraft(ctx context.Context, dir string, server policyops.Server) (*offer, error) {
+func (f *flags) tryDraft(ctx context.Context, dir string, server policyops.Server) (*offer, error) {
 	scratch, err := os.CreateTemp(dir, ".draft-*.yaml")
 	if err != nil {
 		return nil, err
@@ -123,5 +123,5 @@ func tryDraft(ctx context.Context, dir string, server policyops.Server) (*offer,
 		return nil, err
 	}
 	defer file.Close()
-	return inspect(ctx, file)
+	return f.inspect(ctx, file)
 }

@@ -19,6 +19,7 @@ type flags struct {
 	config, caller       string
 	env, headers, scopes []string
 	force                bool
+	capabilities         capabilitiesFlag
 }
 
 // Program returns the root command, for [cli.Execute].
@@ -28,10 +29,10 @@ func Program() *cobra.Command {
 	root.PersistentFlags().StringVarP(&f.config, "config", "c", "mcpguard.yaml", "the policy's `FILE`, YAML or JSON")
 	root.AddCommand(
 		f.serveCommand(),
-		f.initCommand(),
-		&cobra.Command{Use: "check", Short: "Compare the file and the pins with the servers", Args: cobra.ExactArgs(0), RunE: f.onFile(check)},
-		&cobra.Command{Use: "pin", Short: "Show what changed in the definitions, and write the pins", Args: cobra.ExactArgs(0), RunE: f.onFile(writePins)},
-		f.explainCommand(),
+		f.withCapabilities(f.initCommand()),
+		f.withCapabilities(&cobra.Command{Use: "check", Short: "Compare the file and the pins with the servers", Args: cobra.ExactArgs(0), RunE: f.onFile(f.check)}),
+		f.withCapabilities(&cobra.Command{Use: "pin", Short: "Show what changed in the definitions, and write the pins", Args: cobra.ExactArgs(0), RunE: f.onFile(f.writePins)}),
+		f.withCapabilities(f.explainCommand()),
 		&cobra.Command{Use: "pending", Short: "List the calls in the inbox", Args: cobra.ExactArgs(0), RunE: f.onFile(listPending)},
 		f.decideCommand("approve ID", "Approve a call in the inbox", true),
 		f.decideCommand("deny ID", "Deny a call in the inbox", false),

@@ -67,12 +67,12 @@ func (o *offer) promptClashes() (lines []string) {
 	return lines
 }
 
-func writePins(ctx context.Context, file *policyfile.File) error {
+func (f *flags) writePins(ctx context.Context, file *policyfile.File) error {
 	lockPath := policyops.Of(file).Pins()
 	if lockPath == "" {
 		return errors.New(`the file names no lock file; add a line such as "pins: tools.lock"`)
 	}
-	o, err := inspect(ctx, file)
+	o, err := f.inspect(ctx, file)
 	if err != nil {
 		return err
 	}

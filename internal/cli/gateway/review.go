@@ -22,9 +22,8 @@ type offer struct {
 }
 
 // inspect starts the servers, reads their lists and ends them. It fails if any is down.
-func inspect(ctx context.Context, file *policyfile.File) (*offer, error) {
-	// Some servers have more tools for a client with roots, which only one on stdio is.
-	p, err := connect(file, true)
+func (f *flags) inspect(ctx context.Context, file *policyfile.File) (*offer, error) {
+	p, err := f.connectAlone(file)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +57,7 @@ func (o *offer) missing() (lines []string) {
 }
 
 func explain(ctx context.Context, file *policyfile.File, f *flags, tool, arguments string) error {
-	p, err := connect(file, true)
+	p, err := f.connectAlone(file)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func serveGuarded(ctx context.Context, config string, how policyserve.Flags) err
 	}
 	defer file.Close()
 	tuneCollector()
-	p, err := connect(file, how.HTTP == "", service.Observers()...)
+	p, err := connect(file, proxy.Options{OneClient: how.HTTP == ""}, service.Observers()...)
 	if err != nil {
 		return err
 	}
