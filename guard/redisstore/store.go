@@ -54,7 +54,7 @@ type Store struct {
 	link    *link
 	service string
 	timeout time.Duration
-	clocks  clocks
+	clocks  *clocks
 }
 
 // New returns the store of one service. Replicas give the same name, and
@@ -71,7 +71,7 @@ func New(client redis.UniversalClient, service string, opts *Options) (*Store, e
 	case timeout < 0:
 		return nil, errors.New("redisstore: the time-out is negative")
 	}
-	return &Store{link: &link{client: client}, service: service, timeout: timeout}, nil
+	return &Store{link: &link{client: client}, service: service, timeout: timeout, clocks: &clocks{}}, nil
 }
 
 // key hashes what tells keys apart, so that no caller's name can pick a cluster
