@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -124,15 +125,21 @@ func checksEachNode(t *testing.T, nodes []testdb.RedisNode, address redisstore.A
 	}
 	must(t, check())
 
-	// Without the right to list the nodes, the first redirect says which right that is.
+	// Without a right to list the nodes, the first redirect names one that helps.
+	// That is cluster|slots, or cluster|shards in newer versions of the client.
 	nodes[0].Do(t, "acl", "setuser", "guard", "-cluster|slots")
-	defer nodes[0].Do(t, "acl", "setuser", "guard", "+cluster|slots")
-	limiter := openStore(t, address, "shop").Per("calls", 1, time.Hour)
-	var err error
-	for i := 0; err == nil && i < len(manyNames); i++ {
-		_, err = limiter.Take(t.Context(), manyNames[i])
+	defer nodes[0].Do(t, "acl", "setuser", "guard", "-cluster|shards", "+cluster|slots")
+	takeOnEachNode := func() (err error) {
+		limiter := openStore(t, address, "shop").Per("calls", 1, time.Hour)
+		for i := 0; err == nil && i < len(manyNames); i++ {
+			_, err = limiter.Take(t.Context(), manyNames[i])
+		}
+		return err
 	}
-	wantError(t, err, "cluster|slots")
+	err := takeOnEachNode()
+	wantError(t, err, "NOPERM", "cluster|")
+	nodes[0].Do(t, "acl", "setuser", "guard", "+"+regexp.MustCompile(`cluster\|\w+`).FindString(fmt.Sprint(err)))
+	must(t, takeOnEachNode())
 }
 
 func followsEachClock(t *testing.T, masters []testdb.RedisNode, address redisstore.Address) {

@@ -64,7 +64,7 @@ func (l *link) current(ctx context.Context) (redis.UniversalClient, error) {
 	if !undecided {
 		return client, nil
 	}
-	slots, err := l.seed.ClusterSlots(ctx).Result() //nolint:staticcheck // the cluster's client sends it too, so the user needs no further right
+	slots, err := l.seed.ClusterSlots(ctx).Result() //nolint:staticcheck // this right is enough for the cluster's client too, so the user needs no other
 	// A lone server refuses the command, and so may a proxy or the user's rights.
 	_, refused := errors.AsType[redis.Error](err)
 	if err != nil && (!refused || redis.IsAuthError(err) || redis.IsLoadingError(err)) {
