@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/guard/httplimit"
+	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
 func objects(n int) string { return "[" + strings.Repeat(`{"":0},`, n) + "0]" }
@@ -122,24 +123,10 @@ func TestAClientsTicketIsDropped(t *testing.T) {
 	}
 }
 
-// pipes is a listener in memory, since a socket would keep synctest's clock from moving.
-type pipes chan net.Conn
-
-func (p pipes) Accept() (net.Conn, error) {
-	if conn, ok := <-p; ok {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
-}
-
-func (p pipes) Close() error   { close(p); return nil }
-func (p pipes) Addr() net.Addr { return &net.UnixAddr{} }
-
 // send announces a body of 4 MiB, and sends only its first bytes.
-func (p pipes) send(t *testing.T, bytes int) net.Conn {
-	client, server := net.Pipe()
+func send(t *testing.T, to *mcptest.Pipes, bytes int) net.Conn {
+	client, _ := to.Dial(t.Context(), "", "")
 	t.Cleanup(func() { _ = client.Close() })
-	p <- server
 	go func() {
 		_, _ = fmt.Fprintf(client, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n%s", 4<<20, strings.Repeat("x", bytes))
 	}()
@@ -148,16 +135,16 @@ func (p pipes) send(t *testing.T, bytes int) net.Conn {
 
 func TestStalledSendersGiveUpTheirPlaces(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		listener, server, began := make(pipes), &http.Server{Handler: echo(0)}, time.Now()
+		listener, server, began := mcptest.NewPipes(), &http.Server{Handler: echo(0)}, time.Now()
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()
 		for range 12 { // these take every place
-			stalled := listener.send(t, 32<<10)
+			stalled := send(t, listener, 32<<10)
 			go func() { _, _ = io.Copy(io.Discard, stalled) }()
 		}
 		time.Sleep(10 * time.Second)
 
-		response, err := http.ReadResponse(bufio.NewReader(listener.send(t, 4<<20)), nil)
+		response, err := http.ReadResponse(bufio.NewReader(send(t, listener, 4<<20)), nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -69,7 +69,7 @@ func TestABatchCountsAsItsMessages(t *testing.T) {
 
 // stall sends the start of a request, and returns the status line of the reply, or "" if there is none.
 func (s *site) stall(start string) <-chan string {
-	conn, _ := s.listener.dial(s.Context(), "", "")
+	conn, _ := s.listener.Dial(s.Context(), "", "")
 	status := make(chan string, 1)
 	go func() { _, _ = conn.Write([]byte(start)) }()
 	go func() {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -71,30 +70,11 @@ func (w *workshop) work(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Cal
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done" + strings.Repeat("x", j.Bytes)}}}, nil
 }
 
-// pipes is a listener in memory, since a socket would keep synctest's clock from moving.
-type pipes chan net.Conn
-
-func (p pipes) Accept() (net.Conn, error) {
-	if conn, ok := <-p; ok {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
-}
-
-func (p pipes) Close() error   { close(p); return nil }
-func (p pipes) Addr() net.Addr { return &net.UnixAddr{} }
-
-func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
-	client, server := net.Pipe()
-	p <- server
-	return client, nil
-}
-
 // A site serves a workshop over HTTP. A bearer token is its caller's name.
 type site struct {
 	*testing.T
 	*workshop
-	listener  pipes
+	listener  *mcptest.Pipes
 	transport *http.Transport
 }
 
@@ -111,11 +91,11 @@ func onHTTP(t *testing.T, test func(*site)) {
 }
 
 func newSite(t *testing.T, http2 bool) *site {
-	s := &site{T: t, workshop: newWorkshop(), listener: make(pipes)}
+	s := &site{T: t, workshop: newWorkshop(), listener: mcptest.NewPipes()}
 	var protocols http.Protocols
 	protocols.SetHTTP1(!http2)
 	protocols.SetUnencryptedHTTP2(http2)
-	s.transport = &http.Transport{DialContext: s.listener.dial, Protocols: &protocols}
+	s.transport = &http.Transport{DialContext: s.listener.Dial, Protocols: &protocols}
 
 	open := Handler(s.Server)
 	verified := auth.RequireBearerToken(func(_ context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {

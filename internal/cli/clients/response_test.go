@@ -133,7 +133,7 @@ func (c *deafConn) Read(p []byte) (int, error) {
 func TestACutOffWorksWhenTheWholeConnectionHasStalled(t *testing.T) {
 	onEachHTTP(t, func(s *site) {
 		s.transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			conn, err := s.listener.dial(ctx, "", "")
+			conn, err := s.listener.Dial(ctx, "", "")
 			return &deafConn{conn, 100_000, s.Context().Done()}, err
 		}
 		p := s.modern("ann")

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -77,5 +78,28 @@ func (t *tracker) drain(finishWithin time.Duration) {
 	t.draining = true
 	for t.open > 0 {
 		t.replied.Wait()
+	}
+}
+
+// streamsWithin ends with ctx the streams that clients keep open for notifications.
+func streamsWithin(ctx context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			stream, end := context.WithCancel(r.Context())
+			defer end()
+			defer context.AfterFunc(ctx, end)()
+			r = r.WithContext(stream)
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func closeSessions(servers []*mcp.Server, matches func(*mcp.ServerSession) bool) {
+	for _, server := range servers {
+		for session := range server.Sessions() {
+			if matches(session) {
+				_ = session.Close()
+			}
+		}
 	}
 }

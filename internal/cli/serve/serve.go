@@ -138,7 +138,9 @@ func (o Options) HTTP(ctx context.Context, listener net.Listener, handler http.H
 		scheme, listener = "https", tls.NewListener(listener, o.TLS)
 	}
 	slog.Info("listening on " + scheme + "://" + listener.Addr().String())
-	s := clients.NewServer(sendClientsOn(ctx, handler))
+	streaming, endStreams := context.WithCancel(context.WithoutCancel(ctx))
+	defer endStreams()
+	s := clients.NewServer(sendClientsOn(ctx, streamsWithin(streaming, handler)))
 	s.ErrorLog = slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)
 	defer s.Close()
 	requests := track(servers...)
@@ -158,13 +160,13 @@ func (o Options) HTTP(ctx context.Context, listener net.Listener, handler http.H
 	}
 	// The listener stays open meanwhile, for the answers to open questions.
 	requests.drain(o.Drain - linger)
-	for _, server := range servers {
-		for session := range server.Sessions() {
-			_ = session.Close() // ends the stream that a client keeps open for notifications
-		}
-	}
+	endStreams()
+	// A subscription of the new protocol is a session without an id.
+	closeSessions(servers, func(session *mcp.ServerSession) bool { return session.ID() == "" })
 	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushWithin)
 	defer cancel()
 	_ = s.Shutdown(flushing) // what is still open then is no call, and is cut off
+	// Not sooner: a client that gets a 404 drops the replies that it has yet to read.
+	closeSessions(servers, func(*mcp.ServerSession) bool { return true })
 	return nil
 }
