@@ -70,3 +70,19 @@ func TestTLSFollowsARenewal(t *testing.T) {
 	s.eventually("net/http has logged", func() bool { return strings.Contains(log.String(), "TLS handshake error") })
 	s.allJSON(log.String())
 }
+
+func TestAKeyInAServersFolderIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `servers: {office: {command: ["${SELF}", play, office, data]}}`+"\ntools: {read: {}}")
+	cert, key, _ := selfSigned(t)
+	for name, content := range map[string]string{"data/tls.crt": cert, "data/tls.key": key, "tls.key": key} {
+		s.write(name, content)
+	}
+	flags := []string{"--http", ":0", "--tls-cert", "data/tls.crt", "--tls-key"}
+	_, refused := s.serveBeside(append(flags, "data/tls.key")...)
+	s.eventually("the key is named", func() bool { return strings.Contains(refused.String(), "the TLS key") })
+	s.equal(strings.Contains(refused.String(), "listening on"), false)
+
+	_, served := s.serveBeside(append(flags, "tls.key")...)
+	s.contains(served.URL("listening on"), "https://")
+}

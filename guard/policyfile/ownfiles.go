@@ -45,6 +45,7 @@ func (r *rules) ownFiles(path string, s startup) (files []ownFile) {
 	}
 	add("the audit log", log, false)
 	add("the audit log's signing key", s.audit.SigningKey, false)
+	add("the state's ca_file", s.state.redis.CAFile, false)
 	add("the state", s.state.path, false)
 	if s.state.path != "" {
 		database := files[len(files)-1].path() // SQLite puts the others beside the target of a link
@@ -63,14 +64,43 @@ func (r *rules) ownFiles(path string, s startup) (files []ownFile) {
 	return files
 }
 
-// guardOwnFiles fails if a tool could get at them. It takes the start-up sections
-// both as they run and as an edit has left them, which hold after a restart.
+// guardOwnFiles fails if a tool could get at them.
 func (f *File) guardOwnFiles(r *rules) error {
+	if err := f.guardEach(r, func(s startup) []ownFile { return r.ownFiles(f.path, s) }); err != nil {
+		return err
+	}
+	return f.guardTLSKey(r)
+}
+
+func (f operatorView) GuardTLSKey(path string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	f.tlsKey.Store(&ownFile{kind: "the TLS key", way: abspath.Way(path)})
+	if err := f.guardTLSKey(f.current().rules); err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	return nil
+}
+
+// guardTLSKey does not edit r, which may be in force.
+func (f *File) guardTLSKey(r *rules) error {
+	key := f.tlsKey.Load()
+	if key == nil {
+		return nil
+	}
+	return f.guardEach(r, func(startup) []ownFile { return []ownFile{*key} })
+}
+
+// guardEach takes the start-up sections both as they run and as an edit has left
+// them, which hold after a restart.
+func (f *File) guardEach(r *rules, files func(startup) []ownFile) error {
 	if r.ownFilesInReach {
 		return nil
 	}
 	for _, s := range []startup{f.started, r.startup} {
-		if err := r.guardFiles(r.ownFiles(f.path, s), s.servers); err != nil {
+		if err := r.guardFiles(files(s), s.servers); err != nil {
 			return err
 		}
 	}

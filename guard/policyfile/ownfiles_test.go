@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/mcpguard/mcpguard/guard/policyfile"
+	"github.com/mcpguard/mcpguard/internal/file/policyops"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/internal/test/testenv"
 )
@@ -76,6 +77,7 @@ func TestOwnFilesInAServersFolder(t *testing.T) {
 		serverOnData + edit + "state: ../data/new/s.db":                          "the state ~/data/new/s.db lies in ~/data,",
 		serverOnData + edit + "audit: ../data/a.jsonl":                           "the audit log ~/data/a.jsonl lies in ~/data,",
 		serverOnData + edit + "audit: {path: a.jsonl, signing_key: ../data/key}": "signing key ~/data/key lies in ~/data,",
+		serverOnData + edit + "state: {url: 'rediss://r', ca_file: ../data/ca}":  "ca_file ~/data/ca lies in ~/data,",
 		serverOnData + edit + "audit: ../data/up/a.jsonl":                        "the audit log ~/conf/a.jsonl lies in ~/data,",
 		"servers: {a: {command: [srv, --db=s.db]}}\nstate: s.db\n" + edit:        "the state ~/conf/s.db",
 		"servers: {a: {command: [srv, new]}}\naudit: new/a.jsonl\n" + edit:       "lies in ~/conf/new,",
@@ -182,4 +184,19 @@ func TestAnEditThatOpensOwnFilesBreaksThePolicy(t *testing.T) {
 			s.want("ran", "post", `{"path":"docs/a"}`)
 		})
 	}
+}
+
+func TestAnEditThatOpensTheTLSKeyBreaksThePolicy(t *testing.T) {
+	const closed = "root: .\ngrants: [{capabilities: [files], operations: [write], resources: ['file:docs/**']}]\n" +
+		"tools:\n  post: {capability: files, operation: write, resources: ['file:{path}']}\n"
+	synctest.Test(t, func(t *testing.T) {
+		s := openAt(t, saved(t, closed), mcptest.New)
+		if err := policyops.Of(s.file).GuardTLSKey(filepath.Join(filepath.Dir(s.path), "tls", "key")); err != nil {
+			t.Fatal(err)
+		}
+		s.want("ran", "post", `{"path":"docs/a"}`)
+		s.edit(strings.Replace(closed, "docs/", "tls/", 1))
+		s.want("unknown", "post", `{"path":"tls/key"}`)
+		wantText(t, s.log.String(), "the TLS key", "unsafe_own_files_in_reach")
+	})
 }

@@ -72,7 +72,8 @@ type File struct {
 	log              *audit.File // nil if there is none
 	store            lazyStore
 	issuers          issuers
-	soundProbes      atomic.Uint64 // of Redis
+	tlsKey           atomic.Pointer[ownFile] // nil if the program has none
+	soundProbes      atomic.Uint64           // of Redis
 
 	versions *follow.Follower[*version]
 }

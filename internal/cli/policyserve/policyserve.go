@@ -60,6 +60,11 @@ func (s *Service) Observers() []guard.Guard {
 // callers, --http must be a loopback address: any other is refused before a port
 // is opened. checks are the program's own conditions of readiness. Install the guards first.
 func (s *Service) Run(ctx context.Context, server *mcp.Server, file *policyfile.File, checks ...admin.Check) error {
+	if file != nil && s.flags.tlsKey != "" {
+		if err := policyops.Of(file).GuardTLSKey(s.flags.tlsKey); err != nil {
+			return err
+		}
+	}
 	run := func() error { return s.options.Stdio(ctx, server) }
 	if s.flags.HTTP != "" {
 		// This port opens first, so that nothing is told "ready" before it can connect.

@@ -26,6 +26,9 @@ type File interface {
 	// NameOwnServer says which server this process is, so that its approvals hold for no
 	// other under the same file. Call it before serving. The address may hold a password.
 	NameOwnServer(name, address string)
+	// GuardTLSKey makes the program's key one of the policy's own files, from now on.
+	// It fails if a tool could get at it. Call it before serving.
+	GuardTLSKey(path string) error
 	// AuditPath is absolute, auditpath.Stderr, or "" if there is no log.
 	AuditPath() string
 	// AuditKey is the HMAC key of the log's hash chain, if it has one.
