@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	smallBody = 16 << 10 // up to here, a request does not wait
-	maxBody   = 4 << 20  // the SDK's default limit
+	smallBody = memory.SmallBody
+	maxBody   = 4 << 20 // the SDK's default limit
 
 	allBodies  = 48 << 20
 	allAnswers = 2 * (maxBody + 1) // so one of unknown length leaves room for another caller's

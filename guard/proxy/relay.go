@@ -69,7 +69,7 @@ func (p *Proxy) relay(ctx context.Context, method string, req mcp.Request) (mcp.
 		case event.Method == "":
 			noteRunning(ctx, call.Close())
 			if event.Release != nil {
-				r.holdUntilWritten(ctx, event.Release)
+				holdUntilWritten(x.request, r.client, r.Caller, event.Release)
 			}
 			return p.finish(ctx, r, event)
 		case event.ID == nil:

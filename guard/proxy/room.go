@@ -24,18 +24,14 @@ func (p *Proxy) makeRoom(ctx context.Context, method string, req mcp.Request) er
 		p.options.Logger.ErrorContext(ctx, method+" failed", "error", err)
 		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "Too many large results are on their way; try again later."}
 	}
-	hold(ctx, req, caller, leave)
+	holdUntilWritten(ctx, req, caller, leave)
 	return nil
 }
 
-// holdUntilWritten keeps a large result's place until the client has it.
-func (r *route) holdUntilWritten(ctx context.Context, release func()) {
-	hold(exchangeOf(ctx).request, r.client, r.Caller, release)
-}
-
-// hold goes by the transport's word if it gives one. Otherwise it goes by the
-// request's context, which the SDK ends after it has written the reply.
-func hold(request context.Context, req mcp.Request, caller string, leave func()) {
+// holdUntilWritten keeps a large result's place until the client has it. It goes by the
+// transport's word if that gives one. Otherwise it goes by the request's context,
+// which the SDK ends after it has written the reply.
+func holdUntilWritten(request context.Context, req mcp.Request, caller string, leave func()) {
 	if reply := delivery.Of(req); reply != nil {
 		reply.Hold(caller, leave)
 	} else {

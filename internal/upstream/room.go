@@ -79,10 +79,7 @@ func (r *Room) watch(ctx context.Context, caller string, giveUp func()) {
 				client.CutOff()
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(lookEvery):
-		}
+		sleep(ctx, lookEvery)
 	}
 }
 

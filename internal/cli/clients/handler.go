@@ -10,12 +10,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
 
-const (
-	// smallBody is the size up to which httplimit keeps no request waiting.
-	smallBody = 16 << 10
-
-	versionHeader = "Mcp-Protocol-Version"
-)
+const versionHeader = "Mcp-Protocol-Version"
 
 type handler struct {
 	sessions *sessions
@@ -52,7 +47,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	caller, places := memory.CallerOf(r.Context(), nil), h.small
-	if r.ContentLength < 0 || r.ContentLength > smallBody {
+	if r.ContentLength < 0 || r.ContentLength > memory.SmallBody {
 		places = h.large
 	}
 	// A session has one stream at most, so those are bounded with the sessions.

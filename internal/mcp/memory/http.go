@@ -9,6 +9,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+// SmallBody is the size up to which an HTTP request waits for no memory.
+const SmallBody = 16 << 10
+
 // ticketHeader leads from an HTTP request to its rounds. The context cannot: in a
 // session a handler gets that of initialize, and on SSE that of the stream, so one
 // request's share would cover all later ones.

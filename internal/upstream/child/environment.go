@@ -23,6 +23,8 @@ var (
 
 	ofLocale = []string{"LANG", "LANGUAGE", "TZ"} // and LC_*
 
+	alwaysInherited = slices.Concat(ofAccount, ofProxy, ofCertificates, ofLocale)
+
 	ofMirrors = []string{"NPM_CONFIG_REGISTRY", "PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "GOPROXY"}
 )
 
@@ -43,7 +45,7 @@ func isInherited(name, value string) bool {
 		// A mirror's account is not for every server to have.
 		return !strings.Contains(value, "@")
 	}
-	return strings.HasPrefix(name, "LC_") || slices.Contains(slices.Concat(ofAccount, ofProxy, ofCertificates, ofLocale), name)
+	return strings.HasPrefix(name, "LC_") || slices.Contains(alwaysInherited, name)
 }
 
 func prepare(command []string, env map[string]string, dir string) (*exec.Cmd, error) {
