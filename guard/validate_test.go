@@ -36,6 +36,16 @@ func TestValidateInput(t *testing.T) {
 	})
 }
 
+func TestAHandlerNeverLacksARequiredArgumentThatHasADefault(t *testing.T) {
+	everywhere(t, func(t *testing.T, f *fixture, mount mount, link mcptest.Link) {
+		mount(f, `{"type":"object","required":["id"],"properties":{"id":{"type":"integer","default":1}}}`, f.echo, guard.ValidateInput(nil))
+		client := f.connect(link)
+		wantRefusal(t, client.Call("act", `{}`), guard.CodeInvalidArguments, `"id" is required`)
+		f.wantRuns(0)
+		client.OK("act", `{"id":1}`)
+	})
+}
+
 func TestValidateDialects(t *testing.T) {
 	for name, c := range map[string]struct{ keywords, valid, invalid, message string }{
 		"draft 4": {

@@ -26,6 +26,7 @@ func TestLargeCallsHoldUpOnlyTheirOwnCallersCalls(t *testing.T) {
 		"another caller's call": {"bob", `{"method":"m","params":"` + pad + `"}`, false},
 		"an answer":             {"ann", `{"jsonrpc":"2.0","id":1,"result":"` + pad + `"}`, false},
 		"a call":                {"ann", `{"method":"m","params":"` + pad + `"}`, true},
+		"a costly answer":       {"ann", `{"jsonrpc":"2.0","id":1,"result":` + objects(60_000) + `}`, true},
 		"a call in disguise":    {"ann", `{"result":"` + pad + `","method":"m"}`, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -204,3 +204,14 @@ func TestTheLogOfRefusalsIsBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestKeysAreNotFetchedOverPlainHTTP(t *testing.T) {
+	withKeyServer(t, func(t *testing.T, s *keyServer) {
+		for address, requests := range map[string]int{"http://id.test/keys": 0, "https://id.test/keys": 1} {
+			s.requests = 0
+			if _, _ = fetchKeys(t.Context(), s.ring.client, address); s.requests != requests {
+				t.Errorf("%s was asked %d times", address, s.requests)
+			}
+		}
+	})
+}

@@ -27,6 +27,7 @@ func TestATargetChangesWithWhereTheServerLeads(t *testing.T) {
 		{`{url: "https://staging:pw@a.test/"}`, `{url: "https://prod:pw@a.test/"}`, false},
 		{`{url: "https://a.test/", headers: {X-Tenant: staging}}`, `{url: "https://a.test/", headers: {X-Tenant: prod}}`, false},
 		{`{command: [fs, ./staging]}`, `{command: [fs, ./prod]}`, false},
+		{`{command: [git], cwd: staging}`, `{command: [git], cwd: prod}`, false},
 		{`{command: [fs, --no-auth, staging]}`, `{command: [fs, --no-auth, prod]}`, false},
 		{`{command: [deno, "npm:staging@1"]}`, `{command: [deno, "npm:prod@1"]}`, false},
 		{`{command: [db], env: {DB: staging}}`, `{command: [db], env: {DB: prod}}`, false},
@@ -44,6 +45,7 @@ func TestATargetChangesWithWhereTheServerLeads(t *testing.T) {
 		{`{command: [db, "redis://:one@a.test"], env: {DB_PASSWORD: one}}`, `{command: [db, "redis://:two@a.test"], env: {DB_PASSWORD: two}}`, true},
 		{`{command: [db], env: {DSN: "u:one@tcp(a.test)/x"}}`, `{command: [db], env: {DSN: "u:two@tcp(a.test)/x"}}`, true},
 		{`{command: [fs, "--root=${HERE}/data"], env: {PATH: "${PATH}"}}`, `{command: [fs, "--root=${HERE}/data"], env: {PATH: "${PATH}"}}`, true},
+		{`{command: [git], cwd: repo}`, `{command: [git], cwd: repo}`, true},
 		{`{command: [fs], prefix: a_}`, `{command: [fs], protocol: old}`, true},
 	} {
 		a, b := target(t.TempDir(), "first-0123456789abcdef", test.a), target(t.TempDir(), "second-0123456789abcdef", test.b)

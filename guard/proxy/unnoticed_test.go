@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -151,6 +152,18 @@ func TestOutputThatIsNoObject(t *testing.T) {
 	}
 }
 
+//nolint:staticcheck // sampling is deprecated, but servers still use it
+func TestServerHearsOfNoSamplingUnlessItIsAllowed(t *testing.T) {
+	t.Parallel()
+	s := newWeb(t)
+	mcp.AddTool(s.Server, &mcp.Tool{Name: "has"}, func(_ context.Context, req *mcp.CallToolRequest, _ any) (*mcp.CallToolResult, any, error) {
+		return textResult("sampling: %s", asJSON(req.ClientCapabilities().Sampling)), nil, nil
+	})
+	has := &mcp.ClientCapabilities{Sampling: &mcp.SamplingCapabilities{}}
+	c := mcptest.Connect(t, mcptest.Old, start(t, one(s.upstream)).Server(), &mcptest.Options{ClientOptions: mcp.ClientOptions{Capabilities: has}})
+	contains(t, c.OK("has", `{}`), "sampling: null")
+}
+
 func TestOnlyTheVisitorHearsThatAVisitIsDone(t *testing.T) {
 	t.Parallel()
 	p := start(t, one(process("raw")))
@@ -179,6 +192,21 @@ func TestOnlyTheVisitorHearsThatAVisitIsDone(t *testing.T) {
 
 func TestUpdateBelowASubscribedURI(t *testing.T) {
 	t.Parallel()
+	for _, link := range []mcptest.Link{mcptest.Old, stateful, mcptest.HTTP} {
+		heard := updatesHeard(t, link, "test://docs", "test://doc/secret", "test://doc?key=hunter2")
+		lacks(t, heard, "secret", "test://docs", "mcpguard", "key=")
+		contains(t, heard, `"test://doc"`)
+	}
+}
+
+func TestUpdateOfAHiddenResourceIsNotHeardAtAll(t *testing.T) {
+	t.Parallel()
+	lacks(t, updatesHeard(t, stateful, "test://doc/secret"), "secret", `"test://doc"`)
+}
+
+// updatesHeard returns what a subscriber of test://doc gets when its server reports
+// those URIs, and then test://doc/a.
+func updatesHeard(t *testing.T, link mcptest.Link, uris ...string) string {
 	hide := guard.View("hide", func(_ context.Context, _ string, resource *mcp.Tool) (*mcp.Tool, error) {
 		if strings.Contains(resource.Name, "secret") {
 			return nil, nil
@@ -188,34 +216,31 @@ func TestUpdateBelowASubscribedURI(t *testing.T) {
 	redact := guard.Results("redact", func(_ context.Context, _ *guard.Call, reply *guard.Reply) error {
 		return reply.EditText(strings.NewReplacer("hunter2", "[cut]").Replace)
 	})
-	for _, link := range []mcptest.Link{mcptest.Old, stateful, mcptest.HTTP} {
-		s := newWeb(t)
-		// The SDK reports only the very URI that was subscribed to.
-		s.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
-			return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-				if params, ok := req.GetParams().(*mcp.ResourceUpdatedNotificationParams); ok {
-					for _, uri := range []string{"test://docs", "test://doc/secret", "test://doc?key=hunter2", "test://doc/a"} {
-						params.URI = uri
-						_, _ = next(ctx, method, req)
-					}
-					return nil, nil
+	s := newWeb(t)
+	// The SDK reports only the very URI that was subscribed to.
+	s.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if params, ok := req.GetParams().(*mcp.ResourceUpdatedNotificationParams); ok {
+				for _, uri := range append(slices.Clip(uris), "test://doc/a") {
+					params.URI = uri
+					_, _ = next(ctx, method, req)
 				}
-				return next(ctx, method, req)
+				return nil, nil
 			}
-		})
-		heard := &mcptest.Log{}
-		c := mcptest.Connect(t, link, start(t, one(s.upstream), guard.Resources(hide, redact)).Server(), &mcptest.Options{Token: "ann", ClientOptions: mcp.ClientOptions{
-			ResourceUpdatedHandler: func(_ context.Context, req *mcp.ResourceUpdatedNotificationRequest) {
-				_ = json.NewEncoder(heard).Encode(req.Params)
-			},
-		}})
-		if err := c.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "test://doc"}); err != nil {
-			t.Fatal(err)
+			return next(ctx, method, req)
 		}
-		eventually(t, "an update", func() bool { c.OK("touch", `{}`); return strings.Contains(heard.String(), "test://doc/a") })
-		lacks(t, heard.String(), "secret", "test://docs", "mcpguard", "key=")
-		contains(t, heard.String(), `"test://doc"`)
+	})
+	heard := &mcptest.Log{}
+	c := mcptest.Connect(t, link, start(t, one(s.upstream), guard.Resources(hide, redact)).Server(), &mcptest.Options{Token: "ann", ClientOptions: mcp.ClientOptions{
+		ResourceUpdatedHandler: func(_ context.Context, req *mcp.ResourceUpdatedNotificationRequest) {
+			_ = json.NewEncoder(heard).Encode(req.Params)
+		},
+	}})
+	if err := c.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "test://doc"}); err != nil {
+		t.Fatal(err)
 	}
+	eventually(t, "an update", func() bool { c.OK("touch", `{}`); return strings.Contains(heard.String(), "test://doc/a") })
+	return heard.String()
 }
 
 func TestOneCallerCannotTakeAllSubscriptions(t *testing.T) {
@@ -253,6 +278,24 @@ func TestRequiredArgumentWithADefaultIsLeftToTheServer(t *testing.T) {
 	contains(t, c.OK("shot", `{"id":"first"}`), `got {"id":"first"}`)
 	contains(t, mcptest.Text(c.Call("shot", `{"id":"second"}`)), "not in css")
 	contains(t, mcptest.Text(c.Call("shot", `{}`)), `"id" is required`)
+}
+
+func TestLeavingOutARequiredTrueGetsRoundNoCondition(t *testing.T) {
+	t.Parallel()
+	s := newWeb(t)
+	const input = `{"type":"object","required":["dry_run"],"properties":{"dry_run":{"type":"boolean","default":true}}}`
+	s.AddTool(&mcp.Tool{Name: "wipe", InputSchema: json.RawMessage(input)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return textResult("ran"), nil
+	})
+	onlyDry := guard.Admit("rule", func(_ context.Context, call *guard.Call) error {
+		if call.OtherReading()["dry_run"] == false {
+			return &guard.Refusal{Message: "may be for real"}
+		}
+		return nil
+	})
+	c := mcptest.Connect(t, mcptest.Old, start(t, one(s.upstream), guard.ValidateInput(nil), onlyDry).Server(), nil)
+	contains(t, mcptest.Text(c.Call("wipe", `{}`)), "may be for real")
+	contains(t, c.OK("wipe", `{"dry_run":true}`), "ran")
 }
 
 func TestPinHoldsOnBothGenerations(t *testing.T) {

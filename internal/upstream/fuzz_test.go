@@ -35,13 +35,14 @@ func FuzzServerMessages(f *testing.F) {
 		`{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{}}`,
 		`{"jsonrpc":"2.0","method":"notifications/message","params":{"data":1}}` + "\r\n" + `{"jsonrpc":"2.0","id":7,"method":"ping"}`,
 		`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":2}}`,
+		`{"jsonrpc":"2.0","method":"notifications/elicitation/complete","params":{}}`,
 		"junk\n\uFEFF" + `{"result":NaN,"jsonrpc":"2.0","id":1}`,
 		`{"jsonrpc":"2.0","id":1,"result":"` + strings.Repeat("x", 2000) + `"}`,
 	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, output []byte) {
-		c := newConn(Config{Room: NewRoom(), Logger: slog.New(slog.DiscardHandler)}, Hooks{Updated: func(string) {}})
+		c := newConn(Config{Room: NewRoom(), Logger: slog.New(slog.DiscardHandler)}, Hooks{Updated: func(string) {}, Completed: func(json.RawMessage) {}})
 		link := checkedLink{make(chan []byte, 1)}
 		c.link = link
 		calls := []*Call{c.Start(Request{Method: "a", Owner: "ann", Progress: true}), c.Start(Request{Method: "b", Owner: "bob", Progress: true})}
