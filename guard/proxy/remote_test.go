@@ -247,6 +247,31 @@ func TestTransportOf2024(t *testing.T) {
 	eventually(t, "it is reached again", func() bool { return !c.Call("counts", `{}`).IsError })
 }
 
+// The reply travels on the stream, and can overtake the status of its own POST.
+func TestAReplyDoesNotCutOffItsPOSTOnTheTransportOf2024(t *testing.T) {
+	t.Parallel()
+	server := sdkServer()
+	honest := mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return server }, nil)
+	answered, ended := make(chan struct{}), make(chan error, 1)
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		honest.ServeHTTP(w, r) // its status waits in a buffer until this function returns
+		if bytes.Contains(body, []byte(`"tools/call"`)) {
+			<-answered
+			time.Sleep(20 * time.Millisecond) // for a closed connection to be noticed
+			ended <- r.Context().Err()
+		}
+	}))
+	t.Cleanup(s.Close)
+	c := mcptest.Connect(t, mcptest.New, start(t, one(proxy.Upstream{Name: "sse", URL: s.URL})).Server(), nil)
+	c.OK("counts", `{}`)
+	close(answered)
+	if err := <-ended; err != nil {
+		t.Errorf("the POST ended with %v", err)
+	}
+}
+
 func TestEndpointAtAnotherOriginIsRefused(t *testing.T) {
 	t.Parallel()
 	other := newWeb(t)

@@ -39,8 +39,9 @@ func (call *Call) Close() (running context.Context) {
 	call.discard(unread)
 	switch {
 	case readsOn:
-	case !unfinished && c.hasResponses():
-		// A moment to read the end of an HTTP response saves the TCP connection.
+	case !unfinished && c.config.isRemote():
+		// A moment to read the end of an HTTP response saves the TCP connection,
+		// which the next request may have taken already.
 		time.AfterFunc(time.Second, call.stop)
 	default:
 		call.stop()
