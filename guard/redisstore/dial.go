@@ -19,7 +19,7 @@ import (
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-func newDialer(options *redis.Options, named []string, caFile string) (dialFunc, error) {
+func newDialer(options *redis.Options, named []string, caFile string, closed *atomic.Bool) (dialFunc, error) {
 	plain := &net.Dialer{Timeout: max(cmp.Or(options.DialTimeout, 5*time.Second), 0)}
 	if options.TLSConfig != nil {
 		return tlsDialer(plain, options.TLSConfig.Clone(), named, caFile)
@@ -27,7 +27,7 @@ func newDialer(options *redis.Options, named []string, caFile string) (dialFunc,
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := plain.DialContext(ctx, network, address)
 		if raw, ok := conn.(syscall.Conn); ok {
-			return &closableConn{Conn: conn, raw: raw}, nil
+			return &closableConn{Conn: conn, raw: raw, clientClosed: closed}, nil
 		}
 		return conn, err
 	}, nil
@@ -35,10 +35,12 @@ func newDialer(options *redis.Options, named []string, caFile string) (dialFunc,
 
 // A closableConn lets a client close while a server hangs. go-redis first peeks at each
 // socket, which lifts the deadline of a read that is under way and then waits for that read.
+// If a reply has just come, it also races the command for the buffer.
 type closableConn struct {
 	net.Conn
-	raw     syscall.Conn
-	reading atomic.Bool
+	raw          syscall.Conn
+	reading      atomic.Bool
+	clientClosed *atomic.Bool
 }
 
 func (c *closableConn) Read(p []byte) (int, error) {
@@ -48,8 +50,8 @@ func (c *closableConn) Read(p []byte) (int, error) {
 }
 
 func (c *closableConn) SyscallConn() (syscall.RawConn, error) {
-	if c.reading.Load() {
-		return nil, errors.New("the connection is being read")
+	if c.reading.Load() || c.clientClosed.Load() {
+		return nil, errors.New("the connection may be in use")
 	}
 	return c.raw.SyscallConn()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -14,13 +15,13 @@ import (
 // It does not connect. Call [Store.Close] when you are done.
 func Open(address Address, service string, opts *Options) (*Store, error) {
 	options, hosts, err := address.parse()
+	l := &link{options: options, hosts: hosts, sentinel: address.Sentinel}
 	if err == nil {
-		options.Dialer, err = newDialer(options, hosts, address.CAFile)
+		options.Dialer, err = newDialer(options, hosts, address.CAFile, &l.closed)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("redisstore: %w", err)
 	}
-	l := &link{options: options, hosts: hosts, sentinel: address.Sentinel}
 	switch {
 	case l.sentinel.Master != "":
 		l.client = l.newFailoverClient()
@@ -52,7 +53,7 @@ type link struct {
 	mu        sync.Mutex
 	client    redis.UniversalClient
 	undecided bool // whether the seed is in a cluster
-	closed    bool
+	closed    atomic.Bool
 }
 
 // current returns the client to use. At first it asks a single host for its cluster,
@@ -102,7 +103,7 @@ func (l *link) redirected(from redis.UniversalClient, err error) redis.Universal
 func (l *link) useCluster() redis.UniversalClient {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.client == l.seed && !l.closed {
+	if l.client == l.seed && !l.closed.Load() {
 		l.client, l.undecided = l.newClusterClient(), false
 	}
 	return l.client
@@ -111,10 +112,9 @@ func (l *link) useCluster() redis.UniversalClient {
 func (l *link) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.options == nil || l.closed {
+	if l.options == nil || l.closed.Swap(true) {
 		return nil
 	}
-	l.closed = true
 	if l.seed != nil && l.client != l.seed {
 		return errors.Join(l.seed.Close(), l.client.Close())
 	}
