@@ -71,6 +71,8 @@ type Decision struct {
 	Verdict Verdict
 	// By is who decided, for the audit log.
 	By string
+	// Reason is what they said with a denial. The model is told it.
+	Reason string
 }
 
 // A Verdict is the answer to a queued call.

@@ -1,8 +1,9 @@
 package confirm
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -13,73 +14,128 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
-	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 // ShowArguments is a preview function for any tool: it lists the call's
 // arguments. One that looks up what they refer to tells the person more.
 //
-// A nested value gets a line of its own, labelled like edits[0].path, while
-// there is room; otherwise its argument is shown as JSON. ShowArguments refuses
-// a call that it cannot show whole in 50 lines of 10,000 characters.
+// Short arguments come first, and a nested value has a label such as edits[0].path.
+// A prompt shows up to 100,000 characters of arguments whole. Of a larger call it
+// shortens the longest values, and counts what it leaves out.
 func ShowArguments(_ context.Context, arguments map[string]json.RawMessage) (Preview, error) {
-	return show(arguments, false)
+	return show(arguments, 100_000)
 }
 
-// ShowLongArguments is like [ShowArguments], but shows a string of more than
-// 10,000 characters, such as a file's content, by its size, its SHA-256 and its
-// first and last lines. The person then approves text that they have not read,
-// so it does not suit a command or a query. All other values are shown whole, or
-// the call is refused.
+// ShowLongArguments is like [ShowArguments], but a prompt shortens a call from 10,000
+// characters on. The person then approves text that they have not read, which suits
+// a file's content better than a command or a query.
 func ShowLongArguments(_ context.Context, arguments map[string]json.RawMessage) (Preview, error) {
-	return show(arguments, true)
+	return show(arguments, 10_000)
 }
 
-var errTooLong = fmt.Errorf("%w (at most %d, with %d characters in a name and %d in a value)", approver.ErrTooLong, maxDetails, maxLabelLength, maxLineLength)
+const (
+	// maxLeaves bounds the details of one call, each of which costs a label. Past it an argument stays JSON.
+	maxLeaves = 10_000
+	shortLine = 100
+)
 
-// linesForConcerns are not spent on readability, since guards add lines of their own.
-const linesForConcerns = 15
-
-func show(arguments map[string]json.RawMessage, abridge bool) (Preview, error) {
-	// An argument has up to two forms: a line for each nested value, and one line of
-	// JSON. Each argument first gets room for its shortest form.
-	type forms struct{ shortest, readable []Detail }
-	var all []forms
-	preview, room := Preview{Summary: "Run with these arguments"}, maxDetails
-	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		raw := string(arguments[name])
-		if name == "confirm" && (raw == "true" || raw == "false") {
+func show(arguments map[string]json.RawMessage, wholeUpTo int) (Preview, error) {
+	values, size := map[string]any{}, 0
+	for name, raw := range arguments {
+		if name == "confirm" && (string(raw) == "true" || string(raw) == "false") {
 			continue // the answer is no part of the question
 		}
 		var value any
-		dec := json.NewDecoder(strings.NewReader(raw))
+		dec := json.NewDecoder(bytes.NewReader(raw))
 		dec.UseNumber()
 		if err := dec.Decode(&value); err != nil {
 			return Preview{}, err
 		}
-		var f forms
-		if list := (detailList{abridge: abridge}); list.add(label(name), value, false) {
-			f = forms{list.details, list.details}
-			if list.abridged {
-				preview.Summary = "Run with these arguments, of which the long ones are shown only in part"
-			}
-		}
-		if list := (detailList{}); len(f.readable) != 1 && list.addLine(label(name), raw) {
-			f.shortest = list.details
-		}
-		room -= len(f.shortest)
-		if f.shortest == nil || room < 0 {
-			return Preview{}, errTooLong
-		}
-		all = append(all, f)
+		values[name] = value
 	}
-	for _, f := range all {
-		if extra := len(f.readable) - len(f.shortest); f.readable != nil && extra <= room-linesForConcerns {
-			f.shortest, room = f.readable, room-extra
+	var list detailList
+	for _, name := range shortFirst(values) {
+		if value := values[name]; len(list)+leaves(value) > maxLeaves {
+			list.addJSON(label(name), value)
+		} else {
+			list.add(label(name), value, false)
 		}
-		preview.Details = append(preview.Details, f.shortest...)
 	}
-	return preview, nil
+	for _, d := range list {
+		size += length(d.Label) + length(d.Value)
+	}
+	for _, d := range list {
+		d.shape.whole = size <= wholeUpTo
+	}
+	return Preview{Summary: approver.StockSummary, Details: list}, nil
+}
+
+// shortFirst sorts keys by name, but for those whose values take more than a short line.
+func shortFirst(object map[string]any) []string {
+	var short, long []string
+	sizes := map[string]int{}
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		if isShort(object[key]) {
+			short = append(short, key)
+		} else {
+			long, sizes[key] = append(long, key), sizeUpTo(object[key], 2)
+		}
+	}
+	slices.SortStableFunc(long, func(a, b string) int { return cmp.Compare(sizes[a], sizes[b]) })
+	return append(short, long...)
+}
+
+// sizeUpTo measures only so many levels, or deep nesting would be measured again at each.
+func sizeUpTo(value any, levels int) (size int) {
+	if text, ok := value.(string); ok {
+		return len(text)
+	}
+	if levels >= 0 {
+		for _, member := range members(value) {
+			size += sizeUpTo(member, levels-1)
+		}
+	}
+	return size + 1
+}
+
+func members(value any) []any {
+	if object, ok := value.(map[string]any); ok {
+		return slices.Collect(maps.Values(object))
+	}
+	items, _ := value.([]any)
+	return items
+}
+
+// leaves returns at most how many details a value takes.
+func leaves(value any) (count int) {
+	if items, ok := value.([]any); ok && isFlat(items) {
+		return 1
+	}
+	for _, member := range members(value) {
+		count += leaves(member)
+	}
+	return max(count, 1)
+}
+
+// isShort reports whether a value reads well on one line.
+func isShort(value any) bool {
+	switch v := value.(type) {
+	case string:
+		return length(v) <= shortLine && !strings.Contains(v, "\n")
+	case map[string]any:
+		return len(v) == 0
+	case []any:
+		return len(v) < shortLine && isFlat(v) && length(asJSON(v)) <= shortLine
+	}
+	return true
+}
+
+// isFlat reports whether each item of an array is one line.
+func isFlat(items []any) bool {
+	return !slices.ContainsFunc(items, func(item any) bool {
+		text, _ := item.(string)
+		return len(members(item)) > 0 || strings.Contains(text, "\n")
+	})
 }
 
 // plainName matches what cannot pass for the server's own words.
@@ -92,73 +148,64 @@ func label(key string) string {
 	return strconv.Quote(key)
 }
 
-// A detailList holds one argument's lines. Its methods return false if they do not fit.
-type detailList struct {
-	details           []Detail
-	abridge, abridged bool
-}
+type detailList []Detail
 
-func (l *detailList) add(path string, value any, nested bool) bool {
+func (l *detailList) add(path string, value any, nested bool) {
 	switch v := value.(type) {
 	case string:
-		if l.abridge && !fits(v, maxLineLength) {
-			return l.addAbridged(path, v)
+		if nested {
+			v = asItem(v)
 		}
-		// A nested "false" keeps the quotes that tell it from false, as it does in JSON.
-		if !nested || !json.Valid([]byte(v)) {
-			return l.addLine(path, v)
-		}
+		*l = append(*l, Text(path, v))
 	case map[string]any:
-		if len(v) > 0 {
-			return !slices.ContainsFunc(slices.Sorted(maps.Keys(v)), func(key string) bool { return !l.add(path+"."+label(key), v[key], true) })
-		}
+		l.addObject(path, v)
 	case []any:
-		if !isShortList(v) {
-			for i, item := range v {
-				if !l.add(fmt.Sprintf("%s[%d]", path, i), item, true) {
-					return false
-				}
-			}
-			return true
+		l.addArray(path, v)
+	default:
+		l.addJSON(path, v)
+	}
+}
+
+func (l *detailList) addObject(path string, object map[string]any) {
+	keys := shortFirst(object)
+	// A long key would be repeated in the label of all that is below it.
+	isTooLong := func(key string) bool { return len(path)+len(label(key)) >= maxLabelLength }
+	if len(keys) == 0 || slices.ContainsFunc(keys, isTooLong) {
+		l.addJSON(path, object)
+		return
+	}
+	for _, key := range keys {
+		l.add(path+"."+label(key), object[key], true)
+	}
+}
+
+func (l *detailList) addArray(path string, array []any) {
+	switch {
+	case isShort(array), len(path) >= maxLabelLength:
+		l.addJSON(path, array)
+	case isFlat(array):
+		items := make([]string, len(array))
+		for i, item := range array {
+			items[i] = asItem(item)
+		}
+		*l = append(*l, List(path, items...))
+	default:
+		for i, item := range array {
+			l.add(fmt.Sprintf("%s[%d]", path, i), item, true)
 		}
 	}
-	return l.addLine(path, asJSON(value))
 }
 
-func (l *detailList) addLine(label, value string) bool {
-	l.details = append(l.details, Detail{Label: label, Value: value})
-	return len(l.details) <= maxDetails && fits(label, maxLabelLength) && fits(value, maxLineLength)
-}
+func (l *detailList) addJSON(path string, value any) { *l = append(*l, Text(path, asJSON(value))) }
 
-// Each end of a long string is shown up to the first of these bounds.
-const (
-	linesAtEachEnd      = 5
-	charactersAtEachEnd = 500
-)
-
-func (l *detailList) addAbridged(path, value string) bool {
-	l.abridged = true
-	// A character has at most four bytes, so these hold all that is shown.
-	start, end := []rune(value[:4*charactersAtEachEnd]), []rune(value[len(value)-4*charactersAtEachEnd:])
-	first := slices.Collect(strings.Lines(string(start[:charactersAtEachEnd])))
-	last := slices.Collect(strings.Lines(string(end[len(end)-charactersAtEachEnd:])))
-	lines := strings.Count(strings.TrimSuffix(value, "\n"), "\n") + 1
-	return l.addLine(path+" (size)", fmt.Sprintf("%d bytes, %d line(s)", len(value), lines)) &&
-		l.addLine(path+" (SHA-256)", fmt.Sprintf("%x", sha256.Sum256([]byte(value)))) &&
-		l.addLine(path+" (first lines)", strings.Join(first[:min(len(first), linesAtEachEnd)], "")) &&
-		l.addLine(path+" (last lines)", strings.Join(last[max(0, len(last)-linesAtEachEnd):], ""))
-}
-
-func fits(s string, limit int) bool { return text.Clip(s, limit) == s }
-
-// isShortList reports whether an array reads well on one line.
-func isShortList(items []any) bool {
-	const shortLine = 100
-	return len(items) < shortLine && !slices.ContainsFunc(items, func(item any) bool {
-		_, isObject := item.(map[string]any)
-		_, isArray := item.([]any)
-		return isObject || isArray
-	}) && fits(asJSON(items), shortLine)
+// asItem returns a nested string as its text. One such as "false" or "7" keeps the quotes
+// that tell it from false and 7.
+func asItem(value any) string {
+	text, isText := value.(string)
+	if isText && (!isShort(text) || !json.Valid([]byte(text))) {
+		return text
+	}
+	return asJSON(value)
 }
 
 func asJSON(value any) string {

@@ -2,7 +2,6 @@ package confirm_test
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,82 +10,111 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 type previewFunc func(context.Context, map[string]json.RawMessage) (confirm.Preview, error)
 
-func previewOf(t *testing.T, show previewFunc, arguments any) (confirm.Preview, error) {
+func previewOf(t *testing.T, show previewFunc, arguments any) confirm.Preview {
 	t.Helper()
 	var raw map[string]json.RawMessage
 	data, err := json.Marshal(arguments)
 	if err = errors.Join(err, json.Unmarshal(data, &raw)); err != nil {
 		t.Fatal(err)
 	}
-	return show(t.Context(), raw)
+	preview, err := show(t.Context(), raw)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return preview
 }
 
 func TestNestedArgumentsGetALineEach(t *testing.T) {
-	const arguments = `{"edits":[{"path":"a.go","text":"x\ny"},{"tags":["a","b"]}],
+	const arguments = `{"edits":[{"body":"x\r\n\u041f\n","path":"a.go"},{"tags":["a","b"]}],"repo":"shop",
 		"options":{"a.b":9007199254740993,"force":false,"keep":"false","more":{},"none":null,"ok: yes\nrun":[]}}`
 	const want = `Run with these arguments
-  edits[0].path: "a.go"
-  edits[0].text: "x\ny"
-  edits[1].tags: '["a","b"]'
+  repo: "shop"
   options."a.b": "9007199254740993"
   options.force: "false"
   options.keep: '"false"'
   options.more: "{}"
   options.none: "null"
-  options."ok: yes\nrun": "[]"`
+  options."ok: yes\nrun": "[]"
+  edits[0].path: "a.go"
+  edits[0].body:
+    │ x
+    │ П
+  edits[1].tags: '["a","b"]'`
 	for _, show := range []previewFunc{confirm.ShowArguments, confirm.ShowLongArguments} {
-		if p, err := previewOf(t, show, json.RawMessage(arguments)); err != nil || p.String() != strings.ReplaceAll(want, "'", "`") {
-			t.Errorf("got %s, %v", p, err)
+		if got := previewOf(t, show, json.RawMessage(arguments)).String(); got != strings.ReplaceAll(want, "'", "`") {
+			t.Errorf("got %s", got)
 		}
 	}
 }
 
-func TestNestedArgumentsWithoutRoomStayJSON(t *testing.T) {
-	rows := func(n int) any { return slices.Repeat([]any{map[string]int{"id": 1}}, n) }
-	longKey := map[string]int{strings.Repeat("k", 200): 1}
-	p, err := previewOf(t, confirm.ShowArguments, map[string]any{"a": rows(30), "b": rows(30), "c": rows(60), "d": longKey, "z": 1})
-	if err != nil || len(p.Details) != 34 {
-		t.Fatalf("got %s, %v", p, err)
+func files(count, lines int) (list []any) {
+	for i := range count {
+		list = append(list, map[string]string{"path": fmt.Sprintf("src/file%d.go", i), "content": strings.Repeat("a line of the file\n", lines)})
 	}
-	if shown := p.String(); strings.Count(shown, "id") != 120 || strings.Contains(shown, "…") {
-		t.Errorf("something is left out of %s", shown)
-	}
+	return list
 }
 
-func TestShowLongArguments(t *testing.T) {
-	var content strings.Builder
-	for i := range 1200 {
-		fmt.Fprintf(&content, "line %04d\n", i)
-	}
-	arguments := map[string]any{"files": []any{map[string]string{"path": "a.txt", "text": content.String()}}}
-	want := fmt.Sprintf(`Run with these arguments, of which the long ones are shown only in part
-  files[0].path: "a.txt"
-  files[0].text (size): "12000 bytes, 1200 line(s)"
-  files[0].text (SHA-256): "%x"
-  files[0].text (first lines): "line 0000\nline 0001\nline 0002\nline 0003\nline 0004\n"
-  files[0].text (last lines): "line 1195\nline 1196\nline 1197\nline 1198\nline 1199\n"`, sha256.Sum256([]byte(content.String())))
-	if p, err := previewOf(t, confirm.ShowLongArguments, arguments); err != nil || p.String() != want {
-		t.Errorf("got %s, %v", p, err)
-	}
-	if _, err := previewOf(t, confirm.ShowArguments, arguments); !errors.Is(err, approver.ErrTooLong) {
-		t.Errorf("ShowArguments: got %v", err)
-	}
-	for _, letter := range []string{"é", "中", "😀"} {
-		p, err := previewOf(t, confirm.ShowLongArguments, map[string]string{"text": "<" + strings.Repeat(letter, 10_000) + ">"})
-		if end := strings.Repeat(letter, 499); err != nil || p.Details[2].Value != "<"+end || p.Details[3].Value != end+">" {
-			t.Errorf("got %s, %v", p, err)
+func TestManyFilesKeepTheirPathsInAShortPrompt(t *testing.T) {
+	for _, lines := range []int{3, 100, 5000} {
+		p := previewOf(t, confirm.ShowLongArguments, map[string]any{"files": files(24, lines), "owner": "acme", "repo": "shop"})
+		shown := p.String()
+		wantShorter(t, shown, 10_000)
+		wantIn(t, shown, "\n  owner: \"acme\"\n  repo: \"shop\"\n  files[0].path:")
+		for i := range 24 {
+			wantIn(t, shown, fmt.Sprintf("files[%d].path: \"src/file%d.go\"\n  files[%d].content:\n    │ a line of the file\n", i, i, i))
+		}
+		if isCounted := strings.Contains(shown, "Too long to show whole"); isCounted != (lines > 3) {
+			t.Errorf("with %d lines: %s", lines, shown)
+		}
+		if got := len(p.Details[3].Value); got != 19*lines {
+			t.Errorf("the preview has %d bytes of a file", got)
 		}
 	}
 }
 
-func TestPaddingCannotHideAShortValue(t *testing.T) {
-	padding := slices.Repeat([]any{strings.Repeat("x", 200)}, 60)
-	if p, err := previewOf(t, confirm.ShowLongArguments, map[string]any{"paths": slices.Concat(padding, []any{"/etc"}, padding)}); !errors.Is(err, approver.ErrTooLong) {
-		t.Errorf("got %s, %v", p, err)
+func TestShowArgumentsKeepsALongCommandWhole(t *testing.T) {
+	command := strings.Repeat("true; ", 5000) + "rm -rf /data; " + strings.Repeat("true; ", 5000)
+	arguments := map[string]string{"command": command}
+	wantIn(t, previewOf(t, confirm.ShowArguments, arguments).String(), command)
+	abridged := previewOf(t, confirm.ShowLongArguments, arguments).String()
+	wantIn(t, abridged, fmt.Sprintf("Left out below: %d characters.", len(command)-len(strings.SplitN(abridged, `"`, 3)[1])+len("…[51000 characters left out]…")))
+}
+
+func TestPaddingDoesNotPushOutAShortValue(t *testing.T) {
+	padding := slices.Repeat([]any{map[string]string{"path": strings.Repeat("x", 200)}}, 500)
+	paths := slices.Concat(padding, []any{map[string]string{"path": "/etc"}}, padding)
+	shown := previewOf(t, confirm.ShowLongArguments, map[string]any{"a": paths, "z": "main"}).String()
+	wantIn(t, shown, `a[500].path: "/etc"`, `z: "main"`, fmt.Sprintf("Left out below: %d values", 1001-strings.Count(shown, "].path:")))
+	wantShorter(t, shown, 10_000)
+}
+
+func TestALongListIsCounted(t *testing.T) {
+	p := previewOf(t, confirm.ShowLongArguments, map[string]any{"paths": slices.Repeat([]string{"/data/report.txt"}, 5000)})
+	shown := p.String()
+	wantIn(t, shown, fmt.Sprintf("Left out below: %d list items.", 5000-strings.Count(shown, "/data/report.txt")))
+	wantShorter(t, shown, 10_000)
+	if got := len(p.Details[0].Items()); got != 5000 {
+		t.Errorf("the preview has %d items", got)
+	}
+}
+
+func TestLabelsDoNotMultiplyTheArguments(t *testing.T) {
+	many := slices.Repeat([]any{map[string]int{"a": 1}}, 5000)
+	for _, arguments := range []map[string]any{
+		{strings.Repeat("k", 100_000): many},
+		{"a": map[string]any{strings.Repeat("k", 100_000): many}},
+		{"a": slices.Repeat(many, 20)},
+	} {
+		p, size := previewOf(t, confirm.ShowArguments, arguments), 0
+		for _, d := range p.Details {
+			size += len(d.Label) + len(d.Value)
+		}
+		if sent, _ := json.Marshal(arguments); size > 2*len(sent) || size < len(sent)*9/10 {
+			t.Errorf("%d bytes of arguments take %d", len(sent), size)
+		}
 	}
 }

@@ -1,17 +1,15 @@
 package confirm
 
 import (
-	"fmt"
-	"strconv"
+	"math"
 	"strings"
-
-	"github.com/mcpguard/mcpguard/internal/mcp/approver"
-	"github.com/mcpguard/mcpguard/internal/text"
 )
 
-// A Preview says what a call would do. An approval holds for one preview: if
-// any field has changed by the time the answer arrives, the question is asked again.
+// A Preview says what a call would do. An approval holds for one preview: if any
+// field but Reason has changed by the time the answer arrives, the question is asked again.
 type Preview struct {
+	// Reason says why a person is asked, such as "refunds over $50 need approval".
+	Reason string
 	// Summary is one line, such as "Delete order 7".
 	Summary string
 	// Details is the place for text from arguments or rows.
@@ -25,37 +23,83 @@ type Preview struct {
 }
 
 // A Detail is one labelled value of a Preview. The label is shown unquoted, so it
-// must be the server's own text.
+// must be the server's own text. [Text], [List] and [Table] make details with more structure.
 type Detail struct {
 	Label string
+	// Value is all that the detail shows. For a list or a table it has a line for each item or row.
 	Value string
+
+	shape *shape // nil for a plain value
 }
 
+// A Kind is how a [Detail] is laid out.
+type Kind string
+
+// The kinds of detail.
 const (
-	maxDetails     = approver.MaxDetails
-	maxLineLength  = approver.MaxLineLength
-	maxLabelLength = 100
+	KindValue Kind = ""
+	KindText  Kind = "text"
+	KindList  Kind = "list"
+	KindTable Kind = "table"
 )
 
-// String renders the preview with one line for the summary and one for each
-// detail. Values are quoted, and nothing in any field can break a line, move a
-// cursor or reverse the text. Cuts in overlong text are marked.
-func (p Preview) String() string {
-	var b strings.Builder
-	b.WriteString(text.OneLine(text.Clip(p.Summary, maxLineLength)))
-	for _, d := range p.Details[:min(len(p.Details), maxDetails)] {
-		fmt.Fprintf(&b, "\n  %s: %s", text.OneLine(text.Clip(d.Label, maxLabelLength)), quote(text.Clip(d.Value, maxLineLength)))
-	}
-	if more := len(p.Details) - maxDetails; more > 0 {
-		fmt.Fprintf(&b, "\n  …and %d more", more)
-	}
-	return b.String()
+type shape struct {
+	kind    Kind
+	items   []string
+	columns []string
+	rows    [][]Cell
+	// whole keeps a prompt from shortening it.
+	whole bool
 }
 
-// quote uses backquotes where they spare the reader escapes, as in JSON or SQL.
-func quote(value string) string {
-	if strings.Contains(value, `"`) && strconv.CanBackquote(value) && text.OneLine(value) == value {
-		return "`" + value + "`"
+// Text returns a detail that keeps its lines, such as a file's content or a statement.
+func Text(label, text string) Detail { return Detail{label, text, &shape{kind: KindText}} }
+
+// List returns a detail with one line for each item.
+func List(label string, items ...string) Detail {
+	lines := make([]string, len(items))
+	for i, item := range items {
+		lines[i] = oneLine(item)
 	}
-	return strconv.Quote(value)
+	return Detail{label, strings.Join(lines, "\n"), &shape{kind: KindList, items: items}}
+}
+
+// A Cell is one value in a [Table].
+type Cell struct {
+	Value string
+	// Changes says that the call replaces Value with New.
+	Changes bool
+	New     string
+}
+
+// Table returns a detail with a cell for each column in each row. Put the key and the
+// columns that change first: a prompt that lacks room leaves out the last ones.
+func Table(label string, columns []string, rows [][]Cell) Detail {
+	t := table{columns, rows}.rectangular()
+	lines := t.lines(view{rows: len(t.rows), columns: len(t.columns), width: math.MaxInt}, new(omissions))
+	return Detail{label, strings.Join(lines, "\n"), &shape{kind: KindTable, columns: t.columns, rows: t.rows}}
+}
+
+// Kind returns how the detail is laid out.
+func (d Detail) Kind() Kind {
+	if d.shape == nil {
+		return KindValue
+	}
+	return d.shape.kind
+}
+
+// Items returns those of a [List], or nil.
+func (d Detail) Items() []string {
+	if d.shape == nil {
+		return nil
+	}
+	return d.shape.items
+}
+
+// Cells returns the columns and rows of a [Table], or nil.
+func (d Detail) Cells() (columns []string, rows [][]Cell) {
+	if d.shape == nil {
+		return nil, nil
+	}
+	return d.shape.columns, d.shape.rows
 }

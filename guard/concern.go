@@ -78,11 +78,14 @@ func (all concerns) addTo(preview confirm.Preview) (confirm.Preview, error) {
 	}
 	var details []confirm.Detail
 	for _, concern := range all {
-		details = append(details, concern.Details...)
+		for _, d := range concern.Details {
+			// As plain values they do not share a prompt's room with the arguments.
+			details = append(details, confirm.Detail{Label: d.Label, Value: d.Value})
+		}
 	}
 	preview.Skip, preview.Details = false, slices.Concat(details, preview.Details)
 	wouldBeCut := func(d confirm.Detail) bool { return len(d.Value) > approver.MaxLineLength }
-	if len(preview.Details) > approver.MaxDetails || slices.ContainsFunc(details, wouldBeCut) {
+	if len(details) > approver.MaxDetails || slices.ContainsFunc(details, wouldBeCut) {
 		return preview, &Refusal{Code: CodeArgumentsTooLarge, Message: "Nothing was done, because the call needs more approvals than one question can show; split it."}
 	}
 	return preview, nil

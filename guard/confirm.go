@@ -9,7 +9,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/remembered"
 	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
 )
@@ -23,6 +25,8 @@ type ConfirmOptions struct {
 	// PreviewFirst makes "confirm": true count only once, and only after this
 	// caller was shown this preview.
 	PreviewFirst bool
+	// Remember, if set, lets the person approve later calls with the same tick.
+	Remember *Remember
 }
 
 // RequireConfirm runs a tool only after who has approved a preview of the call.
@@ -61,6 +65,7 @@ type confirmation struct {
 	preview previewer
 	// onlyConcerns lets a call pass unasked unless another guard wants an approval.
 	onlyConcerns bool
+	recall       *recall // nil without Remember
 }
 
 func newConfirmation(name string, who confirm.Approver, preview previewer, opts *ConfirmOptions, traits trait) Guard {
@@ -78,7 +83,14 @@ func newConfirmation(name string, who confirm.Approver, preview previewer, opts 
 	}
 	c.Timeout = cmp.Or(c.Timeout, approver.DefaultTimeout)
 	if c.Store == nil {
-		c.Store = &confirm.MemoryStore{}
+		c.Store = &state.Memory{}
+	}
+	if c.Remember != nil {
+		var err error
+		c.recall, err = c.newRecall()
+		if err != nil {
+			return misconfigured(name, err.Error())
+		}
 	}
 	return newGuard(name, step{scope: toolsOnly, traits: traits, hooks: hooks{
 		check: c.checkTool, observe: c.begin, parse: c.argument(), wrap: c.wrap,
@@ -124,6 +136,8 @@ type attempt struct {
 	raw      json.RawMessage
 	shown    confirm.Preview
 	spent    *confirm.Decision // the queue's approval, once it is used up
+	offer    *remembered.Offer // nil unless an approval of this call may be remembered
+	covered  bool              // by a remembered approval
 }
 
 // wrap is the whole of a confirmation: read the answer if there is one, preview,
@@ -153,6 +167,12 @@ func (c *confirmation) wrap(ctx context.Context, r *round, req *mcp.CallToolRequ
 	}
 	// An answer holds only for the preview that it was given to.
 	agreed = agreed && (a.unconcerned() || a.redeemed.Preview == a.previewDigest())
+	if agreed && a.redeemed.Remembered {
+		agreed, err = a.passIfRemembered(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
 	if agreed && a.redeemed.Approved {
 		return a.resume(ctx, next)
 	}
@@ -173,18 +193,25 @@ func (a *attempt) bringsAnswer() bool {
 
 // seekApproval returns neither a question nor an error if the call may run.
 func (a *attempt) seekApproval(ctx context.Context, agreed bool) (question mcp.Result, _ error) {
-	switch {
-	case a.shown.Skip:
+	if a.shown.Skip {
 		a.note(ctx, answerSkipped)
 		return nil, nil
+	}
+	// A client has no say in what a queue decides.
+	if agreed && a.method != approver.Queue {
+		a.note(ctx, answerAccept)
+		a.rememberIfTicked(ctx)
+		return nil, nil
+	}
+	if covered, err := a.passIfRemembered(ctx); covered || err != nil {
+		return nil, err
+	}
+	switch {
 	case a.round.dryRun != nil:
 		a.round.dryRun.Question = &a.shown
 		return nil, nil
 	case a.method == approver.Queue:
 		return a.consultQueue(ctx)
-	case agreed:
-		a.note(ctx, answerAccept)
-		return nil, nil
 	case a.method == approver.Argument:
 		return nil, a.checkArgument(ctx)
 	}
@@ -195,8 +222,10 @@ func (a *attempt) seekApproval(ctx context.Context, agreed bool) (question mcp.R
 func (a *attempt) resume(ctx context.Context, next handler) (mcp.Result, error) {
 	if a.shown.Skip {
 		a.note(ctx, answerSkipped)
-	} else if err := a.resumeApproved(ctx); err != nil {
-		return nil, err
+	} else if !a.covered {
+		if err := a.resumeApproved(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return a.goOn(ctx, next, a.redeemed.InnerState, a.req.Params.InputResponses)
 }
@@ -206,12 +235,13 @@ func (a *attempt) goOn(ctx context.Context, next handler, state string, answers 
 	a.concerns.approve(a.method != approver.Argument)
 	req := withParams(a.req, func(params *mcp.CallToolParamsRaw) { params.RequestState, params.InputResponses = state, answers })
 	result, err := next(context.WithValue(ctx, approvalKey{}, approval{a.shown, a.depth}), req)
+	a.reportEnding(ctx, result, err)
 	if err != nil || !wire.Unfinished(result) {
 		return result, err
 	}
 	// Something further in needs another round. A fresh ticket carries the approval,
 	// and that party's state, to that round.
 	_, innerState := wire.Pending(result)
-	id, err := a.issue(ctx, ticket{Approved: true, InnerState: innerState, Spent: a.spent})
+	id, err := a.issue(ctx, ticket{Approved: true, InnerState: innerState, Remembered: a.covered, Spent: a.spent})
 	return wire.WithState(result, id), err
 }

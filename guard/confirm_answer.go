@@ -1,7 +1,6 @@
 package guard
 
-// This file gets an answer in each of the ways that an approver has: by asking,
-// from an argument, or from a queue.
+// This file gets an answer by asking, or from an argument.
 
 import (
 	"context"
@@ -10,14 +9,16 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/host"
 	"github.com/mcpguard/mcpguard/internal/mcp/trail"
 	"github.com/mcpguard/mcpguard/internal/mcp/wire"
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 // How an approver answered, as the audit log records it. The first three are
@@ -31,14 +32,35 @@ const (
 	answerInvalid = "invalid"
 	answerPending = "pending"
 	answerSkipped = "skipped"
+	// answerRemembered stands for the answer to an earlier question.
+	answerRemembered = "remembered"
 )
 
 func (a *attempt) note(ctx context.Context, answer string) {
 	trail.Note(ctx, func(f *trail.Facts) { f.Approver, f.Answer = string(a.method), answer })
 }
 
-func (a *attempt) question() string {
-	return fmt.Sprintf("%s needs confirmation.\n%s", a.round.call.Name(), a.shown)
+// question starts with who wants what, and where.
+func (a *attempt) question(ctx context.Context) string {
+	head := text.OneLine(a.round.call.Name()) + " needs confirmation"
+	caller, server := a.round.call.Caller, a.server(ctx)
+	switch {
+	case caller != Anonymous && server != "":
+		head += fmt.Sprintf(": %s wants to run it on the server %s", text.Name(caller), text.Name(server))
+	case caller != Anonymous:
+		head += fmt.Sprintf(": %s wants to run it", text.Name(caller))
+	case server != "":
+		head += ": the agent wants to run it on the server " + text.Name(server)
+	}
+	return head + ".\n" + a.shown.String()
+}
+
+// server returns "" unless a proxy or the policy's program has named it.
+func (a *attempt) server(ctx context.Context) string {
+	if owned, ok := a.Store.(approver.Owned); ok {
+		return owned.Policy().OwnerOf(ctx).Server
+	}
+	return host.ServerOf(ctx)
 }
 
 func (a *attempt) request() confirm.Request {
@@ -51,10 +73,18 @@ const (
 	// maxQuestions ends a call whose preview differs every time.
 	maxQuestions = 3
 
-	// Some clients accept a form without fields unseen, and could fill in a default unseen.
-	tickBox  = "approve"
-	tickForm = `{"type":"object","properties":{"approve":{"type":"boolean","title":"I have read this and approve"}},"required":["approve"]}`
+	tickBox, rememberBox = "approve", "remember"
 )
+
+// form has a required box and no default: some clients accept a form without fields
+// unseen, and could fill in a default unseen.
+func (a *attempt) form() json.RawMessage {
+	boxes := `"approve":{"type":"boolean","title":"I have read this and approve"}`
+	if a.offer != nil {
+		boxes += fmt.Sprintf(`,"remember":{"type":"boolean","title":%s,"description":%s}`, rawjson.Quote(a.offer.Title()), rawjson.Quote(a.offer.Scope()))
+	}
+	return json.RawMessage(`{"type":"object","properties":{` + boxes + `},"required":["approve"]}`)
+}
 
 // ask returns the question as an input request.
 func (a *attempt) ask(ctx context.Context) (mcp.Result, error) {
@@ -69,12 +99,12 @@ func (a *attempt) ask(ctx context.Context) (mcp.Result, error) {
 			Err:     errors.New("the preview differed after each answer; it must not hold a clock or a random value"),
 		}
 	}
-	id, err := a.issue(ctx, ticket{Changes: changes})
+	id, err := a.issue(ctx, ticket{Changes: changes, Offer: a.offerKey()})
 	if err != nil {
 		return nil, err
 	}
 	a.note(ctx, answerPending)
-	questions := mcp.InputRequestMap{questionID: &mcp.ElicitParams{Message: a.question(), RequestedSchema: json.RawMessage(tickForm)}}
+	questions := mcp.InputRequestMap{questionID: &mcp.ElicitParams{Message: a.question(ctx), RequestedSchema: a.form()}}
 	if a.method == approver.Function {
 		a.await(a.askFunction)
 	} else if !wire.IsNew(a.req) {
@@ -165,7 +195,7 @@ func (a *attempt) refuseUnlessYes(ctx context.Context, reply *mcp.ElicitResult) 
 func (a *attempt) declined(ctx context.Context, answer, message string) error {
 	a.note(ctx, answer)
 	if a.preview.declined != nil {
-		a.preview.declined(ctx)
+		a.preview.declined(ctx, a.method)
 	}
 	return &Refusal{Code: CodeConfirmDeclined, Message: message}
 }
@@ -214,7 +244,7 @@ func (a *attempt) checkArgument(ctx context.Context) (err error) {
 		return nil
 	}
 	a.note(ctx, answerPending)
-	message := a.question() + "\n\nNothing was done. Show this to the user, and only if they agree, repeat the call with \"confirm\": true."
+	message := a.question(ctx) + "\n\nNothing was done. Show this to the user, and only if they agree, repeat the call with \"confirm\": true."
 	if _, isBoolean := sent.(bool); sent != nil && !isBoolean {
 		message += ` "confirm" must be a JSON boolean: true, without quotes.`
 	}
@@ -234,88 +264,4 @@ func (a *attempt) wasShownFirst(ctx context.Context, confirms bool) (bool, error
 		}
 	}
 	return false, a.put(ctx, previewShown, ticket{})
-}
-
-// consultQueue returns neither a result nor an error if the call is approved. A
-// call that is undecided waits once, between two rounds, and is then refused.
-func (a *attempt) consultQueue(ctx context.Context) (mcp.Result, error) {
-	key, err := a.queueKey()
-	if err != nil {
-		return nil, err
-	}
-	decision, err := a.who.Queue().Submit(ctx, key, a.request())
-	if err != nil {
-		a.note(ctx, answerError)
-		return nil, err
-	}
-	if decision.Verdict == confirm.Approved {
-		a.note(ctx, answerAccept)
-		a.round.call.BeforeHandler(a.spendDecision)
-		return nil, nil
-	}
-	refusal := a.noteDecision(ctx, decision)
-	hasWaited := a.redeemed != nil
-	if hasWaited || decision.Verdict == confirm.Denied {
-		return nil, refusal
-	}
-	id, err := a.issue(ctx, ticket{})
-	if err != nil {
-		return nil, err
-	}
-	a.await(func(ctx context.Context) (_ mcp.InputResponseMap, err error) {
-		defer catchPanic(&err)
-		a.who.Queue().Wait(ctx, key, a.request())
-		return nil, nil
-	})
-	return &mcp.CallToolResult{RequestState: id}, nil
-}
-
-// spendDecision uses the queue's approval up. It runs as late as it can, so that a
-// later guard's refusal, such as "busy", leaves the approval for the next attempt.
-func (a *attempt) spendDecision(ctx context.Context) error {
-	key, err := a.queueKey()
-	if err != nil {
-		return err
-	}
-	decision, err := a.who.Queue().Spend(ctx, key, a.request())
-	if err != nil {
-		a.note(ctx, answerError)
-		return err
-	}
-	a.spent = &decision
-	return a.noteDecision(ctx, decision)
-}
-
-// resumeApproved takes up the approval that an earlier round of this call got.
-func (a *attempt) resumeApproved(ctx context.Context) error {
-	a.note(ctx, answerAccept)
-	a.spent = a.redeemed.Spent
-	if a.spent != nil {
-		return a.noteDecision(ctx, *a.spent)
-	}
-	if a.method == approver.Queue {
-		a.round.call.BeforeHandler(a.spendDecision)
-	}
-	return nil
-}
-
-// noteDecision records a decision, and returns its refusal unless it is an approval.
-func (a *attempt) noteDecision(ctx context.Context, d confirm.Decision) error {
-	Note(ctx, "approval_id", d.ID)
-	switch d.Verdict {
-	case confirm.Approved:
-		a.note(ctx, answerAccept)
-		Note(ctx, "approved_by", d.By)
-		return nil
-	case confirm.Denied:
-		Note(ctx, "denied_by", d.By)
-		return a.declined(ctx, answerDecline, "A person denied this call and nothing was done; do not repeat it unless the user asks you to.")
-	}
-	a.note(ctx, answerPending)
-	return &Refusal{
-		Code:       CodeConfirmPending,
-		RetryAfter: 30 * time.Second,
-		Message: fmt.Sprintf("Nothing was done yet: this call waits for a person's approval, with the id %s. "+
-			"Tell the user, and repeat it later with exactly the same arguments.", d.ID),
-	}
 }

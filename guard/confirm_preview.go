@@ -26,14 +26,14 @@ import (
 
 // A previewer is a preview function, and the type that it reads the arguments into.
 type previewer struct {
-	make  func(ctx context.Context, arguments json.RawMessage) (confirm.Preview, error)
+	make  func(ctx context.Context, arguments json.RawMessage, by approver.Method) (confirm.Preview, error)
 	input reflect.Type // nil for a Tool's own, which knows its arguments
 	// declined, if set, hears that the approver said no.
-	declined func(context.Context)
+	declined func(context.Context, approver.Method)
 }
 
 func typedPreview[In any](preview func(context.Context, In) (confirm.Preview, error)) previewer {
-	decodeAndPreview := func(ctx context.Context, arguments json.RawMessage) (confirm.Preview, error) {
+	decodeAndPreview := func(ctx context.Context, arguments json.RawMessage, _ approver.Method) (confirm.Preview, error) {
 		var in In
 		if err := json.Unmarshal(arguments, &in); err != nil {
 			return confirm.Preview{}, undecodable(err)
@@ -57,6 +57,9 @@ func (c *confirmation) checkTool(_ *mcp.Tool, s *schema.Schema) error {
 	if c.who.Method(false) == approver.Argument && s.Rejects(confirmArgument, true) {
 		return errors.New(`it declares a "confirm" that cannot be true, which confirm.Argument needs; rename that property`)
 	}
+	if err := c.recall.check(s); err != nil {
+		return err
+	}
 	if c.preview.input == nil {
 		return nil
 	}
@@ -72,19 +75,21 @@ func (a *attempt) makePreview(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	a.shown, err = a.preview.make(ctx, a.raw)
+	a.shown, err = a.preview.make(ctx, a.raw, a.method)
 	if err == nil && a.shown.Skip && a.preview.input != nil {
 		err = a.previewOtherReading(ctx)
 	}
 	if err == nil && a.preview.input != nil {
 		err = a.showTheRest(ctx)
 	}
-	if err == nil {
-		a.shown, err = a.concerns.addTo(a.shown)
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, approver.ErrTooLong) {
-		return tooLarge("Nothing was done, because %v; send less.", err)
+	// A question that only a concern brings about has nothing to remember.
+	if a.recall != nil && !a.shown.Skip {
+		a.offer = a.makeOffer()
 	}
+	a.shown, err = a.concerns.addTo(a.shown)
 	return err
 }
 
@@ -98,7 +103,7 @@ func (a *attempt) previewOtherReading(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	preview, err := a.preview.make(ctx, raw)
+	preview, err := a.preview.make(ctx, raw, a.method)
 	if err == nil && !preview.Skip {
 		a.shown = preview
 	}
@@ -128,19 +133,14 @@ func (a *attempt) showTheRest(ctx context.Context) error {
 	added, unsent := markUnsent(shown.Details, unsent)
 	for i := range added {
 		// The caller chose these labels, which must not pass for the server's.
-		added[i].Label = "argument " + added[i].Label
+		added[i].Label = approver.ArgumentMark + added[i].Label
 	}
 	a.shown.Details = slices.Concat(own, added)
-	if len(a.shown.Details) > approver.MaxDetails {
-		a.shown.Details = slices.Concat(added, own) // the last ones are cut
-	}
-	if len(unsent) > 0 && len(a.shown.Details) < approver.MaxDetails {
-		a.shown.Details = append(a.shown.Details, confirm.Detail{Label: notSent, Value: strings.Join(unsent, ", ")})
+	if len(unsent) > 0 {
+		a.shown.Details = append(a.shown.Details, confirm.Detail{Label: approver.NotSent, Value: strings.Join(unsent, ", ")})
 	}
 	return nil
 }
-
-const notSent = "not sent; the tool may ignore the default"
 
 // markUnsent keeps a detail that shows a default from reading as what the tool will
 // get. It returns the names that no detail shows.
@@ -148,7 +148,7 @@ func markUnsent(details []confirm.Detail, unsent []string) (marked []confirm.Det
 	marked = slices.Clone(details)
 	for _, name := range unsent {
 		if i := slices.IndexFunc(marked, func(d confirm.Detail) bool { return d.Label == name }); i >= 0 {
-			marked[i].Label += " (" + notSent + ")"
+			marked[i].Label += approver.UnsentMark
 		} else {
 			unmarked = append(unmarked, name)
 		}
@@ -200,11 +200,18 @@ func askAboutOwnPreview(r route) route {
 }
 
 func confirmOwnPreview(preview *setup.Preview, terms setup.Terms) *step {
-	own := previewer{
-		make:     func(ctx context.Context, _ json.RawMessage) (confirm.Preview, error) { return preview.Make(ctx, terms) },
-		declined: func(ctx context.Context) { preview.Declined(ctx, terms) },
+	termsFor := func(method approver.Method) setup.Terms {
+		ofCall := terms
+		ofCall.Queued = method == approver.Queue
+		return ofCall
 	}
-	// With PreviewFirst, nothing is approved unseen.
+	own := previewer{
+		make: func(ctx context.Context, _ json.RawMessage, by approver.Method) (confirm.Preview, error) {
+			return preview.Make(ctx, termsFor(by))
+		},
+		declined: func(ctx context.Context, by approver.Method) { preview.Declined(ctx, termsFor(by)) },
+	}
+	// With PreviewFirst and without Remember, nothing is approved unseen.
 	opts := &ConfirmOptions{Store: terms.Store, Timeout: terms.Timeout, PreviewFirst: true}
 	return &newConfirmation(confirmName, terms.Who, own, opts, asks).steps()[0]
 }

@@ -20,9 +20,13 @@ type ticket struct {
 	Preview string `json:"preview"`
 	// Changes counts the earlier questions of this call, whose previews did not last.
 	Changes int `json:"changes,omitempty"`
+	// Offer is the key of what the question offered to remember.
+	Offer string `json:"offer,omitempty"`
 	// Approved marks a call that has passed, and waits for another party's answer.
 	Approved   bool   `json:"approved,omitempty"`
 	InnerState string `json:"inner_state,omitempty"`
+	// Remembered says that it passed by a remembered approval, which must still hold.
+	Remembered bool `json:"remembered,omitempty"`
 	// Spent is the queue's approval, if the call has used it up.
 	Spent *confirm.Decision `json:"spent,omitempty"`
 }
@@ -90,14 +94,14 @@ func (a *attempt) key(id string) (string, error) {
 	return digest("%q %d %q %q %q %s", id, depth, a.method, a.round.call.Caller, a.round.call.Name(), canonical), err
 }
 
-func (a *attempt) queueKey() (string, error) {
-	key, err := a.key("queue")
-	return digest("%s %s", key, a.previewDigest()), err
-}
-
+// previewDigest is part of the keys in a queue, so a change to it has waiting calls asked again.
 func (a *attempt) previewDigest() string {
 	p := a.shown
-	return digest("%q %q %q %t", p.Summary, p.Details, p.Version, p.Skip)
+	details := make([]struct{ label, value string }, len(p.Details))
+	for i, d := range p.Details {
+		details[i].label, details[i].value = d.Label, d.Value
+	}
+	return digest("%q %q %q %t", p.Summary, details, p.Version, p.Skip)
 }
 
 func digest(format string, fields ...any) string {

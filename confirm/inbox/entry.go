@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -12,82 +11,68 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard/state"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/remembered"
 	"github.com/mcpguard/mcpguard/internal/text"
 )
-
-// A Call waits for a decision. Its arguments and preview hold the model's text.
-type Call struct {
-	ID string
-	// Server names the server that the call is for: one behind the gateway, or
-	// dbserver's configuration. Otherwise it is empty.
-	Server string
-	confirm.Request
-	Asked time.Time
-}
-
-// String returns one line that is safe to print: id, tool, caller, server and preview.
-func (c Call) String() string {
-	preview := strings.ReplaceAll(strings.Replace(c.Preview.String(), "\n  ", " | ", 1), "\n  ", ", ")
-	origin := "caller=" + text.Name(c.Caller)
-	if c.Server != "" {
-		origin += " server=" + text.Name(c.Server)
-	}
-	return fmt.Sprintf("%s %s %s %s", c.ID, text.OneLine(c.Tool), origin, preview)
-}
 
 const (
 	// openKind holds the calls that are pending, or whose decision still counts.
 	openKind = "inbox"
-	// historyKind holds the recent decisions, without arguments.
+	// historyKind holds what has happened to recent calls. It is only for showing.
 	historyKind = "inbox-history"
 
-	formatVersion = 1
+	formatVersion = 2
 )
 
-// An entry is the stored form of a call.
+// An entry is the stored form of a call. It is small: the arguments and the preview
+// are records of their own.
 type entry struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
-	// Key is the same for every repeat of the call, while ID is new each time it is queued.
-	Key       string          `json:"key"`
-	Caller    string          `json:"caller"`
-	Tool      string          `json:"tool"`
-	Arguments json.RawMessage `json:"arguments,omitempty"`
-	Summary   string          `json:"summary"`
-	Details   []detail        `json:"details,omitempty"`
-	Asked     time.Time       `json:"asked"`
-	Verdict   confirm.Verdict `json:"verdict"`
-	By        string          `json:"by,omitempty"`
-	Decided   time.Time       `json:"decided,omitzero"`
-	Used      bool            `json:"used,omitempty"`
+	// Key is the same for every repeat of the call that has the same preview, and Call for
+	// every repeat. ID is new each time it is queued.
+	Key    string `json:"key"`
+	Call   string `json:"call,omitempty"`
+	Caller string `json:"caller"`
+	Tool   string `json:"tool"`
+	// Summary and Gist stand for the preview in a list.
+	Summary string `json:"summary"`
+	Gist    string `json:"gist,omitempty"`
+	// Size is that of the arguments and the preview, in bytes.
+	Size    int             `json:"size,omitempty"`
+	Asked   time.Time       `json:"asked"`
+	Verdict confirm.Verdict `json:"verdict"`
+	By      string          `json:"by,omitempty"`
+	Decided time.Time       `json:"decided,omitzero"`
+	Reason  string          `json:"reason,omitempty"`
 	// Owner is nil if the program that queued the call recorded none.
-	Owner *approver.Owner `json:"owner,omitempty"`
+	Owner *approver.Owner   `json:"owner,omitempty"`
+	Offer *remembered.Offer `json:"offer,omitempty"`
+	// Events are only in the history.
+	Events []event `json:"events,omitempty"`
+
+	// A call that was queued in version 1 has these in place of the two records.
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Details   []detail        `json:"details,omitempty"`
+	Used      bool            `json:"used,omitempty"`
 
 	stored []byte // as it was read, for a swap
 }
 
-type detail struct {
-	Label string `json:"label"`
-	Value string `json:"value"`
-}
-
 func (e *entry) key() state.Key { return state.Key{Kind: openKind, Caller: e.Caller, Name: e.Key} }
+
+// record names what is kept by the call's id.
+func (e *entry) record(kind string) state.Key {
+	return state.Key{Kind: kind, Caller: e.Caller, Name: e.ID}
+}
 
 // ticketOwner keeps approvals apart from the caller's other tickets, which would evict them.
 func (e *entry) ticketOwner() string { return "inbox\x00" + e.Caller }
 
 func (e *entry) decision() confirm.Decision {
-	return confirm.Decision{ID: e.ID, Verdict: e.Verdict, By: e.By}
-}
-
-func (e *entry) call() Call {
-	preview := confirm.Preview{Summary: e.Summary}
-	for _, d := range e.Details {
-		preview.Details = append(preview.Details, confirm.Detail(d))
-	}
-	request := confirm.Request{Caller: e.Caller, Tool: e.Tool, Arguments: e.Arguments, Preview: preview}
-	return Call{ID: e.ID, Server: e.Server(), Request: request, Asked: e.Asked}
+	return confirm.Decision{ID: e.ID, Verdict: e.Verdict, By: e.By, Reason: e.Reason}
 }
 
 // Server is exported for the page's template.
@@ -98,21 +83,43 @@ func (e *entry) Server() string {
 	return e.Owner.Server
 }
 
-func (e *entry) encode() []byte {
-	var b bytes.Buffer
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(e) // only the arguments could fail, and the guards have parsed those
-	return b.Bytes()
+const maxGist = 200
+
+// gistOf returns the first few values, which are the short ones.
+func gistOf(details []confirm.Detail) string {
+	const maxValues, maxLength = 4, 120
+	var values []string
+	for _, d := range details[:min(len(details), maxValues)] {
+		if d.Kind() == confirm.KindTable {
+			break
+		}
+		value := fmt.Sprintf("%s: %.*s", d.Label, maxLength, d.Value)
+		values = append(values, strings.Join(strings.Fields(value), " "))
+	}
+	return fmt.Sprintf("%.*s", maxGist, strings.Join(values, " · "))
 }
 
-func decodeEntry(stored []byte) (*entry, error) {
+func (e *entry) encode() []byte {
+	e.Version = formatVersion
+	data, _ := rawjson.Marshal(e) // only the arguments could fail, and those were read as JSON
+	return data
+}
+
+func decodeEntry(caller string, stored []byte) (*entry, error) {
 	e := &entry{stored: stored}
 	if err := json.Unmarshal(stored, e); err != nil {
 		return nil, fmt.Errorf("inbox: reading a stored call: %w", err)
 	}
-	if e.Version != formatVersion {
-		return nil, fmt.Errorf("inbox: a stored call has format version %d, and this program knows only version %d", e.Version, formatVersion)
+	e.Caller = caller // JSON would have mended bytes that are not UTF-8
+	switch e.Version {
+	case 1:
+		e.Gist, e.Events = gistOf(detailsOf(e.Details)), e.decisionEvent()
+		if e.Used {
+			e.Events = append(e.Events, event{What: started, At: e.Decided})
+		}
+	case formatVersion:
+	default:
+		return nil, fmt.Errorf("inbox: a stored call has format version %d, and this program knows only those up to %d", e.Version, formatVersion)
 	}
 	return e, nil
 }
@@ -124,26 +131,40 @@ func decodeEntries(records []state.Record, err error) ([]*entry, error) {
 	}
 	entries := make([]*entry, len(records))
 	for i, record := range records {
-		entries[i], err = decodeEntry(record.Value)
+		entries[i], err = decodeEntry(record.Caller, record.Value)
 		if err != nil {
 			return nil, err
 		}
-		entries[i].Caller = record.Caller // JSON would have mended bytes that are not UTF-8
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Or(a.Asked.Compare(b.Asked), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(entries, compareAge)
 	return entries, nil
 }
+
+func compareAge(a, b *entry) int { return cmp.Or(a.Asked.Compare(b.Asked), cmp.Compare(a.ID, b.ID)) }
 
 func (b *Inbox) entries(ctx context.Context, kind string) ([]*entry, error) {
 	return decodeEntries(b.store.ListAll(ctx, kind))
 }
 
-// find takes an id as a person may type it, and returns nil if no entry has it.
+// find returns nil if no entry has the id.
 func find(entries []*entry, id string) *entry {
 	for _, e := range entries {
-		if strings.EqualFold(e.ID, strings.TrimSpace(id)) {
+		if approver.IsID(id, e.ID) {
 			return e
 		}
 	}
 	return nil
+}
+
+func waiting(entries []*entry) []*entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.Verdict != confirm.Pending })
+}
+
+// origin is safe to print.
+func origin(tool, caller, server string) string {
+	line := text.OneLine(tool) + " caller=" + text.Name(caller)
+	if server != "" {
+		line += " server=" + text.Name(server)
+	}
+	return line
 }

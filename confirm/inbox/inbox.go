@@ -17,14 +17,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
-	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 const (
@@ -47,8 +45,9 @@ type Options struct {
 	// Wait is how long a call waits for a decision before it is refused as pending.
 	// The default is four seconds, and the most is five.
 	Wait time.Duration
-	// Webhook is a URL to which each new call is announced, as JSON with a "text".
+	// Webhook is a URL to which each new call is announced, as JSON in that Format.
 	Webhook string
+	Format  Format
 	// PageURL is where approvers find [Inbox.Handler], for the link in that text.
 	PageURL string
 	// Logger is told of a webhook or a store that fails. The default is slog.Default.
@@ -75,6 +74,8 @@ func New(store Store, opts *Options) (*Inbox, error) {
 		return nil, fmt.Errorf("inbox: the wait must be between 0 and %v", maxWait)
 	case !isWebURL(b.opts.Webhook):
 		return nil, errors.New("inbox: the webhook is not an http or https URL")
+	case payloads[cmp.Or(b.opts.Format, FormatText)] == nil:
+		return nil, errors.New("inbox: the webhook's format must be text, discord or teams")
 	case !isWebURL(b.opts.PageURL) || strings.ContainsAny(b.opts.PageURL, "?#"):
 		return nil, errors.New("inbox: the page's URL must be an http or https URL without a query")
 	}
@@ -91,77 +92,48 @@ func isWebURL(address string) bool {
 // Approver returns the approver for guard.RequireConfirm and guard.ConfirmConcerns.
 func (b *Inbox) Approver() confirm.Approver { return confirm.Queued(queue{b}) }
 
+// A Call waits for a decision. Its arguments and preview hold the model's text.
+type Call struct {
+	ID string
+	// Server names the server that the call is for: one behind the gateway, or
+	// dbserver's configuration. Otherwise it is empty.
+	Server string
+	confirm.Request
+	Asked time.Time
+}
+
+// String returns one line that is safe to print: id, tool, caller, server and preview.
+func (c Call) String() string {
+	preview := strings.Replace(c.Preview.String(), "\n  ", " | ", 1)
+	preview = strings.NewReplacer("\n    ", " ", "\n  ", ", ", "\n", " | ").Replace(preview)
+	return fmt.Sprintf("%s %s %s", c.ID, origin(c.Tool, c.Caller, c.Server), preview)
+}
+
 // Pending returns the calls that wait for a decision, oldest first.
-func (b *Inbox) Pending(ctx context.Context) ([]Call, error) {
+func (b *Inbox) Pending(ctx context.Context) (calls []Call, _ error) {
 	entries, err := b.entries(ctx, openKind)
-	var calls []Call
-	for _, e := range b.open(entries) {
-		if e.Verdict == confirm.Pending {
-			calls = append(calls, e.call())
-		}
-	}
-	return calls, err
-}
-
-// ErrNotPending is the error for an id that no waiting call has.
-var ErrNotPending = errors.New("no such call is pending; it may have been decided, or have expired")
-
-// Approve lets the call run once, within an hour. by names the person, for the audit log.
-func (b *Inbox) Approve(ctx context.Context, id, by string) error {
-	return b.decide(ctx, id, by, confirm.Approved, confirm.Pending)
-}
-
-// Deny refuses the call, and the same call again, for an hour. It also takes back
-// an approval that has not been used.
-func (b *Inbox) Deny(ctx context.Context, id, by string) error {
-	return b.decide(ctx, id, by, confirm.Denied, confirm.Pending, confirm.Approved)
-}
-
-// decide gives a verdict to the call, if it has one of those in from.
-func (b *Inbox) decide(ctx context.Context, id, by string, verdict confirm.Verdict, from ...confirm.Verdict) error {
-	if strings.TrimSpace(by) == "" {
-		return errors.New("inbox: a decision needs the name of who made it")
-	}
-	for {
-		entries, err := b.entries(ctx, openKind)
-		if err != nil {
-			return err
-		}
-		e := find(b.open(entries), id)
-		if e == nil && find(entries, id) != nil {
-			return fmt.Errorf("inbox: %s is a call of another policy or server, so here %w", text.Name(id), ErrNotPending)
-		}
-		if e == nil || !slices.Contains(from, e.Verdict) {
-			return fmt.Errorf("inbox: %s: %w", text.Name(id), ErrNotPending)
-		}
-		e.Verdict, e.By, e.Decided = verdict, by, time.Now().UTC()
-		b.claim(e)
-		if verdict == confirm.Approved {
-			if err := b.store.Put(ctx, e.ticketOwner(), e.ID, nil, decisionLifetime); err != nil {
-				return err
-			}
-		}
-		swapped, err := b.store.Swap(ctx, e.key(), e.stored, e.encode(), decisionLifetime)
-		if swapped {
-			b.remember(ctx, *e)
-		}
-		if swapped || err != nil {
-			return err
-		}
-	}
-}
-
-// remember adds to the recent decisions. They are for display, so a failure stops nothing.
-func (b *Inbox) remember(ctx context.Context, e entry) {
-	e.Arguments, e.Details = nil, nil
-	key := state.Key{Kind: historyKind, Caller: e.Caller, Name: e.ID}
-	err := state.Update(ctx, b.store, key, historyLifetime, func(old []byte) ([]byte, error) {
-		if earlier, err := decodeEntry(old); err == nil && earlier.Used {
-			return old, nil // the call ran before its approval was noted
-		}
-		return e.encode(), nil
-	})
 	if err != nil {
-		b.opts.Logger.WarnContext(ctx, "inbox decision is missing from the recent ones", "id", e.ID, "error", err)
+		return nil, err
 	}
+	// A program that only looks reads a copy of the state each time, so this reads it twice in all.
+	content := map[state.Key][]byte{}
+	for _, kind := range contentKinds {
+		records, err := b.store.ListAll(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range records {
+			content[record.Key] = record.Value
+		}
+	}
+	for _, e := range waiting(b.open(entries)) {
+		request, err := e.request(func(key state.Key) ([]byte, error) { return content[key], nil })
+		if errors.Is(err, errContentGone) {
+			continue // it cannot be approved
+		} else if err != nil {
+			return nil, err
+		}
+		calls = append(calls, Call{ID: e.ID, Server: e.Server(), Request: request, Asked: e.Asked})
+	}
+	return calls, nil
 }

@@ -39,7 +39,7 @@ func (b *Inbox) open(all []*entry) []*entry {
 	return entries
 }
 
-func (e *entry) reopen() { e.Verdict, e.By, e.Decided = confirm.Pending, "", time.Time{} }
+func (e *entry) reopen() { e.Verdict, e.By, e.Decided, e.Reason = confirm.Pending, "", time.Time{}, "" }
 
 // claim makes a decision on a call that has no owner a decision of this policy.
 func (b *Inbox) claim(e *entry) {

@@ -1,33 +1,39 @@
 package inbox
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
+	"github.com/mcpguard/mcpguard/internal/mcp/inboxops"
+	"github.com/mcpguard/mcpguard/internal/mcp/remembered"
+	"github.com/mcpguard/mcpguard/internal/text"
 )
 
 const (
-	// maxPending keeps one caller from burying the others' calls.
-	maxPending    = 50
-	maxEntryBytes = 1 << 20
-	pollInterval  = 200 * time.Millisecond
+	// These keep one caller from burying the others' calls.
+	maxPending      = 50
+	maxPendingBytes = 32 << 20
+	// maxContentBytes is what a store has for one caller, less what it adds to a record.
+	maxContentBytes = 4<<20 - 4<<10
+	pollInterval    = 200 * time.Millisecond
 )
 
 var (
 	errFull     = &guard.Refusal{Code: guard.CodeBusy, Message: "Too many calls already wait for approval, so this one was not queued and nothing was done; tell the user."}
-	errTooLarge = &guard.Refusal{Code: guard.CodeArgumentsTooLarge, Message: "Nothing was done, because the call and its preview are over 1 MiB, which is too long to be approved; send less."}
+	errTooLarge = &guard.Refusal{Code: guard.CodeArgumentsTooLarge, Message: "Nothing was done, because the call or its preview is too large for the inbox, at over 4 MiB compressed or 32 MiB in all; send less."}
 )
 
 // A queue is the side of an inbox that faces the guard.
 type queue struct{ *Inbox }
+
+var _ inboxops.Queue = queue{}
 
 func (q queue) Submit(ctx context.Context, key string, request confirm.Request) (confirm.Decision, error) {
 	e, err := q.findOrAdd(ctx, key, request)
@@ -66,30 +72,53 @@ func (q queue) Spend(ctx context.Context, key string, request confirm.Request) (
 			return e.decision(), nil
 		}
 		won, err := q.store.Swap(ctx, e.key(), e.stored, nil, 0)
-		if won {
-			_, e.Used, err = q.store.Take(ctx, e.ticketOwner(), e.ID)
-		}
 		if err != nil {
 			return confirm.Decision{}, err
 		}
-		if e.Used {
-			q.remember(ctx, *e)
+		if !won {
+			continue
+		}
+		_, hasTicket, err := q.store.Take(ctx, e.ticketOwner(), e.ID)
+		if err == nil && hasTicket {
+			q.note(ctx, e, event{What: started})
 			return e.decision(), nil
+		}
+		q.note(ctx, e, event{What: voided})
+		if err != nil {
+			return confirm.Decision{}, err
 		}
 	}
 }
 
+func (q queue) Book() remembered.Book { return q.book() }
+
+func (q queue) Excuse(ctx context.Context, key, caller, id string) (bool, error) {
+	for {
+		e, err := q.lookUp(ctx, q.policy.OwnerOf(ctx), key, caller)
+		if e == nil || e.Verdict != confirm.Pending {
+			return e == nil && err == nil, err
+		}
+		removed, err := q.store.Swap(ctx, e.key(), e.stored, nil, 0)
+		if removed {
+			q.note(ctx, e, event{What: excused, Other: id})
+		}
+		if removed || err != nil {
+			return removed, err
+		}
+	}
+}
+
+func (q queue) Ended(ctx context.Context, caller, id string, how inboxops.Ending, code string) {
+	q.note(ctx, &entry{ID: id, Caller: caller}, event{What: happening(how), Text: code})
+}
+
 // get returns nil if the call is not in the inbox.
-func (q queue) get(ctx context.Context, key, caller string) (*entry, error) {
-	stored, err := q.store.Get(ctx, state.Key{Kind: openKind, Caller: caller, Name: key})
+func (b *Inbox) get(ctx context.Context, key, caller string) (*entry, error) {
+	stored, err := b.store.Get(ctx, state.Key{Kind: openKind, Caller: caller, Name: key})
 	if err != nil || stored == nil {
 		return nil, err
 	}
-	e, err := decodeEntry(stored)
-	if err == nil {
-		e.Caller = caller
-	}
-	return e, err
+	return decodeEntry(caller, stored)
 }
 
 // lookUp returns nil if the call has no entry, neither its owner's nor an unowned one.
@@ -117,46 +146,88 @@ func (q queue) findOrAdd(ctx context.Context, key string, request confirm.Reques
 		if e != nil || err != nil {
 			return e, err
 		}
-		e = newEntry(owner, key, request)
-		if len(e.stored) > maxEntryBytes {
-			return nil, errTooLarge
-		}
-		added, err := q.store.Swap(ctx, e.key(), nil, e.stored, pendingLifetime)
+		e = newEntry(owner, key, request, inboxops.QuestionOf(ctx))
+		added, err := q.add(context.WithoutCancel(ctx), e, request)
 		switch {
 		case errors.Is(err, state.ErrFull):
 			return nil, errFull
 		case err != nil:
 			return nil, err
 		case added:
-			return e, q.keep(context.WithoutCancel(ctx), e)
+			return e, nil
 		}
 	}
 }
 
-// newID is short enough to type. It need not be secret, since it approves nothing.
-func newID() string {
-	var id [6]byte
-	rand.Read(id[:])
-	return hex.EncodeToString(id[:])
+func newEntry(owner approver.Owner, key string, request confirm.Request, question inboxops.Question) *entry {
+	return &entry{
+		ID: approver.NewID(), Owner: &owner, Key: owner.Key(key), Call: owner.Key(cmp.Or(question.Call, key)), Offer: question.Offer,
+		Caller: request.Caller, Tool: request.Tool, Asked: time.Now().UTC(), Verdict: confirm.Pending,
+		Summary: text.Clip(request.Preview.Summary, maxGist), Gist: gistOf(request.Preview.Details),
+	}
 }
 
-func newEntry(owner approver.Owner, key string, request confirm.Request) *entry {
-	e := &entry{
-		Version: formatVersion, ID: newID(), Owner: &owner, Key: owner.Key(key), Asked: time.Now().UTC(), Verdict: confirm.Pending,
-		Caller: request.Caller, Tool: request.Tool, Arguments: request.Arguments, Summary: request.Preview.Summary,
-	}
-	for _, d := range request.Preview.Details {
-		e.Details = append(e.Details, detail(d))
+// add reports false if a repeat of the call was quicker.
+func (q queue) add(ctx context.Context, e *entry, request confirm.Request) (added bool, err error) {
+	content := contentOf(request)
+	e.Size = len(content[0]) + len(content[1])
+	if e.Size > maxPendingBytes {
+		return false, errTooLarge
 	}
 	e.stored = e.encode()
-	return e
+	// An earlier question of this call gives way first, so that its room is free.
+	err = q.supersede(ctx, e, request.Arguments)
+	if err == nil {
+		err = q.saveContent(ctx, e, content)
+	}
+	if err == nil {
+		added, err = q.store.Swap(ctx, e.key(), nil, e.stored, pendingLifetime)
+	}
+	if added {
+		err = q.keep(ctx, e)
+	}
+	if !added || err != nil {
+		q.dropContent(ctx, e)
+	}
+	return added, err
+}
+
+func (q queue) entriesOf(ctx context.Context, caller string) ([]*entry, error) {
+	entries, err := decodeEntries(q.store.List(ctx, openKind, caller))
+	return q.own(entries), err
+}
+
+// supersede ends the call's questions and approvals that have another preview. They could
+// no longer be used, and would go on to look as if they could.
+func (q queue) supersede(ctx context.Context, e *entry, arguments []byte) error {
+	entries, err := q.entriesOf(ctx, e.Caller)
+	for _, old := range entries {
+		isSameCall := old.Call == e.Call || old.Call == "" && old.Tool == e.Tool && bytes.Equal(old.Arguments, arguments)
+		if !isSameCall || old.Key == e.Key || old.Verdict == confirm.Denied {
+			continue
+		}
+		removed, err := q.store.Swap(ctx, old.key(), old.stored, nil, 0)
+		if err != nil {
+			return err
+		}
+		if removed {
+			old.Call = e.Call
+			q.note(ctx, old, event{What: superseded})
+		}
+	}
+	return err
 }
 
 // keep announces a new entry, or takes it out again if its caller has too many.
 // Counting before adding would let concurrent calls pass the limit together.
 func (q queue) keep(ctx context.Context, e *entry) error {
-	own, err := decodeEntries(q.store.List(ctx, openKind, e.Caller))
-	if len(slices.DeleteFunc(q.own(own), func(e *entry) bool { return e.Verdict != confirm.Pending })) > maxPending {
+	entries, err := q.entriesOf(ctx, e.Caller)
+	entries = waiting(entries)
+	size := 0
+	for _, other := range entries {
+		size += other.Size
+	}
+	if len(entries) > maxPending || size > maxPendingBytes {
 		err = errFull
 	}
 	if err != nil {

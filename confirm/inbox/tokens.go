@@ -8,9 +8,9 @@ import (
 )
 
 // Tokens returns a function for [Inbox.Handler] that knows approvers by name and
-// token. A browser sends the two as user name and password, and a script may send
-// the token alone as a bearer token. An empty token signs nobody in, nor does a
-// bearer token that two approvers share.
+// token. A person enters the two in the page's form. A script sends them as Basic
+// credentials, or the token alone as a bearer token. An empty token signs nobody in,
+// nor does a bearer token that two approvers share.
 //
 // Nothing slows down guessing, so use long random tokens, and none that a caller has.
 func Tokens(byName map[string]string) func(*http.Request) (approver string) {

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +20,18 @@ var webhookClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
+// A Format is the shape of the webhook's JSON.
+type Format string
+
+// The formats. The default is FormatText.
+const (
+	// FormatText is {"text": …}, which Slack, Mattermost and Google Chat take.
+	FormatText    Format = "text"
+	FormatDiscord Format = "discord"
+	// FormatTeams is an Adaptive Card, which a Teams workflow takes.
+	FormatTeams Format = "teams"
+)
+
 // announce leaves out arguments and preview: they are the model's text, and may
 // hold what the chat's readers must not see.
 func (b *Inbox) announce(ctx context.Context, e *entry) {
@@ -26,11 +39,11 @@ func (b *Inbox) announce(ctx context.Context, e *entry) {
 	if e.Server() != "" {
 		tool += " on " + chatCode(e.Server())
 	}
-	message := fmt.Sprintf("A call of %s by %s waits for approval, with the id %s.", tool, chatCode(e.Caller), e.ID)
+	message, link := fmt.Sprintf("A call of %s by %s waits for approval, with the id %s.", tool, chatCode(e.Caller), e.ID), ""
 	if b.opts.PageURL != "" {
-		message += " " + b.opts.PageURL + "?id=" + e.ID
+		link = b.opts.PageURL + "?id=" + e.ID
 	}
-	err := post(ctx, b.opts.Webhook, message)
+	err := post(ctx, b.opts.Webhook, payloads[cmp.Or(b.opts.Format, FormatText)](message, link))
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err // a webhook's URL is its secret
 	}
@@ -41,13 +54,37 @@ func (b *Inbox) announce(ctx context.Context, e *entry) {
 
 var chatMarkup = strings.NewReplacer("`", `\x60`, "<", `\x3c`, ">", `\x3e`, "&", `\x26`)
 
-// chatCode quotes a name so that a chat tool finds no link or mention in it.
+// chatCode quotes a name so that a chat tool finds no link or mention in it. Three fit
+// in Discord's 2,000 characters.
 func chatCode(name string) string {
-	return "`" + chatMarkup.Replace(text.OneLine(text.Clip(name, 128))) + "`"
+	return "`" + text.Clip(chatMarkup.Replace(text.OneLine(name)), 128) + "`"
 }
 
-func post(ctx context.Context, address, message string) error {
-	body, err := json.Marshal(map[string]string{"text": message})
+type object = map[string]any
+
+// payloads make the JSON from the message and the call's link, which may be empty.
+var payloads = map[Format]func(message, link string) object{
+	FormatText: func(message, link string) object { return object{"text": strings.TrimSpace(message + " " + link)} },
+	FormatDiscord: func(message, link string) object {
+		const suppressEmbeds = 1 << 2
+		return object{"content": strings.TrimSpace(message + " " + link), "allowed_mentions": object{"parse": []string{}}, "flags": suppressEmbeds}
+	},
+	FormatTeams: teamsPayload,
+}
+
+func teamsPayload(message, link string) object {
+	// A TextRun is not read as Markdown, as a TextBlock is.
+	run := object{"type": "TextRun", "text": strings.ReplaceAll(message, "`", `"`)}
+	card := object{"type": "AdaptiveCard", "version": "1.2", "body": []object{{"type": "RichTextBlock", "inlines": []object{run}}}}
+	if link != "" {
+		card["actions"] = []object{{"type": "Action.OpenUrl", "title": "Open the call", "url": link}}
+	}
+	attachment := object{"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": nil, "content": card}
+	return object{"type": "message", "attachments": []object{attachment}}
+}
+
+func post(ctx context.Context, address string, payload object) error {
+	body, err := json.Marshal(payload)
 	if err != nil {
 		return err
 	}

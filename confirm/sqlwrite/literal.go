@@ -3,6 +3,7 @@ package sqlwrite
 import (
 	"encoding/hex"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -38,6 +39,9 @@ func masked(c *column, v value, mask engine.Mask, whole bool) string {
 	return quoted(shown)
 }
 
+// maxShownBlob is the size past which a blob that is not being written is described.
+const maxShownBlob = 64
+
 var numericFamilies = engine.WordSet(`int2out int4out int8out numeric_out float4out float8out boolout decimal`)
 
 // literal spells a value much as SQL does. Text stands in quotes, so that it cannot
@@ -52,14 +56,43 @@ func literal(c *column, v value, whole bool) string {
 		return fmt.Sprintf("(%d bytes)", len(v.text))
 	case v.kind == blob, !utf8.ValidString(v.text):
 		return "x'" + hex.EncodeToString([]byte(v.text)) + "'"
-	case v.kind == float && c.family == "float":
-		return fmt.Sprint(float32(v.native().(float64)))
+	case v.kind == float:
+		return spellFloat(c, v.native().(float64))
 	case v.kind != textual, numericFamilies[c.family]:
 		return v.text
 	case c.family == "timestamp" && v.text != "0":
 		return quoted(inUTC(v) + " UTC")
 	}
 	return quoted(v.text)
+}
+
+// spellFloat follows MySQL and SQLite, but gives all the digits that tell two values
+// apart. PostgreSQL sends its own spelling.
+func spellFloat(c *column, f float64) string {
+	bits, smallest := 64, 1e-4
+	if mysqlFloats[c.family] {
+		smallest = 1e-15
+	}
+	if c.family == "float" {
+		bits = 32
+	}
+	format := byte('f')
+	if size := math.Abs(f); size >= 1e15 || size < smallest && f != 0 {
+		format = 'e'
+	}
+	digits, exponent, hasExponent := strings.Cut(strconv.FormatFloat(f, format, -1, bits), "e")
+	switch {
+	case math.IsInf(f, 0):
+		return strings.TrimPrefix(digits, "+")
+	case mysqlFloats[c.family]:
+		exponent = strings.TrimPrefix(exponent, "+")
+	case !strings.Contains(digits, "."):
+		digits += ".0"
+	}
+	if hasExponent {
+		return digits + "e" + exponent
+	}
+	return digits
 }
 
 // inUTC spells one of MySQL's timestamps.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
+	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -83,17 +84,17 @@ func (o *obstacles) addBlind(parent engine.Name, l *link) {
 // refusal returns nil if nothing is in the way. It mentions rows that the author does
 // not see only when there is no other cause, so it tells of them as little as it can.
 func (o *obstacles) refusal(written *part) error {
-	text := joined(o.causes, " ", func(c *obstacle) string { return strings.Replace(c.sentence, "%s", listed(c.names), 1) })
+	words := joined(o.causes, " ", func(c *obstacle) string { return strings.Replace(c.sentence, "%s", text.Listed(c.names), 1) })
 	if len(o.tables) > 0 {
-		text = fmt.Sprintf("Rows of %s depend on these rows of %s. %s", listed(o.tables), written.Table, text)
+		words = fmt.Sprintf("Rows of %s depend on these rows of %s. %s", text.Listed(o.tables), written.Table, words)
 	}
 	switch {
 	case o.cause(blindTo) != nil || o.cause(blindOf) != nil:
-		return withheld{askOperator(readonly.CodePolicy, "%s", text), o.unreadable}
+		return withheld{askOperator(readonly.CodePolicy, "%s", words), o.unreadable}
 	case len(o.causes) == 1 && o.cause(overCap) != nil:
-		return refuse(readonly.CodeLimit, "%s", text)
+		return refuse(readonly.CodeLimit, "%s", words)
 	case len(o.causes) > 0:
-		return refuse(readonly.CodePolicy, "%s", text)
+		return refuse(readonly.CodePolicy, "%s", words)
 	case len(o.unseen) > 0:
 		return withheld{errOthersDepend(written), o.unseen}
 	}
@@ -110,13 +111,4 @@ func (w withheld) Unwrap() error { return w.error }
 
 func errOthersDepend(written *part) error {
 	return askOperator(readonly.CodePolicy, "Other rows depend on these rows of %s.", written.Table)
-}
-
-// listed returns "a, b and c".
-func listed(items []string) string {
-	last := len(items) - 1
-	if last < 1 {
-		return strings.Join(items, "")
-	}
-	return strings.Join(items[:last], ", ") + " and " + items[last]
 }

@@ -3,6 +3,7 @@ package sqlwrite
 import (
 	"slices"
 
+	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -114,7 +115,7 @@ func errCircle(nodes []*node, backlogs map[*node]*backlog) error {
 		}
 	}
 	return refuse(readonly.CodePolicy, "Rows of %s depend on each other in a circle, in which no foreign key can wait or be set to NULL, "+
-		"so they could not be restored. Update one of them first.", listed(tables))
+		"so they could not be restored. Update one of them first.", text.Listed(tables))
 }
 
 // maxEngineDepth stays within the 15 levels through which MySQL cascades.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/text"
 	"github.com/mcpguard/mcpguard/readonly"
 )
 
@@ -22,7 +23,7 @@ func errIrreversible(c *change, why string) error {
 	closed := c.alwaysReversible()
 	advice := "Only a person who is told so can approve it."
 	if len(closed) > 0 {
-		advice = "Leave those rows out, or ask the server's operator about allow_irreversible on " + listed(closed) + "."
+		advice = "Leave those rows out, or ask the server's operator about allow_irreversible on " + text.Listed(closed) + "."
 	}
 	return irreversibleError{refuse(readonly.CodePolicy, "This write could not be undone. %s %s", why, advice), why}
 }

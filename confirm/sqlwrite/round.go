@@ -27,6 +27,8 @@ type round struct {
 	*author
 	call   *guard.Call
 	change *change
+	// request is what the change was made from, unless that is an undo.
+	request request
 	// memos is nil if nobody is asked.
 	memos *memoSlot
 	memo  *memo
@@ -77,12 +79,14 @@ func (o *toolSet) confirmed(preview previewFunc) func(*mcp.Tool) {
 		if r.change.rowCount() == 0 {
 			return confirm.Preview{Summary: r.change.summary(), Skip: true}, nil
 		}
-		return r.change.show()
+		preview, err := r.change.show(ctx, r.request)
+		preview.Reason = terms.Message
+		return preview, err
 	}
 	own.Declined = func(ctx context.Context, terms setup.Terms) {
 		memos := &memoSlot{writer: o.Writer}
 		memos.keepBy(terms)
-		memos.declined(ctx, isQueue(terms.Who))
+		memos.declined(ctx, terms.Queued)
 	}
 	handler := func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		r := ctx.Value(roundKey{}).(*round)
@@ -95,14 +99,10 @@ func (o *toolSet) confirmed(preview previewFunc) func(*mcp.Tool) {
 	}
 }
 
-func isQueue(who confirm.Approver) bool {
-	return approver.Spec[confirm.Request, confirm.Queue](who).Method(false) == approver.Queue
-}
-
 // keepBy has memos last as long as the question that they belong to.
 func (s *memoSlot) keepBy(terms setup.Terms) {
 	s.store, s.ttl = terms.Store, cmp.Or(terms.Timeout, approver.DefaultTimeout)
-	if isQueue(terms.Who) {
+	if terms.Queued {
 		s.ttl = queuedLifetime
 	}
 }
@@ -155,7 +155,7 @@ func (r *round) previewWrite(ctx context.Context, req request) (err error) {
 	if err != nil {
 		return err
 	}
-	r.change, r.memo = d.whole, d.memo()
+	r.change, r.request, r.memo = d.whole, req, d.memo()
 	r.memo.Basis = r.basis(req)
 	return r.memos.keep(ctx, r.memo)
 }

@@ -2,47 +2,59 @@ package sqlwrite
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/internal/json/rawjson"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
 	"github.com/mcpguard/mcpguard/internal/text"
-	"github.com/mcpguard/mcpguard/readonly"
 )
 
-// This file puts a change before a person. It leaves out no row, and cuts no value
-// that is to be written.
+// This file puts a change before a person. The preview has every row, and cuts no value
+// that is to be written; a client's prompt counts what it has no room for.
 
-const (
-	// maxRowDetails leaves room in a question for other guards' concerns.
-	maxRowDetails = approver.MaxDetails - 10
-	rowSeparator  = "  |  "
-	// maxShownBlob is the size past which a blob that is not being written is described.
-	maxShownBlob = 64
-)
-
-func (c *change) show() (confirm.Preview, error) {
-	preview := confirm.Preview{Summary: c.summary(), Version: digest(c.selection(), c.fixedValues())}
+// show takes the request that the change was made from, which an undo does not have.
+func (c *change) show(ctx context.Context, req request) (confirm.Preview, error) {
+	details, err := req.show(ctx)
+	if err != nil {
+		return confirm.Preview{}, err
+	}
+	grids := make([]grid, len(c.parts))
+	var changes []string
+	for i, p := range c.parts {
+		grids[i] = c.gridOf(p)
+		changes = append(changes, grids[i].changes(len(c.parts) > 1)...)
+	}
+	if changes != nil {
+		details = append(details, confirm.List("changes", changes...))
+	}
 	if c.irreversible != "" {
-		preview.Details = append(preview.Details, confirm.Detail{Label: "Cannot be undone", Value: text.Clip(c.irreversible, approver.MaxLineLength)})
+		details = append(details, confirm.Detail{Label: "Cannot be undone", Value: text.Clip(c.irreversible, approver.MaxLineLength)})
 	}
-	// Each row gets a detail of its own if they are few, and else they fill each detail.
-	// If that is still too long, rows that no statement names show only their keys.
-	for _, how := range []packing{{perDetail: 1}, {perDetail: noLimit}, {perDetail: noLimit, keysOnly: true}} {
-		if c.rowCount() > maxRowDetails && how.perDetail == 1 {
-			continue
-		}
-		details := c.showRows(how)
-		if len(details) <= maxRowDetails {
-			preview.Details = slices.Concat(preview.Details, details, c.showTriggers(), c.showReuse())
-			return preview, nil
-		}
+	details = slices.Concat(details, c.showTriggers(), c.showReuse())
+	for _, g := range grids {
+		details = append(details, g.detail())
 	}
-	return preview, refuse(readonly.CodeLimit, "This write is too long to show a person whole. Write fewer or smaller rows at a time.")
+	return confirm.Preview{Summary: c.summary(), Details: details, Version: digest(c.selection(), c.fixedValues())}, nil
+}
+
+// show returns the statement, and the values of a declared tool's parameters.
+func (req request) show(ctx context.Context) ([]confirm.Detail, error) {
+	if req.sql == "" {
+		return nil, nil
+	}
+	arguments := map[string]json.RawMessage{}
+	for name, value := range req.arguments {
+		arguments[name], _ = rawjson.Marshal(value) // it was decoded from JSON
+	}
+	parameters, err := confirm.ShowLongArguments(ctx, arguments)
+	details := []confirm.Detail{confirm.Text("statement", req.sql)}
+	return append(details, parameters.Details...), err
 }
 
 // summary starts with the count for each table.
@@ -50,10 +62,7 @@ func (c *change) summary() string {
 	var clauses []string
 	for i, p := range c.parts {
 		verb, preposition := c.wordsFor(p.op)
-		clause := fmt.Sprint(len(p.rows), " rows ", preposition, " ", p.Table)
-		if len(p.rows) == 1 {
-			clause = "1 row " + preposition + " " + p.Table
-		}
+		clause := fmt.Sprint(text.Count(len(p.rows), "row"), " ", preposition, " ", p.Table)
 		if i == 0 {
 			clause = verb + " " + clause
 		} else if p.op != c.parts[i-1].op {
@@ -61,7 +70,7 @@ func (c *change) summary() string {
 		}
 		clauses = append(clauses, clause)
 	}
-	switch summary := listed(clauses); {
+	switch summary := text.Listed(clauses); {
 	case c.undoes != nil:
 		return summary + ", to undo the write " + c.undoes.id
 	case c.irreversible != "":
@@ -81,35 +90,6 @@ func (c *change) wordsFor(op Operation) (verb, preposition string) {
 		return "Restore", "of"
 	}
 	return "Insert", "into"
-}
-
-// A packing is one way to fit the rows into a question.
-type packing struct {
-	perDetail int
-	keysOnly  bool
-}
-
-func (c *change) showRows(how packing) (details []confirm.Detail) {
-	for _, p := range c.parts {
-		lines, short := make([]string, len(p.rows)), false
-		for j, r := range p.rows {
-			if how.keysOnly && (r.dependent || c.undoes != nil) {
-				lines[j], short = p.showKey(r), true
-			} else {
-				lines[j] = c.showRow(p, r)
-			}
-		}
-		for _, detail := range pack(lines, how.perDetail) {
-			if len(c.parts) > 1 {
-				detail.Label = p.Table + ", " + strings.ToLower(detail.Label)
-			}
-			if short {
-				detail.Label += ", by key"
-			}
-			details = append(details, detail)
-		}
-	}
-	return details
 }
 
 // showTriggers says what the triggers' texts give away about the undo.
@@ -138,10 +118,10 @@ func (c *change) showTriggers() []confirm.Detail {
 	}
 	warning := "may do more than is shown here, and an undo does not take that back"
 	if len(overwritten) > 0 {
-		warning += "; in an undo they may set " + listed(overwritten) + " anew"
+		warning += "; in an undo they may set " + text.Listed(overwritten) + " anew"
 	}
 	if len(extended) > 0 {
-		warning += "; in an undo they may add further rows to " + listed(slices.Compact(slices.Sorted(slices.Values(extended))))
+		warning += "; in an undo they may add further rows to " + text.Listed(slices.Compact(slices.Sorted(slices.Values(extended))))
 	}
 	return []confirm.Detail{{Label: "Triggers", Value: warning}}
 }
@@ -150,58 +130,7 @@ func (c *change) showReuse() []confirm.Detail {
 	if len(c.reused) == 0 {
 		return nil
 	}
-	return []confirm.Detail{{Label: "Keys", Value: "SQLite may give these keys to the next new rows of " + listed(c.reused) + ", and an undo is refused once it has"}}
-}
-
-// pack puts at most perDetail rows into one detail, and spreads a longer row over several.
-func pack(lines []string, perDetail int) (details []confirm.Detail) {
-	for first := 0; first < len(lines); {
-		end, size := first+1, len(lines[first])
-		for end < len(lines) && end-first < perDetail && size+len(rowSeparator)+len(lines[end]) <= approver.MaxLineLength {
-			end, size = end+1, size+len(rowSeparator)+len(lines[end])
-		}
-		label := fmt.Sprint("Row ", end)
-		if end > first+1 {
-			label = fmt.Sprintf("Rows %d to %d", first+1, end)
-		}
-		for text, suffix := strings.Join(lines[first:end], rowSeparator), ""; text != ""; suffix = ", continued" {
-			cut := min(len(text), approver.MaxLineLength)
-			for cut < len(text) && !utf8.RuneStart(text[cut]) {
-				cut--
-			}
-			details, text = append(details, confirm.Detail{Label: label + suffix, Value: text[:cut]}), text[cut:]
-		}
-		first = end
-	}
-	return details
-}
-
-func (c *change) showRow(p *part, r *row) string {
-	var items []string
-	for _, col := range p.visibleColumns() {
-		mask, i := p.maskOn(col), slices.Index(p.set, col)
-		// Whether a trigger changed a masked value is part of that value.
-		if i >= 0 && (r.values[i].kind == unchanged || mask != engine.Clear && slices.Contains(p.incidental, col)) {
-			i = -1
-		}
-		isTheTriggers := i >= 0 && slices.Contains(p.incidental, col) && col.marksChanges() && p.staysTheTriggers(Update, col)
-		var states []string
-		if shown, ok := r.masked[col.name]; ok {
-			states = append(states, literal(&column{}, shown, false))
-		} else if r.before != nil {
-			states = append(states, masked(col, r.before[col.index], mask, false))
-		}
-		switch {
-		case isTheTriggers:
-			states = append(states, "(set by the database)")
-		case i >= 0:
-			states = append(states, masked(col, r.values[i], mask, c.undoes == nil))
-		case p.op == Insert, p.op == Update && (col.generated || col.onUpdate && !r.byEngine):
-			states = append(states, "(set by the database)")
-		}
-		items = append(items, showName(col)+" = "+strings.Join(states, " → "))
-	}
-	return strings.Join(items, ", ")
+	return []confirm.Detail{{Label: "Keys", Value: "SQLite may give these keys to the next new rows of " + text.Listed(c.reused) + ", and an undo is refused once it has"}}
 }
 
 func (p *part) showKey(r *row) string {

@@ -3,16 +3,11 @@ package policyfile
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
-	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/file/condition"
-	"github.com/mcpguard/mcpguard/internal/mcp/setup"
 )
 
 // Refusals that only a policy file gives.
@@ -85,94 +80,4 @@ func (b *builder) mayHold(ctx context.Context, e *condition.Expression, call *gu
 		holds, err := e.Holds(ctx, b.facts(ctx, call.Caller, r.arguments))
 		return holds || err != nil
 	})
-}
-
-func (t *tool) confirms() bool {
-	return slices.ContainsFunc(t.confirm, func(rule test) bool { return !rule.shadow })
-}
-
-func (r *rules) asksAboutDestinations(t *tool) bool {
-	return t.flow.sendsTo != nil && !t.shadow && !r.flow.shadow
-}
-
-// mayAsk reports whether a call of the tool may wait for a person.
-func (r *rules) mayAsk(t *tool) bool { return t.confirms() || r.asksAboutDestinations(t) }
-
-func (b *builder) confirmation(t *tool) guard.Guard {
-	var guards []guard.Guard
-	for _, rule := range t.confirm {
-		if !rule.shadow {
-			continue
-		}
-		guards = append(guards, guard.UnsafeShadow(admit(rule.name, func(ctx context.Context, call *guard.Call) error {
-			if b.mayHold(ctx, rule.condition, call) {
-				return refusal(guard.CodeConfirmRequired, rule.place, "would have asked a person", "")
-			}
-			return nil
-		})))
-	}
-	if !b.mayAsk(t) {
-		return guard.Chain(guards...)
-	}
-	who, err := b.approverOf(t, b.store())
-	b.err = cmp.Or(b.err, err)
-	opts := &guard.ConfirmOptions{Store: b.store(), Timeout: t.confirmTimeout, PreviewFirst: t.previewFirst}
-	var asker guard.Guard
-	if t.confirms() {
-		asker = guard.RequireConfirm(who, b.previewOf(t), opts)
-	} else {
-		asker = guard.ConfirmConcerns(who, opts)
-	}
-	return guard.Chain(append(guards, setup.UnlessPreviewed(setBy(confirmKey, asker)))...)
-}
-
-// previewOf returns the preview of a tool with confirm rules, which skips unless one wants a question.
-func (b *builder) previewOf(t *tool) func(context.Context, map[string]json.RawMessage) (confirm.Preview, error) {
-	return func(ctx context.Context, arguments map[string]json.RawMessage) (confirm.Preview, error) {
-		for _, rule := range t.confirm {
-			if !rule.shadow && b.mayHold(ctx, rule.condition, guard.CallFrom(ctx)) {
-				decidedBy(ctx, rule.name)
-				preview, err := confirm.ShowLongArguments(ctx, arguments)
-				preview.Summary = cmp.Or(rule.message, preview.Summary)
-				return preview, err
-			}
-		}
-		if !b.asksAboutDestinations(t) {
-			return confirm.Preview{Skip: true}, nil
-		}
-		// A new destination overrides Skip, and the person must then see what is sent.
-		preview, err := confirm.ShowLongArguments(ctx, arguments)
-		preview.Skip = true
-		return preview, err
-	}
-}
-
-// approverOfOwnPreview has the file's approver answer for a tool that brings its own
-// preview, as a SQL write does. Only such a tool has the state opened for that.
-func (b *builder) approverOfOwnPreview(t *tool) guard.Guard {
-	terms := func() (setup.Terms, error) {
-		store, err := b.openState()
-		if err != nil {
-			return setup.Terms{}, err
-		}
-		who, err := b.approverOf(t, store)
-		return setup.Terms{Who: who, Store: store, Timeout: t.confirmTimeout}, err
-	}
-	return setBy(confirmKey, setup.Of[guard.Guard](setup.Approver(terms)))
-}
-
-func (b *builder) approverOf(t *tool, store state.Store) (confirm.Approver, error) {
-	switch t.approver {
-	case "inbox":
-		box, err := inbox.New(store, b.inbox.options(b.logger))
-		if err != nil {
-			return confirm.Approver{}, err
-		}
-		return box.Approver(), nil
-	case "argument":
-		return confirm.Argument(), nil
-	case "ask_or_argument":
-		return confirm.AskToTickOr(confirm.Argument()), nil
-	}
-	return confirm.AskToTick(), nil
 }

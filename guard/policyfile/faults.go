@@ -8,13 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
-	"syscall"
-	"time"
 
 	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/internal/file/auditpath"
@@ -41,7 +36,7 @@ func (f operatorView) Faults(ctx context.Context) (faults []string) {
 		report("callers", r.callers.try(ctx))
 	}
 	if r.inboxAddress != "" {
-		report("inbox", tryListening(ctx, r.inboxAddress))
+		report("inbox", f.tryListening(ctx))
 	}
 	for _, t := range r.tools {
 		report(t.name, r.deadEnd(ctx, t))
@@ -56,7 +51,7 @@ func (r *rules) deadEnd(ctx context.Context, t *tool) error {
 	case t.shadow:
 	case t.flow.private.AlwaysHolds(ctx) && t.flow.public.AlwaysHolds(ctx) && !r.flow.shadow:
 		return errors.New("each call would read private data and write in public, and so be refused; let private or public go by the arguments")
-	case t.approver == "inbox" && r.mayAsk(t) && nobodyCanApprove:
+	case t.usesInbox() && r.mayAsk(t) && nobodyCanApprove:
 		return errors.New("its calls would wait in memory, where nobody can approve them; set inbox.listen, or keep the state in a file")
 	}
 	return nil
@@ -99,34 +94,4 @@ func (c *callers) try(ctx context.Context) error {
 		return errors.New("it has neither tokens nor oidc, so nobody can connect over HTTP")
 	}
 	return nil
-}
-
-// tryListening passes over a port that an inbox has, since that may be this very gateway's.
-func tryListening(ctx context.Context, address string) error {
-	if strings.HasPrefix(address, ":") {
-		address = "127.0.0.1" + address // as the programs read it
-	}
-	listener, err := net.Listen("tcp", address)
-	switch {
-	case err == nil:
-		return listener.Close()
-	case errors.Is(err, syscall.EADDRINUSE) && isInbox(ctx, address):
-		return nil
-	}
-	return err
-}
-
-func isInbox(ctx context.Context, address string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address, nil)
-	if err != nil {
-		return false
-	}
-	response, err := new(http.Transport).RoundTrip(request) // through no proxy, and to no other address
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	return strings.Contains(response.Header.Get("WWW-Authenticate"), `realm="Approvals"`)
 }

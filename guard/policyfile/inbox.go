@@ -15,15 +15,16 @@ import (
 type inboxRules struct {
 	approvers        map[string]string // tokens by name
 	webhook, pageURL string
+	format           inbox.Format
 	wait             time.Duration
 }
 
 func (r inboxRules) options(logger *slog.Logger) *inbox.Options {
-	return &inbox.Options{Wait: r.wait, Webhook: r.webhook, PageURL: r.pageURL, Logger: logger}
+	return &inbox.Options{Wait: r.wait, Webhook: r.webhook, Format: r.format, PageURL: r.pageURL, Logger: logger}
 }
 
 func (r *reader) readInbox(v document.Value) {
-	s := v.Section("listen", "approvers", "webhook", "url", "wait")
+	s := v.Section("listen", "approvers", "webhook", "format", "url", "wait")
 	r.inbox = inboxRules{approvers: map[string]string{}, wait: s.Get("wait").Duration()}
 	seen := map[string]bool{}
 	eachNamed(s.Get("approvers"), func(name string, v document.Value) {
@@ -53,6 +54,7 @@ func (r *reader) readInbox(v document.Value) {
 	if page := s.Get("url"); page.Given() {
 		r.inbox.pageURL = webURL(page).String()
 	}
+	r.inbox.format = inbox.Format(s.Get("format").OneOf(string(inbox.FormatText), string(inbox.FormatDiscord), string(inbox.FormatTeams)))
 	// An empty one is none, so that "${CHAT_URL:-}" works.
 	if webhook := s.Get("webhook"); webhook.Text() != "" {
 		r.inbox.webhook = webURL(webhook).String()
@@ -88,6 +90,7 @@ func (f *File) InboxHandler() http.Handler {
 		return ""
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(inboxHeader, f.inboxName)
 		box, err := f.Inbox()
 		if err != nil {
 			f.logger.ErrorContext(r.Context(), "the inbox cannot be opened", "error", err)

@@ -25,4 +25,9 @@ func (f operatorView) Line(rule string) int { return f.current().rules.lines[rul
 
 func (f operatorView) Prompts() []string { return slices.Clone(f.current().rules.prompts) }
 
+func (f operatorView) OpenState() error {
+	_, err := f.store.open()
+	return err
+}
+
 func (f operatorView) Pins() string { return f.current().rules.pins }

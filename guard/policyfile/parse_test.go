@@ -78,7 +78,7 @@ func TestVersion1Opens(t *testing.T) {
 		{r.state, stateAddress{redis: redisstore.Address{URL: "redis://127.0.0.1:6379/0"}, service: "shop"}},
 		{r.pins, beside("tools.lock")},
 		{r.callers.withToken("hush-hush-ANN_TOKEN").claims, map[string]any{"tenant": json.Number("7")}},
-		{r.inbox, inboxRules{map[string]string{"ann": "hush-hush-ANN_INBOX_TOKEN"}, "https://chat.example.com/hush", "https://inbox.example.com/", 2 * time.Second}},
+		{r.inbox, inboxRules{map[string]string{"ann": "hush-hush-ANN_INBOX_TOKEN"}, "https://chat.example.com/hush", "https://inbox.example.com/", "", 2 * time.Second}},
 		{[]time.Duration{r.flow.MarkFor, r.flow.RememberFor, refund.timeout, refund.confirmTimeout}, []time.Duration{12 * time.Hour, 7 * 24 * time.Hour, 30 * time.Second, 10 * time.Minute}},
 		{[]int{r.maxArguments, refund.maxOutput, refund.rates[0].calls, comment.rates[0].calls}, []int{256 << 10, 1 << 20, 10, 600}},
 		{[]string{refund.approver, comment.approver}, []string{"ask", "inbox"}},

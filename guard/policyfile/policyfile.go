@@ -69,6 +69,7 @@ type File struct {
 
 	started          startup
 	startCredentials []string
+	inboxName        string
 	log              *audit.File // nil if there is none
 	store            lazyStore
 	issuers          issuers
@@ -130,6 +131,7 @@ func (f *File) start(r *rules, err error, opts *Options) *version {
 	}
 	f.started, f.startCredentials, f.store.address = r.startup, r.credentials, r.state
 	f.store.policy, f.store.servesNoCalls = r.identify(f.path), opts.NoAudit
+	f.inboxName = r.nameOfInbox(f.store.policy)
 	if r.audit.Path != "" && !opts.NoAudit {
 		f.log, err = r.audit.open()
 		if err != nil {

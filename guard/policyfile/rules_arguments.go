@@ -40,6 +40,11 @@ func (r *reader) readArgumentRules(t *tool, undeclared document.Value) (a argume
 	a.addCondition(flowRule("public"), t.flow.public)
 
 	a.addTemplates(flowRule("sends_to"), t.flow.sendsTo...)
+	if t.remember != nil && t.confirms() {
+		for _, name := range t.remember.By {
+			a.addTemplates(place{t.name + ".remember", t.shadow}, "{"+name+"}")
+		}
+	}
 	access, accessRule := r.access.Tools[t.tool], place{t.name + ".capability", t.shadow}
 	a.addTemplates(accessRule, access.Resources...)
 	for _, rule := range access.Refuse {

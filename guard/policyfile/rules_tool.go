@@ -27,6 +27,7 @@ type tool struct {
 	when     []test
 	confirm  []test
 	approver string
+	remember *guard.Remember
 	budgets  []budget
 	log      []string
 
@@ -46,6 +47,8 @@ type test struct {
 	place
 	condition *condition.Expression
 	message   string
+	// source is the condition as it is written, or "" if it holds a variable, which may be a secret.
+	source string
 }
 
 type budget struct {
@@ -107,7 +110,7 @@ func (r *reader) readTools(v document.Value) {
 }
 
 func (r *reader) readTool(name string, v document.Value) *tool {
-	s := v.Section(slices.Concat([]string{"when", "confirm", "approver", "budget", "visible", "scopes", "during",
+	s := v.Section(slices.Concat([]string{"when", "confirm", "approver", "remember", "budget", "visible", "scopes", "during",
 		"log", "redact", "message", "shadow", "open", "unsafe_big_integers", "unsafe_undeclared_arguments"}, settingKeys, flowKeys, accessKeys)...)
 	t := &tool{tool: name, message: s.Get("message").Name(), unredacted: !s.Get("redact").Flag(true), open: s.Get("open").Flag(false)}
 	t.place = r.rule(place{"tools", r.shadow || s.Get("shadow").Flag(false)}, name, v)
@@ -117,6 +120,7 @@ func (r *reader) readTool(name string, v document.Value) *tool {
 	t.when = r.readTests(t, s, "when", condition.OfCall)
 	t.confirm = r.readTests(t, s, "confirm", condition.OfCall)
 	t.approver = cmp.Or(readApprover(s.Get("approver")), r.approver)
+	t.remember = r.readRemember(t, s.Get("remember"))
 	t.bigIntegers = s.Get("unsafe_big_integers").Flag(false)
 	if scopes := s.Get("scopes"); scopes.Given() {
 		r.rule(t.place, "scopes", scopes)
@@ -171,7 +175,11 @@ func (r *reader) readTests(t *tool, entry document.Section, key string, kind con
 		p.shadow = s.Get("shadow").Flag(false) || p.shadow
 		e := r.expression(source, kind)
 		if e != nil && (key != "confirm" || !isFalse(source)) {
-			tests = append(tests, test{p, e, cmp.Or(s.Get("message").Name(), t.message)})
+			rule := test{place: p, condition: e, message: cmp.Or(s.Get("message").Name(), t.message)}
+			if !source.HasVariable() {
+				rule.source = source.Text()
+			}
+			tests = append(tests, rule)
 		}
 	})
 	return tests
@@ -208,10 +216,6 @@ func (r *reader) readBudget(t *tool, p place, v document.Value) budget {
 
 func readShared(s document.Section) bool {
 	return s.Get("per").OneOf("caller", "everyone") == "everyone"
-}
-
-func readApprover(v document.Value) string {
-	return v.OneOf("ask", "inbox", "argument", "ask_or_argument")
 }
 
 func (r *reader) readSettings(s document.Section, within place, inherited settings) settings {

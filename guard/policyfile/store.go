@@ -146,7 +146,7 @@ func (r *rules) redisNeeds() redisstore.Needs {
 	usesRecords := func(t *tool) bool {
 		tracksFlow := t.flow.private != nil || t.flow.public != nil || t.flow.vouches != nil || t.flow.sendsTo != nil
 		countsRepeats := t.approver != "ask" && t.rates != nil
-		return tracksFlow || t.budgets != nil || r.mayAsk(t) && (t.approver == "inbox" || countsRepeats)
+		return tracksFlow || t.budgets != nil || r.mayAsk(t) && (t.usesInbox() || t.remember != nil || countsRepeats)
 	}
 	return redisstore.Needs{
 		Tickets: slices.ContainsFunc(r.tools, usesTickets),

@@ -20,6 +20,9 @@ type ownedStore struct {
 // ForInbox is how [inbox.New] learns whose calls it holds.
 func (s *ownedStore) ForInbox() (inbox.Store, approver.Policy) { return s.Store, s.policy }
 
+// Policy implements [approver.Owned].
+func (s *ownedStore) Policy() approver.Policy { return s.policy }
+
 func (s *ownedStore) Put(ctx context.Context, caller, key string, value []byte, ttl time.Duration) error {
 	return s.Store.Put(ctx, caller, s.policy.OwnerOf(ctx).Key(key), value, ttl)
 }

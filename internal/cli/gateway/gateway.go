@@ -34,8 +34,11 @@ func Program() *cobra.Command {
 		f.withCapabilities(&cobra.Command{Use: "pin", Short: "Show what changed in the definitions, and write the pins", Args: cobra.ExactArgs(0), RunE: f.onFile(f.writePins)}),
 		f.withCapabilities(f.explainCommand()),
 		&cobra.Command{Use: "pending", Short: "List the calls in the inbox", Args: cobra.ExactArgs(0), RunE: f.onFile(listPending)},
-		f.decideCommand("approve ID", "Approve a call in the inbox", true),
-		f.decideCommand("deny ID", "Deny a call in the inbox", false),
+		f.decideCommand("approve ID", "Approve a call in the inbox", approve),
+		f.denyCommand(),
+		f.decideCommand("lift ID", "Lift a denial, so that the call waits again", lift),
+		f.approvalsCommand(),
+		&cobra.Command{Use: "inbox", Short: "Serve the inbox's page alone", Args: cobra.ExactArgs(0), RunE: f.onFile(serveInbox)},
 		f.marksCommand(),
 		auditcmd.Command(f.auditKey),
 	)
@@ -109,15 +112,6 @@ func (f *flags) explainCommand() *cobra.Command {
 	cmd.Flags().StringVar(&f.caller, "caller", "", "the caller's `NAME`")
 	cmd.Flags().StringArrayVar(&f.scopes, "scope", nil, "a `SCOPE` that the caller has")
 	return cmd
-}
-
-func (f *flags) decideCommand(use, short string, approved bool) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(1),
-		RunE: f.onFileWithArgs(func(ctx context.Context, file *policyfile.File, args []string) error {
-			return decide(ctx, file, args[0], approved)
-		}),
-	}
 }
 
 func (f *flags) marksCommand() *cobra.Command {

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
-	"os/user"
 
-	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/policyfile"
@@ -24,44 +21,6 @@ func sharedState(file *policyfile.File) (state.Store, error) {
 		return nil, errors.New("with state: memory, only the serving process has the inbox and the marks")
 	}
 	return store, err
-}
-
-func sharedInbox(file *policyfile.File) (*inbox.Inbox, error) {
-	if _, err := sharedState(file); err != nil {
-		return nil, err
-	}
-	return file.Inbox()
-}
-
-func listPending(ctx context.Context, file *policyfile.File) error {
-	box, err := sharedInbox(file)
-	if err != nil {
-		return err
-	}
-	calls, err := box.Pending(ctx)
-	printLines(calls)
-	return err
-}
-
-func decide(ctx context.Context, file *policyfile.File, id string, approved bool) error {
-	box, err := sharedInbox(file)
-	if err != nil {
-		return err
-	}
-	// A container's user may have no name.
-	by := fmt.Sprintf("user %d", os.Getuid())
-	if operator, err := user.Current(); err == nil {
-		by = operator.Username
-	}
-	record, done := box.Deny, "Denied"
-	if approved {
-		record, done = box.Approve, "Approved"
-	}
-	if err := record(ctx, id, by+" (command line)"); err != nil {
-		return err
-	}
-	fmt.Println(done, id)
-	return nil
 }
 
 func listMarks(ctx context.Context, file *policyfile.File) error {

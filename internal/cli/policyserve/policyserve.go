@@ -76,18 +76,18 @@ func (s *Service) Run(ctx context.Context, server *mcp.Server, file *policyfile.
 		run = func() error { return s.options.HTTP(ctx, listener, handler, server) }
 	}
 	if file != nil && file.InboxAddress() != "" {
-		page, err := servePage("the inbox is", file.InboxAddress(), file.InboxHandler())
+		stop, err := StartInbox(ctx, file)
 		if err != nil {
-			return fmt.Errorf("inbox.listen: %w", err)
+			return err
 		}
-		defer page.Close()
+		defer stop()
 	}
 	if s.admin != nil {
-		page, err := servePage("probes and metrics are", s.flags.admin, s.admin.Handler(ctx, append(checksOf(file), checks...)))
+		listener, err := serve.Listen(s.flags.admin)
 		if err != nil {
 			return fmt.Errorf("--admin: %w", err)
 		}
-		defer page.Close()
+		defer servePage("probes and metrics are", listener, s.admin.Handler(ctx, append(checksOf(file), checks...))).Close()
 	}
 	return run()
 }
@@ -130,16 +130,12 @@ func checksOf(file *policyfile.File) []admin.Check {
 }
 
 // servePage serves beside the MCP server, until Close.
-func servePage(what, addr string, handler http.Handler) (*http.Server, error) {
-	listener, err := serve.Listen(addr)
-	if err != nil {
-		return nil, err
-	}
+func servePage(what string, listener net.Listener, handler http.Handler) *http.Server {
 	slog.Info(what + " at http://" + listener.Addr().String())
 	page := &http.Server{
 		Handler: handler, ErrorLog: cli.Warnings(),
 		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 	}
 	go func() { _ = page.Serve(listener) }()
-	return page, nil
+	return page
 }

@@ -4,6 +4,8 @@ package policyops
 
 import (
 	"context"
+	"errors"
+	"net"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -50,9 +52,16 @@ type File interface {
 	Broken() error
 	// ProbeState asks the state that is in use whether it answers. It is cheap.
 	ProbeState(ctx context.Context) error
+	// OpenState opens the state, which a file that serves no calls otherwise copies for each read.
+	OpenState() error
+	// ListenForInbox listens on inbox.listen, or fails with [ErrInboxServed].
+	ListenForInbox(ctx context.Context) (net.Listener, error)
 	// WaysRound says where a server gives by one way what the file rules on by another.
 	WaysRound(server Offer) []string
 }
+
+// ErrInboxServed says that another process has the port, and shows the same calls there.
+var ErrInboxServed = errors.New("another process serves this inbox")
 
 // An Offer is what one server has.
 type Offer struct {

@@ -4,17 +4,24 @@ package approver
 
 import (
 	"context"
-	"errors"
 	"time"
 )
 
-// ErrTooLong is what a preview wraps if it would have to leave out what matters.
-var ErrTooLong = errors.New("the arguments are too long to show for confirmation")
-
-// What a preview shows without a cut.
+// What a prompt shows of a preview's plain values.
 const (
 	MaxDetails    = 50
 	MaxLineLength = 10_000
+)
+
+// Words that a preview gets from this module, and that the inbox's page knows it by.
+const (
+	// StockSummary is that of a preview which only lists the arguments.
+	StockSummary = "Run with these arguments"
+	// ArgumentMark starts the label of an argument that a preview function did not get.
+	ArgumentMark = "argument "
+	// NotSent is said of a default, and UnsentMark ends the label of one.
+	NotSent    = "not sent; the tool may ignore the default"
+	UnsentMark = " (" + NotSent + ")"
 )
 
 // MaxPending is the number of tickets that a store keeps for one caller.

@@ -65,3 +65,6 @@ func (p Policy) Has(o Owner) bool {
 	hasServer := len(p.Targets) == 0 || listed && o.Target == target || o.Server == ""
 	return o.Policy == p.Name && (p.Unique || hasServer)
 }
+
+// An Owned store is a policy file's state.
+type Owned interface{ Policy() Policy }

@@ -46,6 +46,10 @@ type Terms struct {
 	Who     confirm.Approver
 	Store   confirm.Store
 	Timeout time.Duration
+	// Message is the server's own reason to ask, if it gives one.
+	Message string
+	// Queued says that the running call goes to a queue. That can depend on its client.
+	Queued bool
 }
 
 // A Preview belongs to a guard.Tool that shows what its calls would do, and that

@@ -1,0 +1,130 @@
+package confirm
+
+// This file lays a table out as lines of plain text.
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/text"
+)
+
+type table struct {
+	columns []string
+	rows    [][]Cell
+}
+
+// rectangular pads the table, so that no cell is lost for want of a column.
+func (t table) rectangular() table {
+	width := len(t.columns)
+	for _, row := range t.rows {
+		width = max(width, len(row))
+	}
+	rows := make([][]Cell, len(t.rows))
+	for i, row := range t.rows {
+		rows[i] = slices.Concat(row, make([]Cell, width-len(row)))
+	}
+	return table{slices.Concat(t.columns, make([]string, width-len(t.columns))), rows}
+}
+
+// A view is the part of a table that is shown: its first rows and columns, and at most
+// width characters of each value.
+type view struct{ rows, columns, width int }
+
+const (
+	// maxNamedRows is how many rows each name their columns, which reads better than a heading.
+	maxNamedRows = 10
+	leastWidth   = 40
+	// leastColumns are kept at the cost of rows: a key alone says too little.
+	leastColumns  = 2
+	cellSeparator = " | "
+)
+
+func (t table) namesCells() bool { return len(t.rows) <= maxNamedRows }
+
+// fit shortens long values first, then leaves out columns, and last rows.
+func (t table) fit(room int) view {
+	v := view{len(t.rows), len(t.columns), math.MaxInt}
+	if room == math.MaxInt {
+		return v
+	}
+	for v.width = room; v.width > leastWidth && t.rowsIn(room, v) < len(t.rows); {
+		v.width = max(leastWidth, v.width*3/4)
+	}
+	// More columns than this cannot fit, whatever they hold.
+	v.columns = min(v.columns, max(leastColumns, room/max(1, len(t.rows))/len(cellSeparator)))
+	for v.columns > leastColumns && t.rowsIn(room, v) < len(t.rows) {
+		v.columns--
+	}
+	v.rows = t.rowsIn(room, v)
+	return v
+}
+
+// rowsIn returns how many rows fit, when columns and values are cut as in v.
+func (t table) rowsIn(room int, v view) int {
+	for n := range t.rows {
+		if n == 0 && !t.namesCells() {
+			room -= length(t.heading(v) + gutter)
+		}
+		room -= length(t.row(n, v, new(omissions)) + gutter)
+		if room < 0 {
+			return n
+		}
+	}
+	return len(t.rows)
+}
+
+func (t table) lines(v view, left *omissions) (lines []string) {
+	if !t.namesCells() && v.rows > 0 {
+		lines = append(lines, t.heading(v))
+	}
+	for n := range v.rows {
+		lines = append(lines, t.row(n, v, left))
+	}
+	var more []string
+	if n := len(t.rows) - v.rows; n > 0 {
+		left.rows, more = left.rows+n, append(more, text.Count(n, "more row"))
+	}
+	if n := len(t.columns) - v.columns; n > 0 && v.rows > 0 {
+		left.columns, more = left.columns+n, append(more, text.Count(n, "more column"))
+	}
+	if more != nil {
+		lines = append(lines, "…and "+text.Listed(more))
+	}
+	return lines
+}
+
+func (t table) heading(v view) string {
+	names := make([]string, v.columns)
+	for i := range names {
+		names[i] = inCell(t.columns[i])
+	}
+	return strings.Join(names, cellSeparator)
+}
+
+func (t table) row(n int, v view, left *omissions) string {
+	cells := make([]string, v.columns)
+	for i, cell := range t.rows[n][:v.columns] {
+		cells[i] = inCell(left.clipCell(cell.Value, v.width))
+		if cell.Changes {
+			cells[i] = fmt.Sprint(cells[i], " ", text.Arrow, " ", inCell(left.clipCell(cell.New, v.width)))
+		}
+		if t.namesCells() {
+			cells[i] = inCell(t.columns[i]) + " = " + cells[i]
+		}
+	}
+	return strings.Join(cells, cellSeparator)
+}
+
+// clipCell spares a value that the mark of a cut would only make longer.
+func (o *omissions) clipCell(s string, width int) string {
+	if length(s)-markLength/2 <= width {
+		return s
+	}
+	return o.clip(s, width)
+}
+
+// inCell keeps a value from passing for two cells.
+func inCell(s string) string { return oneLine(strings.ReplaceAll(s, "|", `\|`)) }
