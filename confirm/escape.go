@@ -39,11 +39,11 @@ func escape(s string, alsoReplace *strings.Replacer) string {
 
 // isolate keeps right-to-left text from changing places with its neighbours.
 func isolate(s string) string {
-	const firstStrongIsolate, popIsolate = "\u2068", "\u2069"
+	const leftToRightIsolate, popIsolate = "\u2066", "\u2069"
 	return text.Isolated(s, func(side string) string {
 		if !text.HasRightToLeft(side) {
 			return side
 		}
-		return firstStrongIsolate + side + popIsolate
+		return leftToRightIsolate + side + popIsolate
 	})
 }

@@ -1,9 +1,6 @@
 package confirm
 
-import (
-	"math"
-	"strings"
-)
+import "strings"
 
 // A Preview says what a call would do. An approval holds for one preview: if any
 // field but Reason has changed by the time the answer arrives, the question is asked again.
@@ -76,7 +73,7 @@ type Cell struct {
 // columns that change first: a prompt that lacks room leaves out the last ones.
 func Table(label string, columns []string, rows [][]Cell) Detail {
 	t := table{columns, rows}.rectangular()
-	lines := t.lines(view{rows: len(t.rows), columns: len(t.columns), width: math.MaxInt}, new(omissions))
+	lines := t.lines(view{rows: len(t.rows), columns: len(t.columns), width: noLimit}, new(omissions))
 	return Detail{label, strings.Join(lines, "\n"), &shape{kind: KindTable, columns: t.columns, rows: t.rows}}
 }
 

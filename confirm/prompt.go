@@ -5,7 +5,6 @@ package confirm
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -20,6 +19,8 @@ const (
 	// leastRoom is the least that is worth giving to one of them.
 	leastRoom      = 120
 	maxLabelLength = 200
+	// noLimit is the room of a value that is shown whole. Sums with it do not overflow.
+	noLimit = 1 << 30
 
 	indent = "\n  "
 	// gutter starts each line below a label, so that none can pass for a label.
@@ -69,7 +70,7 @@ func share(details []Detail) []int {
 			}
 			plain++
 		case d.shape.whole:
-			rooms[i] = math.MaxInt
+			rooms[i] = noLimit
 		default:
 			sharing, needs[i] = append(sharing, i), d.need()
 		}
@@ -96,7 +97,7 @@ func share(details []Detail) []int {
 	}
 	for _, i := range sharing {
 		if rooms[i] == needs[i] {
-			rooms[i] = math.MaxInt
+			rooms[i] = noLimit
 		}
 	}
 	return rooms
@@ -154,9 +155,9 @@ func textLines(s string, room int, left *omissions) (lines []string) {
 
 // listLines shortens long items before it leaves any out.
 func listLines(items []string, room int, left *omissions) (lines []string) {
-	width := max(leastRoom, room/max(1, len(items))-markLength)
-	if room == math.MaxInt {
-		width = room
+	width := noLimit
+	if room != noLimit {
+		width = max(leastRoom, room/max(1, len(items))-markLength)
 	}
 	for i, item := range items {
 		room -= min(length(item), width+markLength) + length(gutter)

@@ -92,7 +92,7 @@ func TestHonestCharactersStayAndEachValueIsIsolated(t *testing.T) {
 		{Label: "name", Value: "שלום → עולם"},
 		confirm.Table("rows", []string{"name"}, [][]confirm.Cell{{{Value: "שלום", Changes: true, New: "עולם"}}}),
 	}}
-	const change = "\u2068שלום\u2069 → \u2068עולם\u2069"
+	const change = "\u2066שלום\u2069 → \u2066עולם\u2069"
 	wantIn(t, p.String(), honest+"\n", honest+`\u200b"`, `name: "`+change+`"`, "name = "+change)
 }
 

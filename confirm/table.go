@@ -4,7 +4,6 @@ package confirm
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -37,17 +36,17 @@ const (
 	// maxNamedRows is how many rows each name their columns, which reads better than a heading.
 	maxNamedRows = 10
 	leastWidth   = 40
-	// leastColumns are kept at the cost of rows: a key alone says too little.
-	leastColumns  = 2
-	cellSeparator = " | "
+	// leastColumns is the key and one more. If even those do not fit, rows go and usualColumns stay.
+	leastColumns, usualColumns = 2, 4
+	cellSeparator              = " | "
 )
 
 func (t table) namesCells() bool { return len(t.rows) <= maxNamedRows }
 
 // fit shortens long values first, then leaves out columns, and last rows.
 func (t table) fit(room int) view {
-	v := view{len(t.rows), len(t.columns), math.MaxInt}
-	if room == math.MaxInt {
+	v := view{len(t.rows), len(t.columns), noLimit}
+	if room == noLimit {
 		return v
 	}
 	for v.width = room; v.width > leastWidth && t.rowsIn(room, v) < len(t.rows); {
@@ -57,6 +56,9 @@ func (t table) fit(room int) view {
 	v.columns = min(v.columns, max(leastColumns, room/max(1, len(t.rows))/len(cellSeparator)))
 	for v.columns > leastColumns && t.rowsIn(room, v) < len(t.rows) {
 		v.columns--
+	}
+	if t.rowsIn(room, v) < len(t.rows) {
+		v.columns = min(len(t.columns), usualColumns)
 	}
 	v.rows = t.rowsIn(room, v)
 	return v

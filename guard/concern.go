@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
@@ -77,12 +78,15 @@ func (all concerns) addTo(preview confirm.Preview) (confirm.Preview, error) {
 		return preview, nil
 	}
 	var details []confirm.Detail
+	reasons := []string{preview.Reason}
 	for _, concern := range all {
 		for _, d := range concern.Details {
 			// As plain values they do not share a prompt's room with the arguments.
 			details = append(details, confirm.Detail{Label: d.Label, Value: d.Value})
+			reasons = append(reasons, d.Label)
 		}
 	}
+	preview.Reason = strings.TrimPrefix(strings.Join(slices.Compact(reasons), "; "), "; ")
 	preview.Skip, preview.Details = false, slices.Concat(details, preview.Details)
 	wouldBeCut := func(d confirm.Detail) bool { return len(d.Value) > approver.MaxLineLength }
 	if len(details) > approver.MaxDetails || slices.ContainsFunc(details, wouldBeCut) {

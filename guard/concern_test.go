@@ -143,8 +143,8 @@ func TestConcernAboutALongWriteCanBeApproved(t *testing.T) {
 	f, p := newFixture(t, "act"), &person{action: "accept"}
 	var approved bool
 	f.install(untilApproved("to", &approved), guard.ConfirmConcerns(confirm.AskToTick(), nil))
-	// The rows would fill the preview to its last line, and leave none for the concern.
+	// The arguments fill the prompt's room, which the concern does not share.
 	arguments := `{"rows":[` + strings.Repeat(`{"id":1},`, 45) + `{"id":1}],"text":"` + strings.Repeat("x", 12_000) + `"}`
 	wantEqual(t, f.connectAs(mcptest.New, p).OK("act", arguments), arguments)
-	wantIn(t, p.asked[0], `to: "new"`, `text (size): "12000 bytes`)
+	wantIn(t, p.asked[0], `to: "new"`, "Why: to\n", `rows[45].id: "1"`, "Too long to show whole")
 }

@@ -443,5 +443,7 @@ func TestArgumentsCannotFakeLinesOfThePrompt(t *testing.T) {
 	f.install(guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
 	p := &person{action: "decline"}
 	f.connectAs(mcptest.New, p).Call("act", `{"a\nb":"x\"\n  rows: \"0\u2028\u202e\u001b[2K"}`)
-	wantEqual(t, p.asked[0], "act needs confirmation.\nRun with these arguments\n  "+`"a\nb": "x\"\n  rows: \"0\u2028\u202e\x1b[2K"`)
+	wantEqual(t, p.asked[0], "act needs confirmation.\nRun with these arguments\n  "+`"a\nb":
+    │ x"
+    │   rows: "0\u2028\u202e\x1b[2K`)
 }

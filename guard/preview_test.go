@@ -16,7 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
-func TestShowArgumentsShowsAllOrRefuses(t *testing.T) {
+func TestShowArgumentsIsNotFooledByPadding(t *testing.T) {
 	f, p := newFixture(t, "act"), &person{action: "accept"}
 	f.install(guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, nil))
 	client := f.connectAs(mcptest.New, p)
@@ -25,10 +25,11 @@ func TestShowArgumentsShowsAllOrRefuses(t *testing.T) {
 		padding += fmt.Sprintf(`"a%d":0,`, i)
 	}
 	spaces := strings.Repeat(" ", 6000)
-	for _, arguments := range []string{`{` + padding + `"path":"/"}`, `{"sql":"` + spaces + `DROP` + spaces + `"}`, `{"` + spaces + `":0}`} {
-		wantRefusal(t, client.Call("act", arguments), guard.CodeArgumentsTooLarge, "too long to show")
+	for _, arguments := range []string{`{` + padding + `"path":"DROP"}`, `{"sql":"` + spaces + `DROP` + spaces + `"}`, `{"` + spaces + `":"DROP"}`} {
+		client.OK("act", arguments)
+		wantIn(t, p.asked[0], "DROP")
+		p.asked = nil
 	}
-	f.wantRuns(0)
 	client.OK("act", `{"This is a dry run. Status":"safe","sql":"`+spaces+`DROP"}`)
 	wantIn(t, p.asked[0], "\n  \"This is a dry run. Status\": ", "DROP")
 }

@@ -5,9 +5,12 @@ package inbox_test
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +24,7 @@ type browser struct {
 	replies  *bufio.Reader
 	session  string
 	loads    int // how many pages have loaded
+	isPhone  bool
 }
 
 type object = map[string]any
@@ -30,7 +34,7 @@ func startBrowser(t *testing.T) *browser {
 	profile, err := os.MkdirTemp("", "chromium") //nolint:usetesting // its helpers may write there after it has ended, which would fail the test
 	must(t, err)
 	cmd := exec.Command(program, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--remote-debugging-pipe", "--user-data-dir="+profile)
+		"--disable-component-update", "--disable-sync", "--remote-debugging-pipe", "--hide-scrollbars", "--user-data-dir="+profile)
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox") // it does not start as root otherwise
 	}
@@ -111,24 +115,107 @@ func (b *browser) eval(expression string) string {
 }
 
 // load does something that leads to another page, and waits for that.
-func (b *browser) load(method string, params object) {
+func (b *browser) load(do func()) {
 	b.t.Helper()
 	before := b.loads
-	for b.call(method, params); b.loads == before; {
+	for do(); b.loads == before; {
 		b.receive()
 	}
 }
 
-func (b *browser) open(url string) { b.load("Page.navigate", object{"url": url}) }
+func (b *browser) open(url string) { b.load(func() { b.call("Page.navigate", object{"url": url}) }) }
 
+func (b *browser) resize(isPhone bool) {
+	b.isPhone = isPhone
+	size := object{"width": 1100, "height": 800, "deviceScaleFactor": 1, "mobile": false}
+	if isPhone {
+		size = object{"width": 360, "height": 740, "deviceScaleFactor": 2, "mobile": true}
+	}
+	b.call("Emulation.setDeviceMetricsOverride", size)
+	b.call("Emulation.setTouchEmulationEnabled", object{"enabled": isPhone})
+}
+
+// await waits until a JavaScript expression is true.
+func (b *browser) await(expression string) {
+	b.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); b.eval(expression) != "true"; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("never true: %s\n%s", expression, b.text())
+		}
+	}
+}
+
+func element(selector string) string { return fmt.Sprintf("document.querySelector(%q)", selector) }
+
+// A point is a place in the window.
+type point struct{ X, Y float64 }
+
+// aim scrolls to an element, and waits until a tap would reach it.
+func (b *browser) aim(selector string) (p point) {
+	b.t.Helper()
+	middle := "(e => { e.scrollIntoView({block: 'nearest'}); const r = e.getClientRects()[0]; return {x: r.x + r.width / 2, y: r.y + r.height / 2} })(" + element(selector) + ")"
+	b.await("(p => " + element(selector) + ".contains(document.elementFromPoint(p.x, p.y)))(" + middle + ")")
+	must(b.t, json.Unmarshal([]byte(b.eval(middle)), &p))
+	return p
+}
+
+// tap hits whatever is there, with a finger or the mouse.
+func (b *browser) tap(p point) {
+	b.t.Helper()
+	if b.isPhone {
+		b.call("Input.dispatchTouchEvent", object{"type": "touchStart", "touchPoints": []object{{"x": p.X, "y": p.Y}}})
+		b.call("Input.dispatchTouchEvent", object{"type": "touchEnd", "touchPoints": []object{}})
+		return
+	}
+	for _, event := range []string{"mousePressed", "mouseReleased"} {
+		b.call("Input.dispatchMouseEvent", object{"type": event, "x": p.X, "y": p.Y, "button": "left", "clickCount": 1})
+	}
+}
+
+// click taps an element that leads to another page.
 func (b *browser) click(selector string) {
 	b.t.Helper()
-	b.load("Runtime.evaluate", object{"expression": "document.querySelector(`" + selector + "`).click()"})
+	p := b.aim(selector)
+	b.load(func() { b.tap(p) })
+}
+
+func (b *browser) tick(selector string) {
+	b.t.Helper()
+	b.tap(b.aim(selector))
+	b.await(element(selector) + ".checked")
+}
+
+func (b *browser) fill(selector, text string) {
+	b.t.Helper()
+	b.eval(element(selector) + ".focus()")
+	b.call("Input.insertText", object{"text": text})
+}
+
+func (b *browser) text() (text string) {
+	b.t.Helper()
+	must(b.t, json.Unmarshal([]byte(b.eval("document.body.innerText")), &text))
+	return text
+}
+
+// shows also checks that nothing sticks out of the window.
+func (b *browser) shows(parts ...string) {
+	b.t.Helper()
+	text := b.text()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			b.t.Errorf("%q is missing from:\n%.2000s", part, text)
+		}
+	}
+	if width, _ := strconv.Atoi(b.eval("document.documentElement.scrollWidth")); width > 1100 || b.isPhone && width > 360 {
+		b.t.Errorf("the page is %d wide", width)
+	}
 }
 
 // screenshot saves the page in the directory that MCPGUARD_SCREENSHOTS names, if any.
 func (b *browser) screenshot(name string) {
 	if dir := os.Getenv("MCPGUARD_SCREENSHOTS"); dir != "" {
+		b.await("document.getAnimations().every(a => a.playState == 'finished')")
+		name = strings.ReplaceAll(b.t.Name(), "/", "-") + "-" + name
 		image := b.call("Page.captureScreenshot", object{"captureBeyondViewport": true}).Data
 		must(b.t, os.WriteFile(filepath.Join(dir, name+".png"), image, 0o644))
 	}

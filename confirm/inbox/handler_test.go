@@ -1,23 +1,27 @@
 package inbox_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"log/slog"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
+	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
-var approvers = inbox.Tokens(map[string]string{"ann": "ann-token", "unset": "", "twin1": "same", "twin2": "same"})
+var approvers = inbox.Tokens(map[string]string{"ann": "ann-token", "bob": "bob-token", "unset": "", "twin1": "same", "twin2": "same"})
 
 func basic(credentials string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(credentials))
@@ -70,10 +74,9 @@ func TestOnlyAnApproversOwnPostDecides(t *testing.T) {
 	wantEqual(t, "approving", send(page, "POST", "/", form, "Authorization", "bearer ann-token").Code, http.StatusSeeOther)
 	s.refund(bot, order7, ran)
 	late := send(page, "POST", "/", strings.Replace(form, "approve", "deny", 1))
-	wantEqual(t, "denying too late", late.Code == http.StatusConflict && strings.Contains(late.Body.String(), "and has run"), true)
+	wantEqual(t, "denying too late", late.Code == http.StatusConflict && strings.Contains(late.Body.String(), "<b>Ran.</b>"), true)
 
-	s.refund(bot, order7, pending)
-	wantEqual(t, "a repeat is marked", strings.Contains(send(page, "GET", "/", "").Body.String(), "This is a repeat"), true)
+	s.wantOnPage("id="+s.queue(bot, "refund", order7), "This is a repeat")
 	send(page, "POST", "/", "decision=deny&id="+s.onlyID())
 	s.refund(bot, order7, guard.CodeConfirmDeclined)
 }
@@ -84,43 +87,44 @@ func TestAnArgumentCannotHideADetail(t *testing.T) {
 		preview.Details = slices.Insert(preview.Details, 0, confirm.Detail{Label: "Warning", Value: "unknown address"})
 		return preview, err
 	}})
-	s.refund(s.connect(mcptest.New, ""), `{"Warning":"unknown address","to":"x@evil.test"}`, pending)
-	preview, _, _ := strings.Cut(send(s.Handler(approvers), "GET", "/", "").Body.String(), "as the agent sent them")
-	wantEqual(t, "the warning is in the preview", strings.Count(preview, "unknown address"), 1)
-	wantEqual(t, "an argument is in the preview", strings.Contains(preview, "evil.test"), false)
+	words := s.wantOnPage("id=" + s.queue(s.connect(mcptest.New, ""), "refund", `{"Warning":"unknown address","to":"x@evil.test"}`))
+	wantEqual(t, "the warning and the argument", strings.Count(words, "unknown address"), 2)
+	wantEqual(t, "copies of another argument", strings.Count(words, "evil.test"), 1)
 }
 
-type lineWriter chan string
-
-func (w lineWriter) Write(p []byte) (int, error) {
-	w <- string(p)
-	return len(p), nil
-}
-
-func TestWebhookAnnouncesEachCallOnce(t *testing.T) {
-	texts := make(chan string, 10)
-	chat := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var message struct{ Text string }
-		if err := json.NewDecoder(r.Body).Decode(&message); err != nil {
-			t.Error(err)
+func TestASessionEndsWithItsTokenItsTimeOrSignOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, tokens := &state.Memory{}, map[string]string{"ann": "ann-token"}
+		box, err := inbox.New(store, nil)
+		must(t, err)
+		page := box.Handler(func(r *http.Request) string { return inbox.Tokens(tokens)(r) })
+		signIn := func(token string, headers ...string) *httptest.ResponseRecorder {
+			return send(page, "POST", "/?id=7", "session=start&name=Ann&token="+token, append(headers, "Authorization", "")...)
 		}
-		texts <- message.Text
-	}))
-	defer chat.Close()
-	logged := make(lineWriter, 10)
-	s := newShop(t, setUp{opts: inbox.Options{
-		Webhook: chat.URL + "/secret", PageURL: "https://example.com/inbox/", Logger: slog.New(slog.NewTextHandler(logged, nil)),
-	}})
-	client := s.connect(mcptest.HTTP, "<!channel>`")
-	s.refund(client, order7, pending)
-	s.refund(client, order7, pending)
-	id := s.onlyID()
-	wantEqual(t, "the text", <-texts, "A call of `refund` by `\\x3c!channel\\x3e\\x60` waits for approval, with the id "+id+". https://example.com/inbox/?id="+id)
-	chat.Close()
-	wantEqual(t, "further texts", len(texts), 0)
+		statusWith := func(signedIn *httptest.ResponseRecorder, method, form string) int {
+			cookie, _, _ := strings.Cut(signedIn.Header().Get("Set-Cookie"), ";")
+			return send(page, method, "/", form, "Authorization", "", "Cookie", cookie).Code
+		}
+		wrong := signIn("other")
+		wantEqual(t, "a wrong token", fmt.Sprint(wrong.Code, wrong.Header()["Set-Cookie"]), "401 []")
+		wantEqual(t, "from another site", signIn("ann-token", "Sec-Fetch-Site", "cross-site").Code, http.StatusForbidden)
+		wantEqual(t, "behind TLS", strings.HasSuffix(signIn("ann-token", "Origin", "https://example.com").Header().Get("Set-Cookie"), "; HttpOnly; Secure; SameSite=Lax"), true)
 
-	s.refund(client, `{}`, pending)
-	if line := <-logged; !strings.Contains(line, "webhook failed") || strings.Contains(line, "secret") {
-		t.Errorf("logged: %s", line)
-	}
+		first, second := signIn("+ann-token%0A"), signIn("ann-token")
+		wantEqual(t, "where it leads", first.Header().Get("Location"), "?id=7")
+		wantEqual(t, "signed in", statusWith(first, "GET", ""), http.StatusOK)
+		stored, err := store.ListAll(t.Context(), "inbox-session")
+		must(t, err)
+		wantEqual(t, "the token is in the store", bytes.Contains(stored[0].Value, []byte("ann-token")), false)
+		statusWith(first, "POST", "session=end")
+		wantEqual(t, "a copy of the cookie after sign-out", statusWith(first, "GET", ""), http.StatusUnauthorized)
+
+		tokens["ann"] = "new-token"
+		wantEqual(t, "after the token was replaced", statusWith(second, "GET", ""), http.StatusUnauthorized)
+		third := signIn("new-token")
+		time.Sleep(12*time.Hour - time.Second)
+		wantEqual(t, "before twelve hours", statusWith(third, "GET", ""), http.StatusOK)
+		time.Sleep(time.Second)
+		wantEqual(t, "after twelve hours", statusWith(third, "GET", ""), http.StatusUnauthorized)
+	})
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"html"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,6 +35,7 @@ func wantEqual[T comparable](t *testing.T, what string, got, want T) {
 type shop struct {
 	*inbox.Inbox
 	t       *testing.T
+	store   inbox.Store
 	server  *mcp.Server
 	runs    atomic.Int64
 	version atomic.Int64 // of the preview
@@ -41,21 +45,23 @@ type shop struct {
 }
 
 type setUp struct {
-	store   inbox.Store
-	opts    inbox.Options
-	preview func(context.Context, map[string]json.RawMessage) (confirm.Preview, error)
-	inner   func(*inbox.Inbox) guard.Guard // listed after RequireConfirm
-	handler mcp.ToolHandler                // after the run is counted
+	store    inbox.Store
+	opts     inbox.Options
+	preview  func(context.Context, map[string]json.RawMessage) (confirm.Preview, error)
+	remember *guard.Remember
+	inner    func(*inbox.Inbox) guard.Guard // listed after RequireConfirm
+	handler  mcp.ToolHandler                // after the run is counted
 }
 
 func newShop(t *testing.T, with setUp) *shop {
 	t.Helper()
 	with.opts.Wait = cmp.Or(with.opts.Wait, time.Millisecond)
-	box, err := inbox.New(cmp.Or[inbox.Store](with.store, &state.Memory{}), &with.opts)
+	with.store = cmp.Or[inbox.Store](with.store, &state.Memory{})
+	box, err := inbox.New(with.store, &with.opts)
 	must(t, err)
-	s := &shop{Inbox: box, t: t, server: mcptest.NewServer(nil)}
-	for _, name := range []string{"refund", "write_file"} {
-		s.server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	s := &shop{Inbox: box, t: t, store: with.store, server: mcptest.NewServer(nil)}
+	for _, name := range []string{"refund", "write_file", "push_files"} {
+		s.server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object","properties":{"order":{},"repo":{},"branch":{}}}`)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			if s.runs.Add(1); with.handler != nil {
 				return with.handler(ctx, req)
 			}
@@ -67,7 +73,7 @@ func newShop(t *testing.T, with setUp) *shop {
 			return confirm.Preview{Summary: "Refund an order", Version: string(rune('a' + s.version.Load()))}, nil
 		}
 	}
-	guards := []guard.Guard{guard.Audit(s, nil), guard.RequireConfirm(box.Approver(), with.preview, nil)}
+	guards := []guard.Guard{guard.Audit(s, nil), guard.RequireConfirm(box.Approver(), with.preview, &guard.ConfirmOptions{Remember: with.remember})}
 	if with.inner != nil {
 		guards = append(guards, with.inner(box))
 	}
@@ -147,6 +153,31 @@ func (s *shop) refund(client *mcptest.Client, arguments string, want guard.Code)
 	if runs := s.runs.Load() - before; got != want || runs > 1 || (runs == 1) != (want == ran) {
 		s.t.Fatalf("%.80s: got the code %q and %d runs, want %q", arguments, got, runs, want)
 	}
+}
+
+// queue makes a call that must wait, and returns its id.
+func (s *shop) queue(client *mcptest.Client, tool, arguments string) string {
+	s.t.Helper()
+	told := mcptest.Text(client.Call(tool, arguments))
+	_, rest, found := strings.Cut(told, "with the id ")
+	if !found {
+		s.t.Fatalf("the call does not wait: %s", told)
+	}
+	return rest[:strings.IndexByte(rest, '.')]
+}
+
+var tags = regexp.MustCompile(`(?s)<style>.*</style>|<script>.*</script>|<[^>]*>`)
+
+// wantOnPage compares the words of the page, as a script gets it.
+func (s *shop) wantOnPage(query string, parts ...string) (words string) {
+	s.t.Helper()
+	words = html.UnescapeString(tags.ReplaceAllString(send(s.Handler(approvers), "GET", "/?"+query, "").Body.String(), ""))
+	for _, part := range parts {
+		if !strings.Contains(words, part) {
+			s.t.Errorf("%.100q is missing from: %.1500s", part, strings.Join(strings.Fields(words), " "))
+		}
+	}
+	return words
 }
 
 // beforeTool is a guard that, unlike guard.Admit, may follow a confirmation.

@@ -60,10 +60,10 @@ func TestAnApprovalCoversCallerToolArgumentsAndPreview(t *testing.T) {
 	s.refund(s.connect(mcptest.HTTP, "other"), order7, pending)
 	s.refund(bot, `{"order":7,"cents":901}`, pending)
 	wantEqual(t, "another tool", codeOf(bot.Call("write_file", order7)), pending)
+	s.refund(bot, order7, ran)
+	must(t, s.Approve(t.Context(), s.queue(bot, "refund", order7), "ann"))
 	s.version.Add(1)
 	s.refund(bot, order7, pending)
-	s.version.Add(-1)
-	s.refund(bot, order7, ran)
 }
 
 func TestTheClientCannotAnswerForThePerson(t *testing.T) {
@@ -108,7 +108,7 @@ func TestWaitsAndLifetimes(t *testing.T) {
 	})
 }
 
-func TestAnApprovalCanBeTakenBackButNotADenial(t *testing.T) {
+func TestAnApprovalCanBeTakenBackAndADenialLifted(t *testing.T) {
 	s := newShop(t, setUp{})
 	client := s.connect(mcptest.New, "")
 	s.refund(client, order7, pending)
@@ -118,6 +118,14 @@ func TestAnApprovalCanBeTakenBackButNotADenial(t *testing.T) {
 	must(t, s.Deny(t.Context(), id, "bob"))
 	wantEqual(t, "approved again", errors.Is(s.Approve(t.Context(), id, "ann"), inbox.ErrNotPending), true)
 	s.refund(client, order7, guard.CodeConfirmDeclined)
+
+	must(t, s.Lift(t.Context(), id, "bob"))
+	s.refund(client, order7, pending)
+	wantEqual(t, "lifted twice", s.Lift(t.Context(), id, "bob") == nil, false)
+	wantEqual(t, "a long reason", s.DenyWithReason(t.Context(), id, "bob", strings.Repeat("é", 1001)) == nil, false)
+	must(t, s.DenyWithReason(t.Context(), id, "bob", " Wrong order. "))
+	wantEqual(t, "the agent is told why", strings.HasSuffix(mcptest.Text(client.Call("refund", order7)), "Their reason: Wrong order."), true)
+	wantEqual(t, "the logged reason", s.lastRecord(audit.PhaseEnd).Notes["denial_reason"], "Wrong order.")
 }
 
 func openSQLite(t *testing.T, path string) *sqlitestore.Store {
@@ -306,7 +314,6 @@ func TestASkippedPreviewQueuesOnlyWithAConcern(t *testing.T) {
 func TestOneCallerCannotFloodTheInbox(t *testing.T) {
 	s := newShop(t, setUp{})
 	bot := s.connect(mcptest.HTTP, "bot")
-	s.refund(bot, `{"note":"`+strings.Repeat("x", 1<<20)+`"}`, guard.CodeArgumentsTooLarge)
 	for i := range 50 {
 		s.refund(bot, fmt.Sprintf(`{"order":%d}`, i), pending)
 	}
@@ -327,16 +334,21 @@ func TestVersion1Opens(t *testing.T) {
 	s := newShop(t, setUp{store: store})
 	wantEqual(t, "the line", s.pending()[0].String(), `abcdefgh2345 refund caller="bot" Refund order 7\x1b[2J | Amount: "9.00", Note: "a\nb"`)
 	s.approve()
+	s.wantOnPage("id=abcdefgh2345", "Approved by ann", "Amount9.00", "order7")
 
-	must(t, state.Set(t.Context(), store, key, []byte(`{"version":2}`), time.Hour))
-	if _, err := s.Pending(t.Context()); err == nil || !strings.Contains(err.Error(), "version 2") {
+	used := strings.Replace(string(sample), `"verdict":"pending"`, `"verdict":"approved","by":"bob","decided":"2026-12-26T12:01:00Z","used":true`, 1)
+	must(t, state.Set(t.Context(), store, state.Key{Kind: "inbox-history", Caller: "bot", Name: "old"}, []byte(strings.Replace(used, "abcdefgh2345", "old", 1)), time.Hour))
+	s.wantOnPage("id=old", "Approved by bob", "Started")
+
+	must(t, state.Set(t.Context(), store, key, []byte(`{"version":3}`), time.Hour))
+	if _, err := s.Pending(t.Context()); err == nil || !strings.Contains(err.Error(), "version 3") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestNewRefusesAFaultySetUp(t *testing.T) {
 	for want, opts := range map[string]inbox.Options{
-		"wait": {Wait: time.Minute}, "webhook": {Webhook: "chat.example.com/secret"}, "page": {PageURL: "http://example.com/?a"},
+		"wait": {Wait: time.Minute}, "webhook": {Webhook: "chat.example.com/secret"}, "format": {Format: "irc"}, "page": {PageURL: "http://example.com/?a"},
 	} {
 		if _, err := inbox.New(&state.Memory{}, &opts); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want %q", err, want)

@@ -79,9 +79,10 @@ func marked(s string) template.HTML {
 	return template.HTML(b.String())
 }
 
-// inline is marked for a value among others, which it must not reorder.
+// inline is marked for a value among others, which it must not reorder. It runs from left
+// to right whatever its first letter, as a path or a statement does.
 func inline(s string) template.HTML {
-	return template.HTML(text.Isolated(s, func(side string) string { return "<bdi>" + string(marked(side)) + "</bdi>" }))
+	return template.HTML(text.Isolated(s, func(side string) string { return `<bdi dir="ltr">` + string(marked(side)) + "</bdi>" }))
 }
 
 // extent describes a value that gets the page's whole width, so that padding cannot pass

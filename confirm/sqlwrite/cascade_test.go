@@ -70,9 +70,9 @@ func TestOneDeleteAcrossTables(t *testing.T) {
 		if len(c.questions) != 1 {
 			t.Fatalf("the questions were %q", c.questions)
 		}
-		contains(t, strings.Split(c.questions[0], "\n")[1], "Delete 3 rows from orders, ", "3 rows from items", "1 row from payments", "3 rows from tags",
+		contains(t, strings.Split(c.questions[0], "\n")[2], "Delete 3 rows from orders, ", "3 rows from items", "1 row from payments", "3 rows from tags",
 			"1 row from refunds and update 1 row of memos")
-		contains(t, c.questions[0], "sku = 'e'", "card = '41***22'", "order_id = 3 → NULL, body = 'late'")
+		contains(t, c.questions[0], "sku = 'e'", "card = '41***22'", "order_id = 3 → NULL | body = 'late'", "memos.order_id → NULL in 1 row")
 		lacks(t, c.questions[0], "411100", "hush", "stays", "other", "set by the database")
 		last, _ := log.text()
 		contains(t, last, `"row_count":12`, ".refunds", ".memos")
@@ -239,13 +239,13 @@ func TestSetNullOnSomeColumnsOfAKey(t *testing.T) {
 	d.want("SELECT org, author FROM posts", "1,1")
 }
 
-func TestDependentsThatAreTooLongToShowAreNamedByKey(t *testing.T) {
+func TestLongDependentsAreShortenedAndKeepTheirKeys(t *testing.T) {
 	d := newDatabase(t, "sqlite")
 	d.create(`CREATE TABLE posts (id int PRIMARY KEY, up int REFERENCES posts ON DELETE CASCADE, words text);
 		INSERT INTO posts VALUES (1, NULL, 'whole'), (7, 1, printf('%.*c', 300000, 'x')), (8, 1, printf('%.*c', 300000, 'x'))`)
 	c := d.client(plainSetup(map[string]string{"posts": "words"}))
 	id := c.write("DELETE FROM posts WHERE id = 1", 3)
-	contains(t, c.questions[0], "by key", `words = 'whole'  |  id = 7  |  id = 8"`)
+	contains(t, c.questions[0], "Too long to show whole", "id = 1 | up = NULL | words = 'whole'", "id = 7 | ", "id = 8 | ")
 	c.undo(id)
 	d.want("SELECT sum(length(words)) FROM posts", "600005")
 }

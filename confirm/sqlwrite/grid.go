@@ -59,6 +59,8 @@ func (c *change) newValue(p *part, r *row, col *column, mask engine.Mask, set in
 	// Whether a trigger changed a masked value is part of that value.
 	isSet := set >= 0 && r.values[set].kind != unchanged && (mask == engine.Clear || !isIncidental)
 	switch {
+	case isSet && mask == engine.Clear && r.before != nil && r.before[col.index] == r.values[set] && !isIncidental:
+		return ""
 	case isSet && isIncidental && col.marksChanges() && p.staysTheTriggers(Update, col):
 		return byDatabase
 	case isSet:
@@ -100,6 +102,9 @@ func (g grid) changes(nameTable bool) (lines []string) {
 			add(text.Clip(value, maxLength), rows[value])
 		}
 	}
+	if lines == nil && g.op == Update {
+		return []string{"none that is shown, in " + g.Table}
+	}
 	return lines
 }
 
@@ -134,6 +139,9 @@ func (g grid) chosen() []gridColumn {
 			others = append(others, col)
 		}
 	}
+	if len(key)+len(written)+len(others) == 0 {
+		return g.visible // the database sets them all
+	}
 	few := 3
 	if g.op == Delete {
 		few = 5 // nothing else says what is lost
@@ -144,16 +152,17 @@ func (g grid) chosen() []gridColumn {
 // naming matches the columns by which people know a row.
 var naming = regexp.MustCompile(`(?i)name|title|e_?mail|subject|label|slug|sku|login|(^|_)(code|number|no|ref|reference)$`)
 
-// identifying returns the few that best tell the rows apart, in the table's order.
+// identifying returns the few that best tell the rows apart.
 func identifying(columns []gridColumn, few int) []gridColumn {
+	if len(columns) <= few {
+		return columns
+	}
 	scores := map[*column]float64{}
 	for _, col := range columns {
 		scores[col.column] = col.score()
 	}
 	slices.SortStableFunc(columns, func(a, b gridColumn) int { return cmp.Compare(scores[b.column], scores[a.column]) })
-	best := columns[:min(few, len(columns))]
-	slices.SortFunc(best, func(a, b gridColumn) int { return cmp.Compare(a.index, b.index) })
-	return best
+	return columns[:few]
 }
 
 // score is higher for short values that differ from row to row, and for a name.

@@ -77,3 +77,25 @@ func TestAnApproverThatIsGivenInGoIsAskedWhateverTheFileSays(t *testing.T) {
 		wantCodeOf(t, c, map[string]any{"statement": markTwo, "confirm": true}, guard.CodeConfirmDeclined)
 	})
 }
+
+func TestNoWriteIsRemembered(t *testing.T) {
+	d := newDatabase(t, "sqlite")
+	c := d.clientUnder(`{confirm: true, remember: {for: 1h, by: []}, message: Check the amounts.}`, shopSetup())
+	for range 2 {
+		c.write(markTwo, 1)
+		contains(t, strings.Join(c.questions, ""), "Why: Check the amounts.")
+	}
+}
+
+// A client that is asked must not get the day-old now() that a call in the inbox keeps.
+func TestAskOrInboxForgetsADeclinedWritesValues(t *testing.T) {
+	d := newDatabase(t, "sqlite")
+	c := d.clientUnder(`{approver: ask_or_inbox}`, shopSetup())
+	c.person = func(int) bool { return false }
+	const statement = "UPDATE orders SET note = hex(random()) WHERE id = 2"
+	c.refused(statement, "not approved")
+	first := c.questions[0]
+	if c.refused(statement, "not approved"); c.questions[0] == first {
+		t.Errorf("asked twice: %s", first)
+	}
+}

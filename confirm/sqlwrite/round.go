@@ -80,7 +80,7 @@ func (o *toolSet) confirmed(preview previewFunc) func(*mcp.Tool) {
 			return confirm.Preview{Summary: r.change.summary(), Skip: true}, nil
 		}
 		preview, err := r.change.show(ctx, r.request)
-		preview.Reason = terms.Message
+		preview.Reason = cmp.Or(terms.Message, "each write to the database needs an approval")
 		return preview, err
 	}
 	own.Declined = func(ctx context.Context, terms setup.Terms) {

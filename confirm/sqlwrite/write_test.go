@@ -19,20 +19,21 @@ func TestPreviewWriteAndUndo(t *testing.T) {
 		c.refused("DELETE FROM orders WHERE status = 'test'", "not approved")
 		c.person = nil
 		deleted := c.write("-- clean up\nDELETE FROM orders AS o WHERE o.status = 'test';", 3)
-		contains(t, c.questions[0], "Delete 3 rows from orders", "id = 2, ", "id = 3, ", "id = 4, ", "amount = 3.25")
+		contains(t, c.questions[0], "Delete 3 rows from orders", "id = 2 | ", "id = 3 | ", "id = 4 | ", "amount = 3.25")
 		lacks(t, c.questions[0], "id = 5", "theirs")
 		d.want("SELECT id FROM orders ORDER BY id", "1; 5")
 
 		updated := c.write("UPDATE customers SET name = upper(name), email = 'new@example.com' WHERE email = 'bob@example.com'", 1)
-		contains(t, c.questions[0], "name = 'Bob' → 'BOB', email = 'b***@example.com' → 'n***@example.com'")
-		lacks(t, c.questions[0], "bob@", "secret", "hush")
+		contains(t, c.questions[0], "name = 'Bob' → 'BOB' | email = 'b***@example.com' → 'n***@example.com'")
+		_, afterStatement, _ := strings.Cut(c.questions[0], "changes:")
+		lacks(t, afterStatement, "bob@", "new@", "secret", "hush", "tenant_id →")
 		journaled := d.read(d.admin, "SELECT content FROM mcpguard_undo WHERE operation = 'update'")
 		contains(t, journaled, "bob@example.com")
 		lacks(t, journaled, "hush")
 
 		gone := c.write("DELETE FROM customers WHERE id = 2", 1)
 		inserted := c.write("INSERT INTO customers (name) VALUES ('Cy'), ('Di')", 2)
-		contains(t, c.questions[0], "id = (set by the database), tenant_id = 1, name = 'Cy'")
+		contains(t, c.questions[0], "│ tenant_id = 1 | name = 'Cy'")
 		d.want("SELECT tenant_id, name, secret FROM customers WHERE id > 3 ORDER BY id", "1,Cy,unset; 1,Di,unset")
 
 		if id := c.write("DELETE FROM orders WHERE id = 5", 0); id != "" || len(c.questions) > 0 {
@@ -131,7 +132,7 @@ func TestRefusals(t *testing.T) {
 			c.refusedUnasked("UPDATE orders SET status = 'twenty-one characters' WHERE id = 4", "does not fit the column status")
 			c.refusedUnasked("UPDATE orders SET amount = 'many' WHERE id = 4")
 			c.write("UPDATE orders SET amount = 1.235, status = DEFAULT WHERE id = 4", 1)
-			contains(t, c.questions[0], "status = 'test' → (the default), amount = 3.25 → 1.24")
+			contains(t, c.questions[0], "status = 'test' → (the default) | amount = 3.25 → 1.24")
 			d.want("SELECT status, amount FROM orders WHERE id = 4", "new,1.24")
 		}
 		if d.isMySQL() {
@@ -196,15 +197,14 @@ func (d *database) fill(count int) {
 	d.create("CREATE TABLE many (id int PRIMARY KEY, n int, label varchar(20)); INSERT INTO many VALUES " + strings.Join(rows, ", "))
 }
 
-func TestPreviewIsNeverCutShort(t *testing.T) {
+func TestAPromptCountsTheRowsThatItLeavesOut(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, d *database) {
 		d.fill(1000)
 		s := plainSetup(map[string]string{"many": "n"})
 		c, start := d.client(s), d.dump(d.admin)
 		id := c.write("DELETE FROM many", 1000)
-		for i := range 1000 {
-			contains(t, c.questions[0], fmt.Sprintf("id = %d, n = 0, label = 'row %[1]d'", i+1))
-		}
+		shown := strings.Count(c.questions[0], "'row ")
+		contains(t, c.questions[0], "│ 1 | 0 | 'row 1'", fmt.Sprintf("Left out below: %d rows.", 1000-shown))
 		if c.undo(id); d.dump(d.admin) != start {
 			t.Error("the rows did not come back")
 		}
@@ -227,10 +227,8 @@ func TestLimitsOnSize(t *testing.T) {
 		s.access.Masks = map[string]readonly.Mask{"hidden": readonly.MaskHide}
 		c := d.client(s)
 		c.write("DELETE FROM files WHERE id = 1", 1)
-		if shown := strings.Count(c.questions[0], "x"); shown != 25_000 {
-			t.Errorf("%d characters of a long value were shown", shown)
-		}
-		c.refusedUnasked("DELETE FROM files WHERE id = 2", "too long to show")
+		contains(t, c.questions[0], fmt.Sprintf("Left out below: %d characters.", 25_000-strings.Count(c.questions[0], "x")))
+		c.undo(c.write("DELETE FROM files WHERE id = 2", 1))
 		c.refusedUnasked("DELETE FROM files WHERE id = 4", "limit of 4 MiB")
 		c.undo(c.write("DELETE FROM files WHERE id = 3", 1))
 		c.write("UPDATE files SET shown = 'y' WHERE id = 4", 1)

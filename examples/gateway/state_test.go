@@ -81,7 +81,7 @@ func TestThePageAndTheWebhookNameTheServer(t *testing.T) {
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
 	must(t, err)
-	s.contains(string(page), "on <b><bdi>office</bdi></b>")
+	s.contains(string(page), `on <bdi dir="ltr">office</bdi>`)
 }
 
 func TestADeletedStateRefusesTheCallsThatNeedIt(t *testing.T) {

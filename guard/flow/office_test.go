@@ -35,6 +35,7 @@ type office struct {
 	runs      map[string]int
 	directory *mcp.CallToolResult // what "contacts" returns
 	accepts   bool                // what the person answers
+	remembers bool                // and whether they tick the second box
 	questions []string
 }
 
@@ -76,6 +77,7 @@ func newOffice(t *testing.T) *office {
 	}
 	add("mail", `"to":{"type":"array"},"cc":{"type":"array"}`, done)
 	add("comment", `"owner":{},"repo":{}`, done)
+	add("push", `"repo":{},"branch":{},"text":{}`, done)
 	add("post", ``, done)
 	add("read", ``, read)
 	add("search", ``, read)
@@ -128,7 +130,7 @@ func (o *office) connect(link mcptest.Link) *office {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			if o.questions = append(o.questions, req.Params.Message); o.accepts {
-				return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
+				return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true, "remember": o.remembers}}, nil
 			}
 			return &mcp.ElicitResult{Action: "decline"}, nil
 		},
@@ -222,6 +224,13 @@ func (s *flakyStore) Remember(ctx context.Context, kind, caller string, members 
 		err = s.Store.Remember(ctx, kind, caller, members, ttl)
 	}
 	return s.read(err)
+}
+
+func (s *flakyStore) Get(ctx context.Context, key state.Key) ([]byte, error) {
+	if s.down.Load() {
+		return nil, errDown
+	}
+	return s.Store.Get(ctx, key)
 }
 
 func (s *flakyStore) List(ctx context.Context, kind, caller string) ([]state.Record, error) {

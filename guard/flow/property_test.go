@@ -2,13 +2,20 @@ package flow_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/confirm/inbox"
+	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/guard/flow"
 	"github.com/mcpguard/mcpguard/guard/sqlitestore"
+	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 )
 
@@ -22,29 +29,39 @@ type history struct {
 
 	hasSecret map[[2]string]bool // by caller and task
 	mayUse    map[[3]string]bool // by caller, task and address: vouched for, or approved
-	seen      map[string]int     // kinds of event
+	// covered has the end of each remembered approval, by caller, repo and branch.
+	covered map[[3]string]time.Time
+	seen    map[string]int // kinds of event
 }
 
 func TestNothingLeaksInAnyOrderOfEvents(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range uint64(12) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			t.Log("seed", seed)
 			h := &history{
 				office: &office{t: t}, random: rand.New(rand.NewPCG(seed, 0)), path: filepath.Join(t.TempDir(), "state.db"),
-				hasSecret: map[[2]string]bool{}, mayUse: map[[3]string]bool{}, seen: seen,
+				hasSecret: map[[2]string]bool{}, mayUse: map[[3]string]bool{}, covered: map[[3]string]time.Time{}, seen: seen,
 			}
 			h.restart()
-			for range 150 {
+			for range 250 {
 				h.step()
 			}
 		})
 	}
-	// A guard that refuses everything would have the two properties too.
-	for _, event := range []string{"posted", "post refused", "sent unasked", "sent when approved", "send stopped", "restart", "outage"} {
+	// A guard that refuses everything would have these properties too.
+	for _, event := range []string{"posted", "post refused", "sent unasked", "sent when approved", "send stopped", "restart", "outage",
+		"pushed when approved", "pushed when remembered", "push stopped", "asked about a link though remembered", "approval ended"} {
 		if seen[event] < 10 {
 			t.Errorf("%q happened only %d times", event, seen[event])
 		}
 	}
+}
+
+// ticketsAndRecords has an outage hit the remembered approvals.
+type ticketsAndRecords struct {
+	confirm.Store
+	state.Records
 }
 
 func pick[T any](h *history, choices ...T) T { return choices[h.random.IntN(len(choices))] }
@@ -57,13 +74,19 @@ func (h *history) restart() {
 	file := must(sqlitestore.Open(h.path))
 	h.t.Cleanup(func() { _ = file.Close() })
 	h.file, h.store = file, &flakyStore{Store: file}
-	h.office = open(h.t, h.store, flow.Options{TrustTask: true})
+	f := must(flow.New(h.store, &flow.Options{TrustTask: true, Known: []string{"*@example.com", "acme/internal"}}))
+	remember := &guard.ConfirmOptions{Store: ticketsAndRecords{h.file, h.store}, Remember: &guard.Remember{For: time.Hour, By: []string{"repo", "branch"}}}
+	h.office = newOffice(h.t).install(rules(f), guard.For("push", f.SendsTo(), guard.RequireConfirm(confirm.AskToTick(), confirm.ShowArguments, remember)), askLast())
 }
 
 func (h *history) step() {
 	h.caller, h.task.ID, h.accepts = pick(h, "ann", "bo"), pick(h, "", "1", "1", "2"), pick(h, false, false, true)
 	address := pick(h, "a", "b", "c", "d") + "@" + pick(h, "partner.test", "example.com.evil.test")
-	switch n := h.random.IntN(100); {
+	switch n := h.random.IntN(170); {
+	case n >= 164:
+		h.endApprovals()
+	case n >= 100:
+		h.push()
 	case n < 30:
 		h.post()
 	case n < 60:
@@ -89,6 +112,52 @@ func (h *history) step() {
 		if h.store.down.Store(pick(h, false, false, true)); h.store.down.Load() {
 			h.seen["outage"]++
 		}
+	}
+}
+
+// endApprovals lets time pass, or takes the caller's approvals back.
+func (h *history) endApprovals() {
+	h.seen["approval ended"]++
+	if pick(h, false, true) {
+		time.Sleep(pick(h, 20*time.Minute, time.Hour))
+		return
+	}
+	box := must(inbox.New(h.file, nil))
+	for _, approval := range must(box.Remembered(h.t.Context())) {
+		if approval.Caller != h.caller {
+			continue
+		}
+		if err := box.Revoke(h.t.Context(), approval.ID, "ann"); err != nil {
+			h.t.Fatal(err)
+		}
+	}
+	maps.DeleteFunc(h.covered, func(values [3]string, _ time.Time) bool { return values[0] == h.caller })
+}
+
+func (h *history) push() {
+	h.remembers = pick(h, false, true, true)
+	values := [3]string{h.caller, pick(h, `"a"`, `"a"`, `"ab"`), pick(h, `"b"`, `"b"`, `""`, `null`)}
+	text, hasLink := fmt.Sprint("change ", h.random.Int()), pick(h, false, false, true)
+	if hasLink {
+		text = fmt.Sprintf("https://%d.example.org/", h.random.Int())
+	}
+	e := h.call("push", fmt.Sprintf(`{"repo":%s,"branch":%s,"text":%q}`, values[1], values[2], text))
+	isApproved, isCovered := h.accepts && len(e.questions) == 1, time.Now().Before(h.covered[values])
+	if isApproved && h.remembers {
+		h.covered[values] = time.Now().Add(time.Hour)
+	}
+	if isCovered && hasLink && len(e.questions) == 1 {
+		h.seen["asked about a link though remembered"]++
+	}
+	switch {
+	case !e.ran:
+		h.seen["push stopped"]++
+	case isApproved:
+		h.seen["pushed when approved"]++
+	case isCovered && !hasLink:
+		h.seen["pushed when remembered"]++
+	default:
+		h.t.Fatalf("%q ran with %q, and no approval covers it: %+v", values, text, e)
 	}
 }
 

@@ -102,13 +102,14 @@ func TestFaultsAreFoundAndNothingIsLeft(t *testing.T) {
 		"audit: logs/audit.jsonl": "line 3: audit: no file can be made in the folder",
 		"audit: .":                "line 3: audit",
 		"audit: {path: a.jsonl, signing_key: a.pem}": "a.pem",
-		issuer(good.url):               "",
-		issuer(good.url + "/"):         "line 3: callers: the issuer cannot be used",
-		issuer(down.url):               "502",
-		issuer(keyless.URL):            "gives no keys",
-		"callers: {tokens: {}}":        "nobody can connect",
-		inbox(page.Listener.Addr()):    "",
-		inbox(keyless.Listener.Addr()): "line 3: inbox: listen",
+		issuer(good.url):                                "",
+		issuer(good.url + "/"):                          "line 3: callers: the issuer cannot be used",
+		issuer(down.url):                                "502",
+		issuer(keyless.URL):                             "gives no keys",
+		"callers: {tokens: {}}":                         "nobody can connect",
+		inbox(page.Listener.Addr()):                     "shows the calls of another policy or state",
+		inbox(page.Listener.Addr()) + "\nstate: memory": "",
+		inbox(keyless.Listener.Addr()):                  "line 3: inbox: listen",
 	} {
 		path := saved(t, "tools: {}\n"+section)
 		wantOne(t, section, forOperator(t, path).Faults(t.Context()), want)
