@@ -159,11 +159,16 @@ func (s *shop) refund(client *mcptest.Client, arguments string, want guard.Code)
 func (s *shop) queue(client *mcptest.Client, tool, arguments string) string {
 	s.t.Helper()
 	told := mcptest.Text(client.Call(tool, arguments))
-	_, rest, found := strings.Cut(told, "with the id ")
-	if !found {
+	if idIn(told) == "" {
 		s.t.Fatalf("the call does not wait: %s", told)
 	}
-	return rest[:strings.IndexByte(rest, '.')]
+	return idIn(told)
+}
+
+func idIn(refusal string) string {
+	_, rest, _ := strings.Cut(refusal, "with the id ")
+	id, _, _ := strings.Cut(rest, ".")
+	return id
 }
 
 var tags = regexp.MustCompile(`(?s)<style>.*</style>|<script>.*</script>|<[^>]*>`)
