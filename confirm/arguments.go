@@ -55,14 +55,16 @@ func show(arguments map[string]json.RawMessage, wholeUpTo int) (Preview, error) 
 	}
 	var list detailList
 	for _, name := range shortFirst(values) {
-		if value := values[name]; len(list)+leaves(value) > maxLeaves {
+		first := len(list)
+		if value := values[name]; first+leaves(value) > maxLeaves {
 			list.addJSON(label(name), value)
 		} else {
 			list.add(label(name), value, false)
 		}
-	}
-	for _, d := range list {
-		size += length(d.Label) + length(d.Value)
+		for _, d := range list[first:] {
+			d.shape.others = len(list) - first - 1
+			size += length(d.Label) + length(d.Value)
+		}
 	}
 	for _, d := range list {
 		d.shape.whole = size <= wholeUpTo

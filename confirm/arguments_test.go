@@ -118,3 +118,18 @@ func TestLabelsDoNotMultiplyTheArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestManyEditsDoNotPushOutTheirPath(t *testing.T) {
+	const path = "/home/ann/.ssh/authorized_keys"
+	edits := slices.Repeat([]any{map[string]any{"line": 1, "text": "x"}}, 400)
+	arguments := map[string]any{"edits": edits, "path": path, "options": map[string]string{"owner": "root", "mode": "keep as it is"}}
+	wantIn(t, previewOf(t, confirm.ShowLongArguments, arguments).String(), path, "keep as it is", "Too long to show whole")
+}
+
+func TestAValueThatAPreviewFunctionReplacesIsNotShown(t *testing.T) {
+	p := previewOf(t, confirm.ShowArguments, map[string]any{"keys": slices.Repeat([]string{"a secret key"}, 20)})
+	p.Details[0].Value = "(hidden)"
+	if strings.Contains(p.String(), "secret") || p.Details[0].Items() != nil {
+		t.Errorf("got %s", p)
+	}
+}

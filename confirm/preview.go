@@ -41,16 +41,20 @@ const (
 )
 
 type shape struct {
-	kind    Kind
+	kind Kind
+	// value is the Value that the items or rows were made into.
+	value   string
 	items   []string
 	columns []string
 	rows    [][]Cell
 	// whole keeps a prompt from shortening it.
 	whole bool
+	// others counts the further details that its argument has. Those with the fewest get their room first.
+	others int
 }
 
 // Text returns a detail that keeps its lines, such as a file's content or a statement.
-func Text(label, text string) Detail { return Detail{label, text, &shape{kind: KindText}} }
+func Text(label, text string) Detail { return shaped(label, shape{kind: KindText, value: text}) }
 
 // List returns a detail with one line for each item.
 func List(label string, items ...string) Detail {
@@ -58,7 +62,7 @@ func List(label string, items ...string) Detail {
 	for i, item := range items {
 		lines[i] = oneLine(item)
 	}
-	return Detail{label, strings.Join(lines, "\n"), &shape{kind: KindList, items: items}}
+	return shaped(label, shape{kind: KindList, value: strings.Join(lines, "\n"), items: items})
 }
 
 // A Cell is one value in a [Table].
@@ -74,20 +78,26 @@ type Cell struct {
 func Table(label string, columns []string, rows [][]Cell) Detail {
 	t := table{columns, rows}.rectangular()
 	lines := t.lines(view{rows: len(t.rows), columns: len(t.columns), width: noLimit}, new(omissions))
-	return Detail{label, strings.Join(lines, "\n"), &shape{kind: KindTable, columns: t.columns, rows: t.rows}}
+	return shaped(label, shape{kind: KindTable, value: strings.Join(lines, "\n"), columns: t.columns, rows: t.rows})
 }
 
-// Kind returns how the detail is laid out.
+func shaped(label string, s shape) Detail { return Detail{label, s.value, &s} }
+
+// Kind returns how the detail is laid out. One whose Value was replaced, as to hide a
+// secret, is a text.
 func (d Detail) Kind() Kind {
-	if d.shape == nil {
+	switch {
+	case d.shape == nil:
 		return KindValue
+	case d.Value != d.shape.value:
+		return KindText
 	}
 	return d.shape.kind
 }
 
 // Items returns those of a [List], or nil.
 func (d Detail) Items() []string {
-	if d.shape == nil {
+	if d.Kind() != KindList {
 		return nil
 	}
 	return d.shape.items
@@ -95,7 +105,7 @@ func (d Detail) Items() []string {
 
 // Cells returns the columns and rows of a [Table], or nil.
 func (d Detail) Cells() (columns []string, rows [][]Cell) {
-	if d.shape == nil {
+	if d.Kind() != KindTable {
 		return nil, nil
 	}
 	return d.shape.columns, d.shape.rows

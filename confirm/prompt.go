@@ -75,8 +75,10 @@ func share(details []Detail) []int {
 			sharing, needs[i] = append(sharing, i), d.need()
 		}
 	}
-	// Short values, such as paths, get their room before any long one does.
-	slices.SortStableFunc(sharing, func(a, b int) int { return cmp.Compare(min(needs[a], leastRoom), min(needs[b], leastRoom)) })
+	// A path gets its room before a thousand edits do, and among those a short value before a long one.
+	slices.SortStableFunc(sharing, func(a, b int) int {
+		return cmp.Or(cmp.Compare(details[a].shape.others, details[b].shape.others), cmp.Compare(min(needs[a], leastRoom), min(needs[b], leastRoom)))
+	})
 	free := sharedRoom
 	for n, i := range sharing {
 		least := min(needs[i], leastRoom)

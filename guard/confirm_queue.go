@@ -18,7 +18,7 @@ import (
 
 // forQueue returns the context and the key for the queue's methods.
 func (a *attempt) forQueue(ctx context.Context) (_ context.Context, key string, _ error) {
-	call, err := a.key("queue")
+	call, err := a.key("queue", approver.Queue)
 	return inboxops.WithQuestion(ctx, inboxops.Question{Call: call, Offer: a.offer}), digest("%s %s", call, a.previewDigest()), err
 }
 

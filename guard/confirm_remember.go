@@ -100,7 +100,8 @@ func (a *attempt) makeOffer() *remembered.Offer {
 		values = append(values, path.String(), value, sent)
 		offer.Values = append(offer.Values, remembered.Value{Name: path.String(), JSON: text.Clip(value, maxShown)})
 	}
-	offer.Key = digest("%d %q %q %d %q", a.depth, a.round.call.Caller, a.round.call.Name(), offer.Period, values)
+	// With the approver in it, a client's tick ends when the tool is moved to an inbox.
+	offer.Key = digest("%d %q %q %q %d %q", a.depth, a.who.Method(true), a.round.call.Caller, a.round.call.Name(), offer.Period, values)
 	return offer
 }
 
@@ -160,12 +161,15 @@ func (a *attempt) passIfRemembered(ctx context.Context) (bool, error) {
 	if approval == nil {
 		return false, err
 	}
-	if box, ok := a.who.Queue().(inboxops.Queue); ok && a.method == approver.Queue && a.round.dryRun == nil {
-		_, key, err := a.forQueue(ctx)
+	if box, ok := a.who.Queue().(inboxops.Queue); ok && a.round.dryRun == nil {
+		ctx, key, err := a.forQueue(ctx)
 		if err != nil {
 			return false, err
 		}
-		if excused, err := box.Excuse(ctx, key, a.round.call.Caller, approval.ID); !excused {
+		if a.method != approver.Queue {
+			key = "" // this client cannot use the inbox's approval
+		}
+		if excused, err := box.Excuse(ctx, key, a.request(), approval.ID); !excused {
 			return false, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/json/rawjson"
+	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
 // A ticket is what the store holds between two rounds. The client holds only a
@@ -49,7 +50,7 @@ func (a *attempt) issue(ctx context.Context, t ticket) (id string, err error) {
 }
 
 func (a *attempt) put(ctx context.Context, id string, t ticket) error {
-	key, err := a.key(id)
+	key, err := a.key(id, a.method)
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func (a *attempt) put(ctx context.Context, id string, t ticket) error {
 
 // take returns nil if there is no such ticket for this call.
 func (a *attempt) take(ctx context.Context, id string) (*ticket, error) {
-	key, err := a.key(id)
+	key, err := a.key(id, a.method)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (a *attempt) take(ctx context.Context, id string) (*ticket, error) {
 }
 
 // key binds an id to guard, approver, caller, tool and arguments.
-func (a *attempt) key(id string) (string, error) {
+func (a *attempt) key(id string, method approver.Method) (string, error) {
 	arguments := a.arguments
 	if id == previewShown {
 		// The preview is shown to one call and confirmed by another.
@@ -91,7 +92,7 @@ func (a *attempt) key(id string) (string, error) {
 		depth = -depth // when it lets a call pass, the next guard has the same depth
 	}
 	canonical, err := rawjson.Marshal(arguments)
-	return digest("%q %d %q %q %q %s", id, depth, a.method, a.round.call.Caller, a.round.call.Name(), canonical), err
+	return digest("%q %d %q %q %q %s", id, depth, method, a.round.call.Caller, a.round.call.Name(), canonical), err
 }
 
 // previewDigest is part of the keys in a queue, so a change to it has waiting calls asked again.

@@ -11,8 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/guard/state"
@@ -171,85 +169,4 @@ func unpack[T any](get func(state.Key) ([]byte, error), key state.Key, into *T) 
 		return fmt.Errorf("inbox: reading the stored call %s: %w", key.Name, err)
 	}
 	return nil
-}
-
-// update is state.Update for what is kept by a call's id. If the store is full, the records
-// of calls that are over give way: first the caller's own, and then anyone's.
-func (b *Inbox) update(ctx context.Context, key state.Key, ttl time.Duration, change func(old []byte) ([]byte, error)) error {
-	var size int
-	write := func() error {
-		return state.Update(ctx, b.store, key, ttl, func(old []byte) ([]byte, error) {
-			next, err := change(old)
-			size = len(next)
-			return next, err
-		})
-	}
-	err := write()
-	for _, list := range []func() ([]state.Record, error){
-		func() ([]state.Record, error) { return b.store.List(ctx, key.Kind, key.Caller) },
-		func() ([]state.Record, error) { return b.store.ListAll(ctx, key.Kind) },
-	} {
-		if !errors.Is(err, state.ErrFull) {
-			break
-		}
-		err = b.makeRoom(ctx, key, size, list)
-		if err == nil {
-			err = write()
-		}
-	}
-	return err
-}
-
-// makeRoom drops the oldest of the listed records that no call needs, until size bytes are
-// free and some more, so that the next few writes need no list.
-func (b *Inbox) makeRoom(ctx context.Context, keep state.Key, size int, list func() ([]state.Record, error)) error {
-	const spare = 64 << 10
-	records, err := list()
-	if err != nil {
-		return err
-	}
-	isOver, err := b.callsThatAreOver(ctx)
-	if err != nil {
-		return err
-	}
-	slices.SortFunc(records, func(a, b state.Record) int { return a.Expires.Compare(b.Expires) })
-	for _, record := range records {
-		if size+spare <= 0 {
-			break
-		}
-		if record.Key == keep || !isOver(record) {
-			continue
-		}
-		if _, err := b.store.Swap(ctx, record.Key, record.Value, nil, 0); err != nil {
-			return err
-		}
-		size -= len(record.Value)
-	}
-	return nil
-}
-
-// callsThatAreOver returns a test for the records of calls that neither wait nor may still run.
-func (b *Inbox) callsThatAreOver(ctx context.Context) (func(state.Record) bool, error) {
-	history, err := b.entries(ctx, historyKind)
-	if err != nil {
-		return nil, err
-	}
-	open, err := b.entries(ctx, openKind)
-	if err != nil {
-		return nil, err
-	}
-	over := map[string]bool{}
-	for _, e := range history {
-		over[e.ID] = true
-	}
-	for _, e := range open {
-		over[e.ID] = e.Verdict == confirm.Denied
-	}
-	return func(record state.Record) bool {
-		if isOver, known := over[record.Name]; known {
-			return isOver
-		}
-		// A call's content is written a moment before its entry.
-		return time.Until(record.Expires) < contentLifetime-time.Minute
-	}, nil
 }

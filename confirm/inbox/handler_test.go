@@ -76,7 +76,9 @@ func TestOnlyAnApproversOwnPostDecides(t *testing.T) {
 	late := send(page, "POST", "/", strings.Replace(form, "approve", "deny", 1))
 	wantEqual(t, "denying too late", late.Code == http.StatusConflict && strings.Contains(late.Body.String(), "<b>Ran.</b>"), true)
 
-	s.wantOnPage("id="+s.queue(bot, "refund", order7), "This is a repeat")
+	id := s.queue(bot, "refund", order7)
+	s.wantOnPage("id="+id, "This is a repeat")
+	wantEqual(t, "a link makes it look approved", strings.Contains(s.wantOnPage("after="+id), "Approved"), false)
 	send(page, "POST", "/", "decision=deny&id="+s.onlyID())
 	s.refund(bot, order7, guard.CodeConfirmDeclined)
 }

@@ -45,12 +45,13 @@ type shop struct {
 }
 
 type setUp struct {
-	store    inbox.Store
-	opts     inbox.Options
-	preview  func(context.Context, map[string]json.RawMessage) (confirm.Preview, error)
-	remember *guard.Remember
-	inner    func(*inbox.Inbox) guard.Guard // listed after RequireConfirm
-	handler  mcp.ToolHandler                // after the run is counted
+	store     inbox.Store
+	opts      inbox.Options
+	preview   func(context.Context, map[string]json.RawMessage) (confirm.Preview, error)
+	remember  *guard.Remember
+	asksFirst bool
+	inner     func(*inbox.Inbox) guard.Guard // listed after RequireConfirm
+	handler   mcp.ToolHandler                // after the run is counted
 }
 
 func newShop(t *testing.T, with setUp) *shop {
@@ -73,7 +74,11 @@ func newShop(t *testing.T, with setUp) *shop {
 			return confirm.Preview{Summary: "Refund an order", Version: string(rune('a' + s.version.Load()))}, nil
 		}
 	}
-	guards := []guard.Guard{guard.Audit(s, nil), guard.RequireConfirm(box.Approver(), with.preview, &guard.ConfirmOptions{Remember: with.remember})}
+	who := box.Approver()
+	if with.asksFirst {
+		who = confirm.AskToTickOr(who)
+	}
+	guards := []guard.Guard{guard.Audit(s, nil), guard.RequireConfirm(who, with.preview, &guard.ConfirmOptions{Remember: with.remember})}
 	if with.inner != nil {
 		guards = append(guards, with.inner(box))
 	}
@@ -102,7 +107,7 @@ func (s *shop) lastRecord(phase audit.Phase) audit.Record {
 
 // acceptsAll is a client that says yes to every question.
 var acceptsAll = mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-	return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
+	return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true, "remember": true}}, nil
 }}
 
 func (s *shop) connect(link mcptest.Link, token string) *mcptest.Client {

@@ -173,3 +173,32 @@ func TestAnApprovalThatIsRememberedOnThePage(t *testing.T) {
 	must(t, s.Deny(t.Context(), id, "bob"))
 	s.refund(client, push(5), pending)
 }
+
+func TestAFullShareTakesNoRoomFromOthersButAFullStoreDoes(t *testing.T) {
+	s := newShop(t, setUp{})
+	large := func(seed byte) string { return `{"content":"` + noise(seed, 4_000_000) + `"}` }
+	const packed = 3 << 20
+	ann, bo := s.connect(mcptest.HTTP, "ann"), s.connect(mcptest.HTTP, "bo")
+	id := s.queue(ann, "refund", large(1))
+	must(t, s.Deny(t.Context(), id, "ann"))
+	s.refund(bo, large(2), pending)
+	s.refund(bo, large(3), guard.CodeBusy)
+	wantEqual(t, "the arguments are gone", strings.Contains(s.wantOnPage("id="+id), "no longer kept"), false)
+
+	for i := range 64<<20/packed - 2 {
+		key := state.Key{Kind: "inbox-arguments", Caller: fmt.Sprint(i), Name: "waiting"}
+		must(t, state.Set(t.Context(), s.store, key, make([]byte, packed), 48*time.Hour))
+	}
+	s.refund(s.connect(mcptest.HTTP, "cy"), large(4), pending)
+	s.wantOnPage("id="+id, "no longer kept")
+}
+
+func TestAClientsTickEndsWhenTheToolMovesToTheInbox(t *testing.T) {
+	with := setUp{store: &state.Memory{}, asksFirst: true, remember: &guard.Remember{For: time.Hour, By: []string{}}}
+	before := newShop(t, with)
+	before.refund(before.connect(mcptest.New, ""), order7, ran)
+	before.refund(mcptest.Connect(t, mcptest.New, before.server, nil), order7, ran)
+	with.asksFirst = false
+	after := newShop(t, with)
+	after.refund(after.connect(mcptest.New, ""), order7, pending)
+}

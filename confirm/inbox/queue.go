@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
@@ -92,20 +93,43 @@ func (q queue) Spend(ctx context.Context, key string, request confirm.Request) (
 
 func (q queue) Book() remembered.Book { return q.book() }
 
-func (q queue) Excuse(ctx context.Context, key, caller, id string) (bool, error) {
+func (q queue) Excuse(ctx context.Context, key string, request confirm.Request, id string) (bool, error) {
+	owner := q.policy.OwnerOf(ctx)
+	hasOwnAnswer := func(e *entry) bool {
+		return e.Verdict == confirm.Denied || e.Verdict == confirm.Approved && e.Key == owner.Key(key)
+	}
 	for {
-		e, err := q.lookUp(ctx, q.policy.OwnerOf(ctx), key, caller)
-		if e == nil || e.Verdict != confirm.Pending {
-			return e == nil && err == nil, err
+		repeats, err := q.repeatsOf(ctx, owner.Key(inboxops.QuestionOf(ctx).Call), request)
+		if err != nil || slices.ContainsFunc(repeats, hasOwnAnswer) {
+			return false, err
 		}
-		removed, err := q.store.Swap(ctx, e.key(), e.stored, nil, 0)
-		if removed {
-			q.note(ctx, e, event{What: excused, Other: id})
+		if len(repeats) == 0 {
+			return true, nil
 		}
-		if removed || err != nil {
-			return removed, err
+		if err := q.end(ctx, repeats[0], event{What: excused, Other: id}); err != nil {
+			return false, err
 		}
 	}
+}
+
+// repeatsOf returns the entries of one call, whatever their previews.
+func (q queue) repeatsOf(ctx context.Context, call string, request confirm.Request) ([]*entry, error) {
+	entries, err := q.entriesOf(ctx, request.Caller)
+	for _, e := range entries {
+		if e.Call == "" && e.Tool == request.Tool && bytes.Equal(e.Arguments, request.Arguments) {
+			e.Call = call // version 1 did not record it
+		}
+	}
+	return slices.DeleteFunc(entries, func(e *entry) bool { return e.Call != call }), err
+}
+
+// end takes an entry out, unless it has changed since it was read.
+func (q queue) end(ctx context.Context, e *entry, why event) error {
+	removed, err := q.store.Swap(ctx, e.key(), e.stored, nil, 0)
+	if removed {
+		q.note(ctx, e, why)
+	}
+	return err
 }
 
 func (q queue) Ended(ctx context.Context, caller, id string, how inboxops.Ending, code string) {
@@ -176,7 +200,7 @@ func (q queue) add(ctx context.Context, e *entry, request confirm.Request) (adde
 	}
 	e.stored = e.encode()
 	// An earlier question of this call gives way first, so that its room is free.
-	err = q.supersede(ctx, e, request.Arguments)
+	err = q.supersede(ctx, e, request)
 	if err == nil {
 		err = q.saveContent(ctx, e, content)
 	}
@@ -199,20 +223,11 @@ func (q queue) entriesOf(ctx context.Context, caller string) ([]*entry, error) {
 
 // supersede ends the call's questions and approvals that have another preview. They could
 // no longer be used, and would go on to look as if they could.
-func (q queue) supersede(ctx context.Context, e *entry, arguments []byte) error {
-	entries, err := q.entriesOf(ctx, e.Caller)
-	for _, old := range entries {
-		isSameCall := old.Call == e.Call || old.Call == "" && old.Tool == e.Tool && bytes.Equal(old.Arguments, arguments)
-		if !isSameCall || old.Key == e.Key || old.Verdict == confirm.Denied {
-			continue
-		}
-		removed, err := q.store.Swap(ctx, old.key(), old.stored, nil, 0)
-		if err != nil {
-			return err
-		}
-		if removed {
-			old.Call = e.Call
-			q.note(ctx, old, event{What: superseded})
+func (q queue) supersede(ctx context.Context, e *entry, request confirm.Request) error {
+	repeats, err := q.repeatsOf(ctx, e.Call, request)
+	for _, old := range repeats {
+		if err == nil && old.Key != e.Key && old.Verdict != confirm.Denied {
+			err = q.end(ctx, old, event{What: superseded})
 		}
 	}
 	return err

@@ -48,12 +48,12 @@ func (s session) cipher() cipher.AEAD {
 	return aead
 }
 
-// cookie has no path, so that the browser takes the page's own, also behind a proxy.
+// cookie has no path, so that the browser takes the page's folder, also behind a proxy.
 func cookie(r *http.Request, value session) *http.Cookie {
-	// Browsers share cookies between ports, and each inbox needs its own.
-	host := sha256.Sum256([]byte(r.Host))
+	// Browsers share cookies between ports and paths, and each inbox needs its own.
+	place := sha256.Sum256([]byte(r.Host + r.URL.Path))
 	return &http.Cookie{
-		Name: "mcpguard-" + hex.EncodeToString(host[:4]), Value: string(value), HttpOnly: true,
+		Name: "mcpguard-" + hex.EncodeToString(place[:4]), Value: string(value), HttpOnly: true,
 		SameSite: http.SameSiteLaxMode, // a link in a chat must work
 		Secure:   r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https:"),
 	}

@@ -4,6 +4,7 @@ package inboxops
 import (
 	"context"
 
+	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/mcp/remembered"
 )
 
@@ -11,9 +12,9 @@ import (
 type Queue interface {
 	// Book returns where the approvals that are remembered on its page are kept.
 	Book() remembered.Book
-	// Excuse takes a waiting call out, since the remembered approval with that id covers
-	// it. It reports false for a call that has a decision of its own.
-	Excuse(ctx context.Context, key, caller, id string) (bool, error)
+	// Excuse takes a call out, since the remembered approval with that id covers it. It reports
+	// false if the call is denied under any preview, or has an approval of its own under key.
+	Excuse(ctx context.Context, key string, request confirm.Request, id string) (bool, error)
 	// Ended records what became of the call that used up the approval with that id.
 	Ended(ctx context.Context, caller, id string, how Ending, code string)
 }

@@ -36,7 +36,7 @@ func ParseBy(name string) (argpath.Path, error) {
 
 // An Offer is what ticking a question's second box would cover.
 type Offer struct {
-	// Key is a digest of the guard, the caller, the tool, the period and the values.
+	// Key is a digest of the guard and its approver, the caller, the tool, the period and the values.
 	Key    string        `json:"key"`
 	Period time.Duration `json:"period"`
 	// Values are only for showing, and may be shortened.

@@ -46,7 +46,9 @@ func TestMechanismsDoNotImportGuard(t *testing.T) {
 // The core lies below the public packages, and the programs and test helpers above them.
 func TestInternalPackagesImportNothingPublic(t *testing.T) {
 	// These speak in the terms of one public package.
-	allowed := []string{"internal/authz imports guard/policy", "internal/mcp/setup imports confirm", "internal/mcp/remembered imports guard/state"}
+	allowed := []string{
+		"internal/authz imports guard/policy", "internal/mcp/setup imports confirm", "internal/mcp/inboxops imports confirm", "internal/mcp/remembered imports guard/state",
+	}
 	for from, to := range imports(t, "internal/...") {
 		isAbove := within(from, "internal/cli") || within(from, "internal/test")
 		edge := from + " imports " + to
