@@ -37,6 +37,8 @@ const (
 	// maxLeaves bounds the details of one call, each of which costs a label. Past it an argument stays JSON.
 	maxLeaves = 10_000
 	shortLine = 100
+	// fewItems can be counted at a glance.
+	fewItems = 3
 )
 
 func show(arguments map[string]json.RawMessage, wholeUpTo int) (Preview, error) {
@@ -72,15 +74,17 @@ func show(arguments map[string]json.RawMessage, wholeUpTo int) (Preview, error) 
 	return Preview{Summary: approver.StockSummary, Details: list}, nil
 }
 
-// shortFirst sorts keys by name, but for those whose values take more than a short line.
+// shortFirst sorts keys by name, but for those whose values take more than a few words.
 func shortFirst(object map[string]any) []string {
+	const fewWords = 40
 	var short, long []string
 	sizes := map[string]int{}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if isShort(object[key]) {
+		sizes[key] = sizeUpTo(object[key], 2)
+		if sizes[key] <= fewWords && isShort(object[key]) {
 			short = append(short, key)
 		} else {
-			long, sizes[key] = append(long, key), sizeUpTo(object[key], 2)
+			long = append(long, key)
 		}
 	}
 	slices.SortStableFunc(long, func(a, b string) int { return cmp.Compare(sizes[a], sizes[b]) })
@@ -108,7 +112,7 @@ func members(value any) []any {
 	return items
 }
 
-// leaves returns at most how many details a value takes.
+// leaves returns about how many details a value takes.
 func leaves(value any) (count int) {
 	if items, ok := value.([]any); ok && isFlat(items) {
 		return 1
@@ -192,6 +196,9 @@ func (l *detailList) addArray(path string, array []any) {
 		}
 		*l = append(*l, List(path, items...))
 	default:
+		if len(array) > fewItems {
+			l.addJSON(path+" (items)", len(array))
+		}
 		for i, item := range array {
 			l.add(fmt.Sprintf("%s[%d]", path, i), item, true)
 		}
@@ -200,11 +207,11 @@ func (l *detailList) addArray(path string, array []any) {
 
 func (l *detailList) addJSON(path string, value any) { *l = append(*l, Text(path, asJSON(value))) }
 
-// asItem returns a nested string as its text. One such as "false" or "7" keeps the quotes
-// that tell it from false and 7.
+// asItem returns a nested string as its text. "true", "false" and "null" keep their quotes,
+// since a tool may take the text "false" for true.
 func asItem(value any) string {
 	text, isText := value.(string)
-	if isText && (!isShort(text) || !json.Valid([]byte(text))) {
+	if isText && text != "true" && text != "false" && text != "null" {
 		return text
 	}
 	return asJSON(value)

@@ -29,7 +29,7 @@ func previewOf(t *testing.T, show previewFunc, arguments any) confirm.Preview {
 }
 
 func TestNestedArgumentsGetALineEach(t *testing.T) {
-	const arguments = `{"edits":[{"body":"x\r\n\u041f\n","path":"a.go"},{"tags":["a","b"]}],"repo":"shop",
+	const arguments = `{"edits":[{"body":"x\r\n\u041f\n","path":"a.go"},{"tags":["a","b"],"text":"{\"a\":20}"}],"repo":"shop",
 		"options":{"a.b":9007199254740993,"force":false,"keep":"false","more":{},"none":null,"ok: yes\nrun":[]}}`
 	const want = `Run with these arguments
   repo: "shop"
@@ -43,7 +43,8 @@ func TestNestedArgumentsGetALineEach(t *testing.T) {
   edits[0].body:
     │ x
     │ П
-  edits[1].tags: '["a","b"]'`
+  edits[1].tags: '["a","b"]'
+  edits[1].text: '{"a":20}'`
 	for _, show := range []previewFunc{confirm.ShowArguments, confirm.ShowLongArguments} {
 		if got := previewOf(t, show, json.RawMessage(arguments)).String(); got != strings.ReplaceAll(want, "'", "`") {
 			t.Errorf("got %s", got)
@@ -63,14 +64,14 @@ func TestManyFilesKeepTheirPathsInAShortPrompt(t *testing.T) {
 		p := previewOf(t, confirm.ShowLongArguments, map[string]any{"files": files(24, lines), "owner": "acme", "repo": "shop"})
 		shown := p.String()
 		wantShorter(t, shown, 10_000)
-		wantIn(t, shown, "\n  owner: \"acme\"\n  repo: \"shop\"\n  files[0].path:")
+		wantIn(t, shown, "\n  owner: \"acme\"\n  repo: \"shop\"\n  files (items): \"24\"\n  files[0].path:")
 		for i := range 24 {
 			wantIn(t, shown, fmt.Sprintf("files[%d].path: \"src/file%d.go\"\n  files[%d].content:\n    │ a line of the file\n", i, i, i))
 		}
 		if isCounted := strings.Contains(shown, "Too long to show whole"); isCounted != (lines > 3) {
 			t.Errorf("with %d lines: %s", lines, shown)
 		}
-		if got := len(p.Details[3].Value); got != 19*lines {
+		if got := len(p.Details[4].Value); got != 19*lines {
 			t.Errorf("the preview has %d bytes of a file", got)
 		}
 	}

@@ -116,3 +116,11 @@ func TestAWideTableKeepsEveryKeyAndCountsTheRest(t *testing.T) {
 	large := tableOf(3, 2, strings.Repeat("é", 50_000))
 	wantIn(t, large, "key2", fmt.Sprintf("Left out below: %d characters.", 150_000-strings.Count(large, "é")))
 }
+
+func TestASmallEditOfALongCellIsKept(t *testing.T) {
+	words := strings.Repeat("some wörds ", 500)
+	row := []confirm.Cell{{Value: words + "pay 100 " + words, Changes: true, New: words + "pay 900 " + words}}
+	shown := confirm.Preview{Details: []confirm.Detail{confirm.Table("rows", []string{"notes"}, [][]confirm.Cell{row, row})}}.String()
+	wantIn(t, shown, "wörds pay 100 some", "wörds pay 900 some", fmt.Sprintf("Left out below: %d characters.", 4*(11_008-83)))
+	wantShorter(t, shown, 600)
+}

@@ -109,6 +109,9 @@ func (t table) heading(v view) string {
 func (t table) row(n int, v view, left *omissions) string {
 	cells := make([]string, v.columns)
 	for i, cell := range t.rows[n][:v.columns] {
+		if cell.Changes && max(length(cell.Value), length(cell.New)) > v.width {
+			cell = left.aroundChange(cell)
+		}
 		cells[i] = inCell(left.clipCell(cell.Value, v.width))
 		if cell.Changes {
 			cells[i] = fmt.Sprint(cells[i], " ", text.Arrow, " ", inCell(left.clipCell(cell.New, v.width)))
@@ -118,6 +121,24 @@ func (t table) row(n int, v view, left *omissions) string {
 		}
 	}
 	return strings.Join(cells, cellSeparator)
+}
+
+// aroundChange leaves out the start and the end that two long values share, or a small
+// edit would be lost with their middle.
+func (o *omissions) aroundChange(cell Cell) Cell {
+	const context = 40
+	start, end := text.Common(cell.Value, cell.New)
+	shorten := func(s string) string {
+		before, changed, after := []rune(s[:start]), s[start:len(s)-end], []rune(s[len(s)-end:])
+		if cut := len(before) - context; cut > 0 {
+			o.characters, before = o.characters+cut, append([]rune("…"), before[cut:]...)
+		}
+		if cut := len(after) - context; cut > 0 {
+			o.characters, after = o.characters+cut, append(after[:context], '…')
+		}
+		return string(before) + changed + string(after)
+	}
+	return Cell{Value: shorten(cell.Value), Changes: true, New: shorten(cell.New)}
 }
 
 // clipCell spares a value that the mark of a cut would only make longer.

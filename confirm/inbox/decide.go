@@ -74,6 +74,9 @@ func (b *Inbox) decide(ctx context.Context, a answer, from ...confirm.Verdict) e
 		if e == nil && find(entries, a.id) != nil {
 			return fmt.Errorf("inbox: %s is a call of another policy or server, so here %w", text.Name(a.id), ErrNotPending)
 		}
+		if e != nil && e.Verdict == confirm.Denied && a.verdict == confirm.Approved {
+			return fmt.Errorf("inbox: %s is denied until someone lifts that, so %w", text.Name(a.id), ErrNotPending)
+		}
 		if e == nil || !slices.Contains(from, e.Verdict) {
 			return fmt.Errorf("inbox: %s: %w", text.Name(a.id), ErrNotPending)
 		}

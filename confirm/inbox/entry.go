@@ -93,6 +93,9 @@ func gistOf(details []confirm.Detail) string {
 		if d.Kind() == confirm.KindTable {
 			break
 		}
+		if items := d.Items(); items != nil {
+			d.Value = strings.Join(items[:min(len(items), maxValues)], ", ")
+		}
 		value := fmt.Sprintf("%s: %.*s", d.Label, maxLength, d.Value)
 		values = append(values, strings.Join(strings.Fields(value), " "))
 	}

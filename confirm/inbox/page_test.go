@@ -62,6 +62,7 @@ func TestThePageInABrowser(t *testing.T) {
 				// All but keeping up to date must work without the script.
 				b.call("Emulation.setScriptExecutionDisabled", object{"value": name != "live" && name != "text"})
 				b.open(d.url)
+				b.call("Animation.setPlaybackRate", object{"playbackRate": 10})
 				d.signIn("ann")
 				test(t, d)
 			})
@@ -77,11 +78,12 @@ func (d *desk) preview(ctx context.Context, arguments map[string]json.RawMessage
 		preview.Reason, preview.Version = "the policy asks about every call of this tool", fmt.Sprint(d.shop.version.Load())
 		return preview, err
 	}
+	words := strings.Repeat("some words ", 8)
 	return confirm.Preview{Summary: "Update 2 rows of customers", Details: []confirm.Detail{
-		confirm.Text("statement", statement), confirm.List("changes", "name → 'עולם' in 2 rows"),
+		confirm.Text("statement", statement), confirm.List("changes", "name → 'עולם' in 2 rows", "note → 'a\nb' in 1 row"),
 		confirm.Table("rows of customers", []string{"id", "name", "email"}, [][]confirm.Cell{
 			{{Value: "7"}, {Value: "'שלום'", Changes: true, New: "'עולם'"}, {Value: "'a***@example.com'"}},
-			{{Value: "8"}, {Value: "NULL", Changes: true, New: "'עולם'"}, {Value: "'b***@example.com'"}},
+			{{Value: "8"}, {Value: words + "100 " + words, Changes: true, New: words + "900 " + words}, {Value: "'b***@example.com'"}},
 		}),
 	}}, nil
 }
@@ -138,9 +140,12 @@ func showsTextAsText(t *testing.T, d *desk) {
 	d.visit(d.queue("refund", `{"statement":"UPDATE customers SET name = 'עולם' WHERE id IN (7, 8)"}`))
 	wantEqual(t, "copies of the statement", strings.Count(d.text(), "UPDATE customers"), 1)
 	wantEqual(t, "the old value stands first", d.eval(`(([a, b]) => a.bottom <= b.top + 2 || a.right <= b.left)(["del", "ins"].map(s => document.querySelector(s).getBoundingClientRect()))`), "true")
-	wantEqual(t, "the direction of a summary", d.eval(`getComputedStyle(document.querySelector(".items bdi:last-child")).direction`), `"ltr"`)
-	d.shows("a***@example.com")
+	wantEqual(t, "the direction of a summary", d.eval(`getComputedStyle(document.querySelector(".items li bdi:last-child")).direction`), `"ltr"`)
+	d.shows("a***@example.com", "note → 'a↵b' in 1 row")
+	wantEqual(t, "what differs in a long value", d.eval(`[...document.querySelectorAll(".long :is(del, ins)")].map(e => e.innerText).join()`), `"100,900"`)
 	d.screenshot("rows")
+	d.open(d.url)
+	wantEqual(t, "marks in the list", d.eval(`document.querySelectorAll("li:last-child mark").length`), "0")
 }
 
 func deniesWithAReason(t *testing.T, d *desk) {
@@ -175,7 +180,8 @@ func takesTwoTapsAsOne(t *testing.T, d *desk) {
 	d.shows("Approved by ann", "This is the next call")
 	must(t, json.Unmarshal([]byte(d.eval("(e => { e.scrollIntoView(); const r = e.getBoundingClientRect(); return {x: r.x + 9, y: r.y + 9} })("+element(approveButton)+")")), &button))
 	d.tap(button)
-	d.call("Animation.setPlaybackRate", object{"playbackRate": 1})
+	d.call("Animation.setPlaybackRate", object{"playbackRate": 10})
+	wantEqual(t, "Deny keeps clear of Approve's side", d.eval(fmt.Sprint(element(denyButton), ".getBoundingClientRect().right < ", button.X)), "true")
 	d.aim(approveButton)
 	d.screenshot("next")
 	d.shop.refund(d.bot, next, pending)

@@ -27,7 +27,7 @@ const (
 )
 
 var (
-	errFull     = &guard.Refusal{Code: guard.CodeBusy, Message: "Too many calls already wait for approval, so this one was not queued and nothing was done; tell the user."}
+	errFull     = &guard.Refusal{Code: guard.CodeBusy, Message: "Too many calls, or too large ones, already wait for approval, so this one was not queued and nothing was done; tell the user."}
 	errTooLarge = &guard.Refusal{Code: guard.CodeArgumentsTooLarge, Message: "Nothing was done, because the call or its preview is too large for the inbox, at over 4 MiB compressed or 32 MiB in all; send less."}
 )
 

@@ -29,7 +29,8 @@ var (
 
 	pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMap{
 		"style": func() template.CSS { return template.CSS(style) }, "script": func() template.JS { return template.JS(script) },
-		"text": inline, "lines": marked, "extent": extent, "table": tableOf, "ago": ago, "within": within, "count": text.Count, "oneLine": text.OneLine,
+		"text": inline, "lines": marked, "extent": extent, "table": tableOf, "change": changeOf, "item": item,
+		"ago": ago, "within": within, "count": text.Count, "oneLine": text.OneLine,
 		"isStock": func(summary string) bool { return summary == approver.StockSummary },
 		"ends":    func(decided time.Time) time.Time { return decided.Add(decisionLifetime) },
 	}).ParseFS(templates, "page/*.html"))
@@ -104,6 +105,28 @@ type table struct {
 func tableOf(d confirm.Detail) (t table) {
 	t.Columns, t.Rows = d.Cells()
 	return t
+}
+
+// item keeps a list's item to one line, so that it cannot pass for several.
+func item(s string) template.HTML {
+	return inline(strings.NewReplacer("\r\n", "↵", "\n", "↵").Replace(s))
+}
+
+// A change is what differs between a cell's two values, and what stands around that in both.
+type change struct{ Before, Old, New, After string }
+
+// changeOf leaves short values whole.
+func changeOf(cell confirm.Cell) change {
+	const shortValue = 80
+	old, next := cell.Value, cell.New
+	if old != next && strings.ReplaceAll(old, "\r\n", "\n") == strings.ReplaceAll(next, "\r\n", "\n") {
+		old, next = strings.ReplaceAll(old, "\r", "␍"), strings.ReplaceAll(next, "\r", "␍") // or else they would look the same
+	}
+	start, end := text.Common(old, next)
+	if start+end <= shortValue || old == next {
+		return change{Old: old, New: next}
+	}
+	return change{old[:start], old[start : len(old)-end], next[start : len(next)-end], old[len(old)-end:]}
 }
 
 func ago(t time.Time) string {

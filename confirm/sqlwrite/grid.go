@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/internal/sql/engine"
@@ -99,7 +100,11 @@ func (g grid) changes(nameTable bool) (lines []string) {
 			continue
 		}
 		for _, value := range values {
-			add(text.Clip(value, maxLength), rows[value])
+			shown := value
+			if utf8.RuneCountInString(value) > maxLength {
+				shown = "a long value" // the rows have it
+			}
+			add(shown, rows[value])
 		}
 	}
 	if lines == nil && g.op == Update {

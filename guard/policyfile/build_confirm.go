@@ -61,11 +61,7 @@ func (b *builder) previewOf(t *tool) func(context.Context, map[string]json.RawMe
 			if !rule.shadow && b.mayHold(ctx, rule.condition, guard.CallFrom(ctx)) {
 				decidedBy(ctx, rule.name)
 				preview, err := confirm.ShowLongArguments(ctx, arguments)
-				if rule.message == "" {
-					preview.Reason = b.reasonOf(ctx, rule)
-				} else {
-					preview.Summary = rule.message
-				}
+				preview.Reason, preview.Summary = b.reasonOf(ctx, rule), cmp.Or(rule.message, preview.Summary)
 				return preview, err
 			}
 		}
@@ -79,7 +75,7 @@ func (b *builder) previewOf(t *tool) func(context.Context, map[string]json.RawMe
 	}
 }
 
-// reasonOf says why a rule that has no message asks about the running call.
+// reasonOf says why a rule asks about the running call.
 func (b *builder) reasonOf(ctx context.Context, rule test) string {
 	call, condition := guard.CallFrom(ctx), strings.Join(strings.Fields(rule.source), " ")
 	switch _, err := b.holds(ctx, rule, call.Caller, call.Arguments); {

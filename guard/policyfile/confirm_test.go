@@ -19,7 +19,7 @@ func TestTheQuestionSaysWhy(t *testing.T) {
 	for _, c := range []struct{ tool, arguments, want string }{
 		{"refund", `{"cents":6000}`, "Why: the policy asks when args.cents > 5000\n"},
 		{"refund", `{}`, "Why: the policy cannot tell whether args.cents > 5000, because "},
-		{"refund", `{"cents":1,"force":true}`, "Forcing skips the checks.\n"},
+		{"refund", `{"cents":1,"force":true}`, "Why: the policy asks when args.?force.orValue(false)\nForcing skips the checks.\n"},
 		{"post", `{}`, "Why: the policy asks about every call of this tool\n"},
 		{"read", `{"repo":"payroll"}`, "Why: the policy asks when tools.read.confirm holds\n"},
 		{"mail", `{"to":"x@example.org"}`, "Why: new destination\nRun with these arguments\n  new destination: \"x@example.org\""},
