@@ -5,6 +5,7 @@ package confirm
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/text"
@@ -52,12 +53,8 @@ func (t table) fit(room int) view {
 	for v.width = room; v.width > leastWidth && t.rowsIn(room, v) < len(t.rows); {
 		v.width = max(leastWidth, v.width*3/4)
 	}
-	// More columns than this cannot fit, whatever they hold.
-	v.columns = min(v.columns, max(leastColumns, room/max(1, len(t.rows))/len(cellSeparator)))
-	for v.columns > leastColumns && t.rowsIn(room, v) < len(t.rows) {
-		v.columns--
-	}
-	if t.rowsIn(room, v) < len(t.rows) {
+	v.columns = sort.Search(len(t.columns), func(n int) bool { return t.rowsIn(room, view{v.rows, n + 1, v.width}) < v.rows })
+	if v.columns < leastColumns {
 		v.columns = min(len(t.columns), usualColumns)
 	}
 	v.rows = t.rowsIn(room, v)
