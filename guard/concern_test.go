@@ -148,3 +148,14 @@ func TestConcernAboutALongWriteCanBeApproved(t *testing.T) {
 	wantEqual(t, f.connectAs(mcptest.New, p).OK("act", arguments), arguments)
 	wantIn(t, p.asked[0], `to: "new"`, "Why: to\n", `rows[45].id: "1"`, "Too long to show whole")
 }
+
+func TestAConcernIsShownWholeWhateverItsKind(t *testing.T) {
+	f, p := newFixture(t, "act"), &person{action: "accept"}
+	warning := strings.Repeat("mind this ", 900)
+	f.install(guard.Admit("careful", func(ctx context.Context, _ *guard.Call) error {
+		guard.NeedApproval(ctx, guard.Concern{Details: []confirm.Detail{confirm.Text("warning", warning)}})
+		return nil
+	}), guard.ConfirmConcerns(confirm.AskToTick(), nil))
+	f.connectAs(mcptest.New, p).OK("act", `{"text":"`+strings.Repeat("x", 20_000)+`"}`)
+	wantIn(t, p.asked[0], warning)
+}

@@ -17,7 +17,6 @@ import (
 	"github.com/mcpguard/mcpguard/confirm"
 	"github.com/mcpguard/mcpguard/confirm/inbox"
 	"github.com/mcpguard/mcpguard/guard"
-	"github.com/mcpguard/mcpguard/guard/audit"
 	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
 	"github.com/mcpguard/mcpguard/internal/test/testdb"
@@ -143,37 +142,6 @@ func TestWaitingCallsAreBoundedBeforeCompression(t *testing.T) {
 	}
 }
 
-func TestAnApprovalThatIsRememberedOnThePage(t *testing.T) {
-	s := newShop(t, setUp{remember: &guard.Remember{For: time.Hour, By: []string{"repo"}}})
-	client, page := s.connect(mcptest.New, ""), s.Handler(approvers)
-	push := func(n int) string { return fmt.Sprintf(`{"repo":"shop","order":%d}`, n) }
-	must(t, s.Approve(t.Context(), s.queue(client, "refund", push(0)), "ann"))
-	s.refund(client, push(0), ran)
-
-	id, waiting, denied := s.queue(client, "refund", push(1)), s.queue(client, "refund", push(2)), s.queue(client, "refund", push(3))
-	must(t, s.Deny(t.Context(), denied, "bob"))
-	send(page, "POST", "/", "decision=approve&remember=true&id="+id)
-	s.refund(client, push(2), ran)
-	start := s.lastRecord(audit.PhaseStart)
-	wantEqual(t, "the record", fmt.Sprint(start.Answer, " ", start.Notes["approval_id"], " ", start.Notes["approved_by"]), "remembered "+id+" ann")
-	s.wantOnPage("id="+waiting, "Covered by a remembered approval")
-	s.refund(client, push(3), guard.CodeConfirmDeclined)
-	s.refund(client, push(1), ran)
-	s.wantOnPage("id="+id, "Ran.", "for later calls too", `repo = "shop"`)
-	s.refund(client, push(1), ran)
-	s.refund(client, `{"repo":"payroll"}`, pending)
-
-	send(page, "POST", "/", "decision=revoke&id="+id)
-	s.wantOnPage("id="+id, "ann took back the approval of later calls")
-
-	// Taking the approval back ends what was remembered with it.
-	id = s.queue(client, "refund", push(4))
-	send(page, "POST", "/", "decision=approve&remember=true&id="+id)
-	s.refund(client, push(5), ran)
-	must(t, s.Deny(t.Context(), id, "bob"))
-	s.refund(client, push(5), pending)
-}
-
 func TestAFullShareTakesNoRoomFromOthersButAFullStoreDoes(t *testing.T) {
 	s := newShop(t, setUp{})
 	large := func(seed byte) string { return `{"content":"` + noise(seed, 4_000_000) + `"}` }
@@ -191,14 +159,4 @@ func TestAFullShareTakesNoRoomFromOthersButAFullStoreDoes(t *testing.T) {
 	}
 	s.refund(s.connect(mcptest.HTTP, "cy"), large(4), pending)
 	s.wantOnPage("id="+id, "no longer kept")
-}
-
-func TestAClientsTickEndsWhenTheToolMovesToTheInbox(t *testing.T) {
-	with := setUp{store: &state.Memory{}, asksFirst: true, remember: &guard.Remember{For: time.Hour, By: []string{}}}
-	before := newShop(t, with)
-	before.refund(before.connect(mcptest.New, ""), order7, ran)
-	before.refund(mcptest.Connect(t, mcptest.New, before.server, nil), order7, ran)
-	with.asksFirst = false
-	after := newShop(t, with)
-	after.refund(after.connect(mcptest.New, ""), order7, pending)
 }

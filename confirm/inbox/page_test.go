@@ -173,14 +173,14 @@ func takesTwoTapsAsOne(t *testing.T, d *desk) {
 	const next = `{"order":8,"cents":900}`
 	d.queue("refund", next)
 	d.visit(id)
-	// The page then stays in its first moment, however slow the machine is.
-	button := d.aim(approveButton)
-	d.call("Animation.setPlaybackRate", object{"playbackRate": 0})
-	d.load(func() { d.tap(button) })
+	d.click(approveButton)
 	d.shows("Approved by ann", "This is the next call")
-	must(t, json.Unmarshal([]byte(d.eval("(e => { e.scrollIntoView(); const r = e.getBoundingClientRect(); return {x: r.x + 9, y: r.y + 9} })("+element(approveButton)+")")), &button))
+	button := d.aim(approveButton)
+	// The page goes back to its first moment and stays there, however slow the machine is.
+	d.eval(`document.getAnimations().forEach(a => { a.pause(); a.currentTime = 0 })`)
+	wantEqual(t, "what the second tap hits", d.eval(fmt.Sprintf("document.elementFromPoint(%f, %f).tagName", button.X, button.Y)), `"BODY"`)
 	d.tap(button)
-	d.call("Animation.setPlaybackRate", object{"playbackRate": 10})
+	d.eval(`document.getAnimations().forEach(a => a.finish())`)
 	wantEqual(t, "Deny keeps clear of Approve's side", d.eval(fmt.Sprint(element(denyButton), ".getBoundingClientRect().right < ", button.X)), "true")
 	d.aim(approveButton)
 	d.screenshot("next")

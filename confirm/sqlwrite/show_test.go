@@ -88,3 +88,16 @@ func TestNumbersReadAsTheDatabasePrintsThem(t *testing.T) {
 		}
 	})
 }
+
+func TestAQuestionDoesNotTellWhetherAMaskedValueIsGuessed(t *testing.T) {
+	c := newDatabase(t, "sqlite").shop()
+	c.person = func(int) bool { return false }
+	var questions []string
+	for _, guess := range []string{"bob", "bib"} {
+		c.refused("UPDATE customers SET email = '"+guess+"@example.com' WHERE id = 2", "not approved")
+		questions = append(questions, strings.Replace(c.questions[0], guess, "", 1))
+	}
+	if questions[0] != questions[1] {
+		t.Errorf("they differ: %q", questions)
+	}
+}
