@@ -74,7 +74,7 @@ func TestAnOrphanIsNotLostUnannounced(t *testing.T) {
 
 		result := opted.try("DELETE FROM goods WHERE id < 3")
 		id := opted.wrote("the clean-up", result, 2)
-		contains(t, strings.Split(opted.questions[0], "\n")[1], "Delete 2 rows from goods. This cannot be undone.")
+		contains(t, strings.Split(opted.questions[0], "\n")[2], "Delete 2 rows from goods. This cannot be undone.")
 		contains(t, opted.questions[0], "In goods (id = 2): the row refers")
 		contains(t, mcptest.Text(result)+opted.OK("list_writes", `{}`), `"row_count":2,"irreversible":true`, `"undone":false,"irreversible":true`)
 		opted.undoRefused(id, "In goods (id = 2): a foreign key")
