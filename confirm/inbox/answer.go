@@ -70,7 +70,7 @@ func (v visit) decideOne(a answer, from ...confirm.Verdict) error {
 	s := all.find(a.id)
 	// A second tap finds the first one's decision.
 	if isLate && (s == nil || s.Decision.What != happening(a.verdict) || s.Decision.By != a.by) {
-		return v.tellTooLate(p, s, a)
+		return v.tellTooLate(s, a)
 	}
 	redirect(v.w, v.following(s, p.Waiting))
 	return nil
@@ -90,7 +90,7 @@ func (v visit) following(decided *story, waiting []*entry) url.Values {
 }
 
 // tellTooLate shows the call as it stands, with the answer that changed nothing in its history.
-func (v visit) tellTooLate(p *page, s *story, a answer) error {
+func (v visit) tellTooLate(s *story, a answer) error {
 	late := event{What: lateApproval, By: a.by}
 	if a.verdict == confirm.Denied {
 		late = event{What: lateDenial, By: a.by, Text: a.reason}
@@ -98,7 +98,7 @@ func (v visit) tellTooLate(p *page, s *story, a answer) error {
 	if s != nil && s.Decision.What != "" {
 		v.note(v.r.Context(), s.entry, late)
 	}
-	p, all, err := v.load(p.View)
+	p, all, err := v.load(callView)
 	if err == nil {
 		p.Late = &late
 		err = v.addCall(p, all, a.id)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/confirm"
-	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 	"github.com/mcpguard/mcpguard/internal/mcp/inboxops"
 )
@@ -189,9 +188,4 @@ func (all stories) find(id string) *story {
 		}
 	}
 	return nil
-}
-
-// getter reads single records for [entry.request].
-func (b *Inbox) getter(ctx context.Context) func(state.Key) ([]byte, error) {
-	return func(key state.Key) ([]byte, error) { return b.store.Get(ctx, key) }
 }

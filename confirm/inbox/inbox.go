@@ -64,8 +64,9 @@ type Inbox struct {
 // New returns the inbox that is kept in store. opts may be nil.
 func New(store Store, opts *Options) (*Inbox, error) {
 	b := &Inbox{store: store, opts: *cmp.Or(opts, &Options{})}
+	b.opts.Format = cmp.Or(b.opts.Format, FormatText)
 	if owned, ok := store.(policyStore); ok {
-		b.store, b.policy = owned.ForInbox()
+		b.store, b.policy = owned.ForInbox(), owned.Policy()
 	}
 	switch {
 	case store == nil:
@@ -74,7 +75,7 @@ func New(store Store, opts *Options) (*Inbox, error) {
 		return nil, fmt.Errorf("inbox: the wait must be between 0 and %v", maxWait)
 	case !isWebURL(b.opts.Webhook):
 		return nil, errors.New("inbox: the webhook is not an http or https URL")
-	case payloads[cmp.Or(b.opts.Format, FormatText)] == nil:
+	case payloads[b.opts.Format] == nil:
 		return nil, errors.New("inbox: the webhook's format must be text, discord or teams")
 	case !isWebURL(b.opts.PageURL) || strings.ContainsAny(b.opts.PageURL, "?#"):
 		return nil, errors.New("inbox: the page's URL must be an http or https URL without a query")
@@ -115,7 +116,7 @@ func (b *Inbox) Pending(ctx context.Context) (calls []Call, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	// A program that only looks reads a copy of the state each time, so this reads it twice in all.
+	// A program that only looks copies the state for each read, so this is not one read for each call.
 	content := map[state.Key][]byte{}
 	for _, kind := range contentKinds {
 		records, err := b.store.ListAll(ctx, kind)

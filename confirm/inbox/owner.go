@@ -13,7 +13,8 @@ import (
 
 // A policyStore is what a policy file gives to [New].
 type policyStore interface {
-	ForInbox() (Store, approver.Policy)
+	approver.Owned
+	ForInbox() Store
 }
 
 // ofPolicy is false for an inbox that was made from a store alone, and has all its calls.

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/confirm"
+	"github.com/mcpguard/mcpguard/guard/state"
 	"github.com/mcpguard/mcpguard/internal/mcp/approver"
 )
 
@@ -141,7 +142,7 @@ func (v visit) show() error {
 // isPoll tells the script's requests, which need only what can change.
 func (v visit) isPoll() bool { return v.r.URL.Query().Has("poll") }
 
-// load returns what all views have.
+// load returns what all views have, and the calls' stories if this one needs them.
 func (v visit) load(wanted view) (*page, stories, error) {
 	ctx := v.r.Context()
 	entries, err := v.entries(ctx, openKind)
@@ -161,7 +162,8 @@ func (v visit) load(wanted view) (*page, stories, error) {
 	delete(callers, "")
 	delete(tools, "")
 	p.Callers, p.Tools = slices.Sorted(maps.Keys(callers)), slices.Sorted(maps.Keys(tools))
-	if v.isPoll() && wanted != callView {
+	showsHistory := wanted == decidedView || v.r.URL.Query().Has("after")
+	if wanted != callView && (v.isPoll() || !showsHistory) {
 		return p, nil, nil
 	}
 	all, err := v.stories(ctx, open)
@@ -206,7 +208,7 @@ func (v visit) addCall(p *page, all stories, id string) error {
 	if s.Status.What == superseded {
 		c.Successor = all.newest(func(other *story) bool { return other != s && other.Call == s.Call })
 	}
-	request, err := s.request(v.getter(ctx))
+	request, err := s.request(func(key state.Key) ([]byte, error) { return v.store.Get(ctx, key) })
 	c.IsGone = errors.Is(err, errContentGone)
 	if err != nil && !c.IsGone {
 		return err

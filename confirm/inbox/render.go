@@ -11,6 +11,7 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -27,13 +28,8 @@ var (
 	//go:embed page/page.js
 	script string
 
-	pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMap{
-		"style": func() template.CSS { return template.CSS(style) }, "script": func() template.JS { return template.JS(script) },
-		"text": inline, "lines": marked, "extent": extent, "table": tableOf, "change": changeOf, "item": item,
-		"ago": ago, "within": within, "count": text.Count, "oneLine": text.OneLine,
-		"isStock": func(summary string) bool { return summary == approver.StockSummary },
-		"ends":    func(decided time.Time) time.Time { return decided.Add(decisionLifetime) },
-	}).ParseFS(templates, "page/*.html"))
+	// Most programs that link this package never serve the page.
+	pageTemplate = sync.OnceValue(parseTemplates)
 
 	pageHeaders = map[string]string{
 		"Content-Security-Policy": "default-src 'none'; style-src " + hashSource(style) + "; script-src " + hashSource(script) +
@@ -44,6 +40,16 @@ var (
 	}
 )
 
+func parseTemplates() *template.Template {
+	return template.Must(template.New("page.html").Funcs(template.FuncMap{
+		"style": func() template.CSS { return template.CSS(style) }, "script": func() template.JS { return template.JS(script) },
+		"text": inline, "lines": marked, "extent": extent, "table": tableOf, "change": changeOf, "item": item,
+		"ago": ago, "within": within, "count": text.Count, "oneLine": text.OneLine,
+		"isStock": func(summary string) bool { return summary == approver.StockSummary },
+		"ends":    func(decided time.Time) time.Time { return decided.Add(decisionLifetime) },
+	}).ParseFS(templates, "page/*.html"))
+}
+
 func hashSource(source string) string {
 	digest := sha256.Sum256([]byte(source))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"
@@ -51,7 +57,7 @@ func hashSource(source string) string {
 
 func render(w http.ResponseWriter, status int, p *page) error {
 	var html bytes.Buffer
-	if err := pageTemplate.Execute(&html, p); err != nil {
+	if err := pageTemplate().Execute(&html, p); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -107,10 +113,10 @@ func tableOf(d confirm.Detail) (t table) {
 	return t
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "↵", "\n", "↵")
+
 // item keeps a list's item to one line, so that it cannot pass for several.
-func item(s string) template.HTML {
-	return inline(strings.NewReplacer("\r\n", "↵", "\n", "↵").Replace(s))
-}
+func item(s string) template.HTML { return inline(lineEnds.Replace(s)) }
 
 // A change is what differs between a cell's two values, and what stands around that in both.
 type change struct{ Before, Old, New, After string }

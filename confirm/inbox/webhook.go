@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,7 +42,7 @@ func (b *Inbox) announce(ctx context.Context, e *entry) {
 	if b.opts.PageURL != "" {
 		link = b.opts.PageURL + "?id=" + e.ID
 	}
-	err := post(ctx, b.opts.Webhook, payloads[cmp.Or(b.opts.Format, FormatText)](message, link))
+	err := post(ctx, b.opts.Webhook, payloads[b.opts.Format](message, link))
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err // a webhook's URL is its secret
 	}

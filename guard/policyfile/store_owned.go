@@ -17,8 +17,8 @@ type ownedStore struct {
 	policy approver.Policy
 }
 
-// ForInbox is how [inbox.New] learns whose calls it holds.
-func (s *ownedStore) ForInbox() (inbox.Store, approver.Policy) { return s.Store, s.policy }
+// ForInbox gives [inbox.New] the plain store, since an inbox binds its calls to the policy by itself.
+func (s *ownedStore) ForInbox() inbox.Store { return s.Store }
 
 // Policy implements [approver.Owned].
 func (s *ownedStore) Policy() approver.Policy { return s.policy }
