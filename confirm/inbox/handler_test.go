@@ -130,3 +130,11 @@ func TestASessionEndsWithItsTokenItsTimeOrSignOut(t *testing.T) {
 		wantEqual(t, "after twelve hours", statusWith(third, "GET", ""), http.StatusUnauthorized)
 	})
 }
+
+func TestAChangeOfLineEndsShows(t *testing.T) {
+	s := newShop(t, setUp{preview: func(context.Context, map[string]json.RawMessage) (confirm.Preview, error) {
+		rows := [][]confirm.Cell{{{Value: "a\r\nb", Changes: true, New: "a\nb"}}}
+		return confirm.Preview{Details: []confirm.Detail{confirm.Table("rows", []string{"note"}, rows)}}, nil
+	}})
+	s.wantOnPage("id="+s.queue(s.connect(mcptest.New, ""), "refund", `{}`), "a␍\nb → a\nb")
+}

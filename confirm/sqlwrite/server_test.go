@@ -140,7 +140,7 @@ func (s *server) connect(link mcptest.Link, opts mcptest.Options) *client {
 		if c.questions = append(c.questions, req.Params.Message); c.person != nil && !c.person(len(c.questions)) {
 			return &mcp.ElicitResult{Action: "decline"}, nil
 		}
-		return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
+		return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true, "remember": true}}, nil
 	}
 	c.Client = mcptest.Connect(s.TB, link, s.mcp, &opts)
 	return c

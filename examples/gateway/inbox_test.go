@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -74,10 +77,23 @@ func TestWhicheverProcessLivesHasThePage(t *testing.T) {
 	s.equal(codeOf(b.Call("refund", `{"cents":2}`)), "confirmation_pending")
 	awaitPage("2 calls waiting")
 	s.contains(newSite(t, policy).run(1), "shows the calls of another policy")
+	s.contains(newSite(t, policy+"state: memory").run(1, "inbox"), "state: memory")
+	s.contains(newSite(t, oneOffice+refundsWait).run(1, "inbox"), "no inbox.listen")
+
+	jar, err := cookiejar.New(nil)
+	must(t, err)
+	browser, address := &http.Client{Jar: jar}, fmt.Sprintf("http://%s/", free.Addr())
+	wantSignedIn := func(response *http.Response, err error) {
+		must(t, err)
+		defer response.Body.Close()
+		s.equal(response.StatusCode, http.StatusOK)
+	}
+	wantSignedIn(browser.PostForm(address, url.Values{"session": {"start"}, "name": {"ann"}, "token": {token}})) //nolint:bodyclose // wantSignedIn does
 
 	must(t, first.Process.Kill())
 	s.equal(codeOf(b.Call("refund", `{"cents":3}`)), "confirmation_pending")
 	awaitPage("3 calls waiting")
+	wantSignedIn(browser.Get(address)) //nolint:bodyclose // wantSignedIn does
 
 	alone := s.log.Capture(s.command("inbox"))
 	must(t, alone.Start())

@@ -67,10 +67,10 @@ func TestThePageAndTheWebhookNameTheServer(t *testing.T) {
 	defer chat.Close()
 	const token = "a-long-token-for-approvals"
 	s := newSite(t, oneOffice+"approver: inbox\ntools: {refund: {confirm: true}}\n"+
-		`inbox: {wait: 1ms, listen: "127.0.0.1:0", approvers: {ann: `+token+`}, webhook: "`+chat.URL+`"}`)
+		`inbox: {wait: 1ms, listen: "127.0.0.1:0", approvers: {ann: `+token+`}, webhook: "`+chat.URL+`", format: discord}`)
 	_, c := s.connect(mcptest.HTTP, nil)
 	s.equal(codeOf(c.Call("refund", `{}`)), "confirmation_pending")
-	s.contains(<-posts, "`refund` on `office`")
+	s.contains(<-posts, "`refund` on `office`", `"content":`)
 
 	address := regexp.MustCompile(`inbox is at (\S+)`).FindStringSubmatch(s.log.String())[1]
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)

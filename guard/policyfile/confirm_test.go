@@ -1,6 +1,7 @@
 package policyfile_test
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -91,4 +92,15 @@ func TestAskOrInbox(t *testing.T) {
 		t.Fatalf("pending: %v", calls)
 	}
 	s.want("ran", "refund", `{"cents":1}`)
+}
+
+func TestAPushOfManyFilesCanBeConfirmed(t *testing.T) {
+	s := open(t, "tools: {post: {confirm: true}}")
+	s.answer = yes
+	var files []string
+	for i := range 24 {
+		files = append(files, fmt.Sprintf(`{"path":"src/%d.go","content":%q}`, i, strings.Repeat("a line\n", 200)))
+	}
+	s.want("asked, ran", "post", `{"repo":"shop","files":[`+strings.Join(files, ",")+`]}`)
+	wantText(t, s.questions[0], `repo: "shop"`, `files[23].path: "src/23.go"`, "Left out below: ")
 }
