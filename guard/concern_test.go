@@ -159,3 +159,17 @@ func TestAConcernIsShownWholeWhateverItsKind(t *testing.T) {
 	f.connectAs(mcptest.New, p).OK("act", `{"text":"`+strings.Repeat("x", 20_000)+`"}`)
 	wantIn(t, p.asked[0], warning)
 }
+
+func TestMoreConcernsThanAPromptShowsAreRefused(t *testing.T) {
+	f, p := newFixture(t, "act"), &person{action: "accept"}
+	count := 51
+	f.install(guard.Admit("careful", func(ctx context.Context, _ *guard.Call) error {
+		guard.NeedApproval(ctx, guard.Concern{Details: make([]confirm.Detail, count)})
+		return nil
+	}), guard.ConfirmConcerns(confirm.AskToTick(), nil))
+	client := f.connectAs(mcptest.New, p)
+	wantRefusal(t, client.Call("act", `{}`), guard.CodeArgumentsTooLarge)
+	f.wantRuns(0)
+	count = 50
+	client.OK("act", `{}`)
+}

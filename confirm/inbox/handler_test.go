@@ -64,6 +64,7 @@ func TestOnlyAnApproversOwnPostDecides(t *testing.T) {
 		"another method":     {send(page, "PUT", "/", form), 405},
 		"another decision":   {send(page, "POST", "/", "decision=yes&id="+s.onlyID()), 400},
 		"a huge form":        {send(page, "POST", "/", form+"&x="+strings.Repeat("x", 1<<20)), 400},
+		"too many ids":       {send(page, "POST", "/", "decision=deny-selected"+strings.Repeat("&id="+s.onlyID(), 201)), 400},
 		"another id":         {send(page, "POST", "/", "decision=approve&id=x"), 409},
 		"a link to nothing":  {send(page, "GET", "/?id=x", ""), 404},
 	} {

@@ -3,6 +3,7 @@ package inbox_test
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -159,4 +160,13 @@ func TestAFullShareTakesNoRoomFromOthersButAFullStoreDoes(t *testing.T) {
 	}
 	s.refund(s.connect(mcptest.HTTP, "cy"), large(4), pending)
 	s.wantOnPage("id="+id, "no longer kept")
+}
+
+func TestAPreviewThatNoInboxHoldsIsTooLargeAndNotBusy(t *testing.T) {
+	for _, value := range []string{noise(1, 6<<20), strings.Repeat("x", 32<<20)} {
+		s := newShop(t, setUp{preview: func(context.Context, map[string]json.RawMessage) (confirm.Preview, error) {
+			return confirm.Preview{Details: []confirm.Detail{confirm.Text("file", value)}}, nil
+		}})
+		s.refund(s.connect(mcptest.New, ""), order7, guard.CodeArgumentsTooLarge)
+	}
 }

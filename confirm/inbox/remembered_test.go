@@ -33,6 +33,7 @@ func TestAnApprovalThatIsRememberedOnThePage(t *testing.T) {
 	s.refund(client, push(1), ran)
 	s.refund(client, `{"repo":"payroll"}`, pending)
 
+	wantEqual(t, "taken back by nobody", s.Revoke(t.Context(), id, " ") == nil, false)
 	send(page, "POST", "/", "decision=revoke&id="+id)
 	s.wantOnPage("id="+id, "ann took back the approval of later calls")
 

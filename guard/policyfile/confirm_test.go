@@ -6,8 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/mcpguard/mcpguard/guard"
 	"github.com/mcpguard/mcpguard/internal/test/mcptest"
+	"github.com/mcpguard/mcpguard/internal/test/testdb"
 )
 
 func TestTheQuestionSaysWhy(t *testing.T) {
@@ -103,4 +106,15 @@ func TestAPushOfManyFilesCanBeConfirmed(t *testing.T) {
 	}
 	s.want("asked, ran", "post", `{"repo":"shop","files":[`+strings.Join(files, ",")+`]}`)
 	wantText(t, s.questions[0], `repo: "shop"`, `files[23].path: "src/23.go"`, "Left out below: ")
+}
+
+func TestRememberNeedsARedisUserWhoMayKeepRecords(t *testing.T) {
+	server := testdb.Redis(t)
+	admin := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer admin.Close()
+	must(admin.Do(t.Context(), "ACL", "SETUSER", "default", "-zadd").Result())
+	for rules, want := range map[string]string{"confirm: true": "", "confirm: true, remember: {for: 1h, by: []}": "line 2: state"} {
+		path := saved(t, "state: redis://"+server.Addr()+"\ntools: {post: {"+rules+"}}")
+		wantOne(t, rules, forOperator(t, path).Faults(t.Context()), want)
+	}
 }
